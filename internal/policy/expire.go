@@ -1,0 +1,38 @@
+package policy
+
+import "time"
+
+// Expire withdraws and returns a job that has waited too long, or returns nil.
+// Its Patience tells why.
+func (a *Admitter[T]) Expire(now time.Duration) *Job[T] {
+	j, at := a.nextToExpire()
+	if at > now {
+		return nil
+	}
+	a.Withdraw(j)
+	return j
+}
+
+// Wake returns when Expire or Next may have a job though nothing else has
+// happened, or Never.
+func (a *Admitter[T]) Wake() time.Duration {
+	_, at := a.nextToExpire()
+	if a.waiting > 0 && a.crowd.keptUntil != 0 {
+		return min(at, a.crowd.keptUntil)
+	}
+	return at
+}
+
+// Moved records progress that took no new slot, so that Begun jobs wait on.
+func (a *Admitter[T]) Moved(now time.Duration) { a.moved = now }
+
+func (a *Admitter[T]) nextToExpire() (*Job[T], time.Duration) {
+	j, since := a.expiring[Bounded].first, Never
+	if j != nil {
+		since = j.Arrived
+	}
+	if begun := a.expiring[Begun].first; begun != nil && max(begun.Arrived, a.moved) < since {
+		j, since = begun, max(begun.Arrived, a.moved)
+	}
+	return j, since + min(a.config.MaxWait, Never-since)
+}

@@ -1,0 +1,147 @@
+package policy
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// MaxClasses bounds a table of lengths. Past it, the coldest class is forgotten.
+	MaxClasses = 4096
+	// MaxClassName is how many bytes of a name tell classes apart.
+	MaxClassName = 256
+	// MaxLength bounds a length, so that sums of lengths cannot overflow.
+	MaxLength = 24 * time.Hour
+	// MinAllowance is the least time that a default target gives.
+	MinAllowance = 10 * time.Millisecond
+
+	firstGuess = time.Millisecond
+	memory     = 16 // about how many recent samples a Mean reflects
+	maxHeat    = 3
+)
+
+// Allowance is the time that work of this length gets when nobody set a target.
+func Allowance(length time.Duration) time.Duration { return max(4*length, MinAllowance) }
+
+// A Mean is the plain mean of its first few samples, and a moving one after.
+type Mean struct {
+	value   time.Duration
+	samples uint64
+}
+
+// Add takes in one sample.
+func (m *Mean) Add(d time.Duration) {
+	if m.samples++; m.samples < memory {
+		m.value += (d - m.value) / time.Duration(m.samples)
+	} else {
+		m.value += (d - m.value) / memory
+	}
+}
+
+// Samples returns how many samples were added.
+func (m *Mean) Samples() uint64 { return m.samples }
+
+// Value returns the mean. It is never zero, though a fake clock measures zero.
+func (m *Mean) Value() time.Duration { return max(m.value, 1) }
+
+// A Class is a kind of work, and the length learned for it.
+type Class struct {
+	name  string
+	mean  Mean
+	heat  uint8 // how many sweeps for a class to forget it will survive
+	table *Lengths
+}
+
+// Name returns the class's name.
+func (c *Class) Name() string { return c.name }
+
+// Samples returns how many jobs have taught the class its length.
+func (c *Class) Samples() uint64 { return c.mean.samples }
+
+// Measured reports whether Length is more than a guess.
+func (c *Class) Measured() bool { return c.mean.samples > 0 }
+
+// Length returns the expected service time. For a class not yet measured, that
+// is what other classes took when they were new.
+func (c *Class) Length() time.Duration {
+	switch {
+	case c.Measured():
+		return c.mean.Value()
+	case c.table.newcomers.samples > 0:
+		return c.table.newcomers.Value()
+	}
+	return firstGuess
+}
+
+// An Outcome says what a job's service time teaches.
+type Outcome uint8
+
+const (
+	// Finished work teaches its length.
+	Finished Outcome = iota
+	// CutOff work teaches "at least this long", so a fast failure teaches nothing.
+	CutOff
+	// Void work teaches nothing.
+	Void
+)
+
+// Learn takes in one job's service time.
+func (c *Class) Learn(served time.Duration, o Outcome) {
+	if o == Void || o == CutOff && served <= c.Length() {
+		return
+	}
+	served = min(served, MaxLength)
+	if !c.Measured() {
+		c.table.newcomers.Add(served)
+	}
+	c.mean.Add(served)
+}
+
+// Lengths is a bounded table of classes. The zero value is empty.
+type Lengths struct {
+	byName    map[string]*Class
+	ring      []*Class
+	hand      int
+	recent    *Class // saves the map lookup when one class comes in a row
+	newcomers Mean   // of each class's first sample
+}
+
+// Class returns the class of that name, adding it if need be.
+func (l *Lengths) Class(name string) *Class {
+	name = name[:min(len(name), MaxClassName)]
+	c := l.recent
+	if c == nil || c.name != name {
+		if c = l.byName[name]; c == nil {
+			l.recent = l.add(name)
+			return l.recent
+		}
+		l.recent = c
+	}
+	c.heat = min(c.heat+1, maxHeat)
+	return c
+}
+
+// All returns the classes in the table.
+func (l *Lengths) All() iter.Seq[*Class] { return slices.Values(l.ring) }
+
+func (l *Lengths) add(name string) *Class {
+	// The name may be a slice of something large, such as a request.
+	c := &Class{name: strings.Clone(name), table: l}
+	if l.byName == nil {
+		l.byName = map[string]*Class{}
+	}
+	l.byName[c.name] = c
+	if len(l.ring) < MaxClasses {
+		l.ring = append(l.ring, c)
+		return c
+	}
+	for ; l.ring[l.hand].heat > 0; l.hand = (l.hand + 1) % MaxClasses {
+		l.ring[l.hand].heat--
+	}
+	delete(l.byName, l.ring[l.hand].name)
+	l.ring[l.hand] = c
+	l.hand = (l.hand + 1) % MaxClasses
+	return c
+}

@@ -1,0 +1,129 @@
+package policy
+
+import (
+	"math/bits"
+	"time"
+)
+
+// A band holds the lengths within one power of two microseconds. Overtaking
+// compares bands, so it costs the same however many jobs there are.
+type band uint8
+
+const (
+	// unmeasured is above every length: a guess may be overtaken, and never overtakes.
+	unmeasured band = 27
+	// gap is how many bands apart short and long work are: four to sixteen times.
+	gap = 3
+	// overtakersPerSlot bounds the work above the level.
+	overtakersPerSlot = 3
+	// longestKeep is how long a slot is kept after the last short arrival.
+	longestKeep = time.Second
+)
+
+func bandOf(length time.Duration) band {
+	return min(band(bits.Len64(uint64(length/time.Microsecond))), unmeasured-1)
+}
+
+func (b band) ceiling() time.Duration { return time.Microsecond << b }
+
+// A crowd is the running jobs, counted by band.
+type crowd[T any] struct {
+	running   [unmeasured + 1]int32
+	guessed   list[T] // those in the unmeasured band
+	newcomers uint64  // how many classes had been measured when guessed was last checked
+
+	arrived   [unmeasured + 1]time.Duration // the latest arrival, or zero
+	keptUntil time.Duration                 // when a kept slot comes free, or zero
+}
+
+func (c *crowd[T]) add(j *Job[T]) {
+	c.running[j.band]++
+	if j.band == unmeasured {
+		c.guessed.add(admitterChain, j)
+	}
+}
+
+func (c *crowd[T]) remove(j *Job[T]) {
+	c.running[j.band]--
+	if j.band == unmeasured {
+		c.guessed.remove(admitterChain, j)
+	}
+}
+
+// mayStart reports whether a job of band b may start now.
+func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
+	switch {
+	case a.running >= a.config.Limit:
+		return false
+	case a.running-a.overtakers < a.config.Level:
+		return a.running+1 < a.config.Limit || !a.keepsLastSlot(b, now)
+	}
+	return a.mayOvertake(b)
+}
+
+// mayOvertake stands in for preemption: short work starts if there would be
+// room for it once all the much longer work was set aside.
+func (a *Admitter[T]) mayOvertake(b band) bool {
+	if a.config.Order != ASETS || b == unmeasured || a.overtakers >= overtakersPerSlot*a.config.Level {
+		return false
+	}
+	a.recountMeasured()
+	peers := 0
+	for _, n := range a.crowd.running[:min(b+gap, unmeasured)] {
+		peers += int(n)
+	}
+	return peers < a.config.Level
+}
+
+// recountMeasured moves jobs that started on a guess to the band learned since,
+// so that a class does not overtake itself.
+func (a *Admitter[T]) recountMeasured() {
+	c := &a.crowd
+	if c.newcomers == a.Lengths.newcomers.samples {
+		return
+	}
+	c.newcomers = a.Lengths.newcomers.samples
+	for j := c.guessed.first; j != nil; {
+		next := j.links[admitterChain].next
+		if j.Class.Measured() {
+			c.remove(j)
+			j.Length = j.Class.Length()
+			j.band = bandOf(j.Length)
+			c.add(j)
+		}
+		j = next
+	}
+}
+
+// keepsLastSlot reports whether the last slot is kept from a job of band b.
+// Where the limit leaves no room to overtake, long work may not fill every slot
+// while short work keeps arriving: within about one of the long job's lengths.
+func (a *Admitter[T]) keepsLastSlot(b band, now time.Duration) bool {
+	if a.config.Level < a.config.Limit || a.running == 0 || b == unmeasured {
+		return false
+	}
+	a.recountMeasured()
+	c := &a.crowd
+	soonest := b // the band of the job that would free a slot first
+	for r := range b {
+		if c.running[r] > 0 {
+			soonest = r
+			break
+		}
+	}
+	if soonest.ceiling() < MinAllowance {
+		return false // so brief a wait makes nothing late
+	}
+	var latest time.Duration
+	for _, at := range c.arrived[:soonest-gap+1] {
+		latest = max(latest, at)
+	}
+	until := latest + min(soonest.ceiling(), longestKeep)
+	if latest == 0 || until <= now {
+		return false
+	}
+	if c.keptUntil == 0 || until < c.keptUntil {
+		c.keptUntil = until
+	}
+	return true
+}

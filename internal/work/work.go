@@ -1,0 +1,118 @@
+// Package work is what a context carries, for gates and stages alike.
+package work
+
+import (
+	"context"
+	"time"
+)
+
+// Labels describe work. They never change once a context carries them.
+type Labels struct {
+	Class  string
+	Length time.Duration
+	Within time.Duration // as the caller gave it
+	Target time.Time     // zero for none
+	Weight float64
+	Tenant string
+}
+
+// inherited is Labels as seen from inside a gate or flow, where Class and
+// Length no longer apply. Converting the pointer allocates nothing.
+type inherited Labels
+
+type (
+	labelsKey struct{}
+	scopeKey  struct{}
+)
+
+type labelled struct {
+	context.Context
+	labels Labels
+}
+
+func (c *labelled) Value(key any) any {
+	if key == (labelsKey{}) {
+		return &c.labels
+	}
+	return c.Context.Value(key)
+}
+
+// With returns a context that carries l.
+func With(ctx context.Context, l Labels) context.Context { return &labelled{ctx, l} }
+
+// A View is the labels that apply to one context. The zero View has none.
+type View struct {
+	own       *Labels // for class and length
+	inherited *Labels // for the rest
+}
+
+// From returns the labels that apply to ctx.
+func From(ctx context.Context) View {
+	switch l := ctx.Value(labelsKey{}).(type) {
+	case *Labels:
+		return View{l, l}
+	case *inherited:
+		return View{nil, (*Labels)(l)}
+	}
+	return View{}
+}
+
+// Nested returns the labels that pass on to nested work.
+func (v View) Nested() View { return View{nil, v.inherited} }
+
+// Kind returns the work's class, and its length if the caller gave one.
+func (v View) Kind() (class string, length time.Duration) {
+	if v.own == nil {
+		return "", 0
+	}
+	return v.own.Class, v.own.Length
+}
+
+// Tenant returns whose work it is.
+func (v View) Tenant() string {
+	if v.inherited == nil {
+		return ""
+	}
+	return v.inherited.Tenant
+}
+
+// Target returns the target that the caller set, if any.
+func (v View) Target() (time.Time, bool) {
+	if v.inherited == nil {
+		return time.Time{}, false
+	}
+	return v.inherited.Target, v.inherited.Within != 0
+}
+
+// Labels returns a copy of all the labels.
+func (v View) Labels() Labels {
+	var l Labels
+	if v.inherited != nil {
+		l = *v.inherited
+	}
+	l.Class, l.Length = v.Kind()
+	return l
+}
+
+// A Scope is a context that a gate or a stage gave to work that it admitted.
+type Scope interface {
+	// Admitted reports whether that work is still in progress.
+	Admitted() bool
+}
+
+// ScopeValue is the Value method of a Scope s whose parent context is parent.
+func ScopeValue(s Scope, parent context.Context, key any) any {
+	switch key.(type) {
+	case scopeKey:
+		return s
+	case labelsKey:
+		return (*inherited)(From(parent).inherited)
+	}
+	return parent.Value(key)
+}
+
+// Begun reports whether ctx belongs to work that a gate or a stage has admitted.
+func Begun(ctx context.Context) bool {
+	s, ok := ctx.Value(scopeKey{}).(Scope)
+	return ok && s.Admitted()
+}
