@@ -111,8 +111,8 @@ func ScopeValue(s Scope, parent context.Context, key any) any {
 	return parent.Value(key)
 }
 
-// Begun reports whether ctx belongs to work that a gate or a stage has admitted.
-func Begun(ctx context.Context) bool {
-	s, ok := ctx.Value(scopeKey{}).(Scope)
-	return ok && s.Admitted()
+// ScopeOf returns the innermost Scope that ctx derives from, or nil.
+func ScopeOf(ctx context.Context) Scope {
+	s, _ := ctx.Value(scopeKey{}).(Scope)
+	return s
 }

@@ -1,0 +1,126 @@
+package waggle
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
+)
+
+// A Permit is the right to one of a gate's slots. Its methods may be called
+// from any goroutine.
+type Permit struct {
+	parent context.Context
+	gate   *Gate
+	seat   *seat   // reused for other work once this permit has left
+	lender *Permit // nil for the slot's first holder
+	turns  *turns  // who waits to borrow from this permit
+
+	left    atomic.Bool    // written under the gate's lock
+	outcome policy.Outcome // the worst reported so far
+}
+
+// A caller may keep a permit's context for ever, so a permit is never reused.
+// Cutting them from a slab makes the allocations few; this many fill 4 KB.
+const permitsPerSlab = 72
+
+// permitLocked returns a permit on top of the seat's others.
+func (g *Gate) permitLocked(ctx context.Context, s *seat) *Permit {
+	if len(g.permits) == 0 {
+		g.permits = make([]Permit, permitsPerSlab)
+	}
+	p := &g.permits[0]
+	g.permits = g.permits[1:]
+	p.parent, p.gate, p.seat, p.lender = ctx, g, s, s.Owner.top
+	s.Owner.top = p
+	if p.lender == nil {
+		g.counts.Admitted++
+	}
+	return p
+}
+
+// Context returns the context for the admitted work. It ends when the context
+// given to Enter does, and not at Leave.
+func (p *Permit) Context() context.Context { return (*permitContext)(p) }
+
+// Fail says that the work's length teaches nothing. Call it before Leave.
+func (p *Permit) Fail() {
+	p.gate.mu.Lock()
+	defer p.gate.mu.Unlock()
+	if !p.left.Load() {
+		p.outcome = policy.Void
+	}
+}
+
+// Leave gives up the permit. The slot is free once its holder and all its
+// borrowers have left. Calling Leave again does nothing.
+func (p *Permit) Leave() { p.leave(p.outcomeByContext()) }
+
+func (p *Permit) outcomeByContext() policy.Outcome {
+	if p.parent.Err() != nil {
+		return policy.CutOff
+	}
+	return policy.Finished
+}
+
+func (p *Permit) leave(o policy.Outcome) {
+	p.gate.lock()
+	p.leaveLocked(o)
+	p.gate.mu.Unlock()
+}
+
+func (p *Permit) leaveLocked(o policy.Outcome) {
+	if p.left.Swap(true) {
+		return
+	}
+	p.outcome = max(p.outcome, o)
+	g, s := p.gate, p.seat
+	if s.Owner.top != p {
+		return // the last borrower out will finish
+	}
+	for ; p.lender != nil && p.left.Load(); p = p.lender {
+		p.bequeathTurnsLocked()
+	}
+	if !p.left.Load() {
+		s.Owner.top = p
+		p.offerTurnLocked()
+		return
+	}
+	s.Owner.top, p.turns = nil, nil
+	g.counts.Finished++
+	if g.now > s.Target {
+		g.counts.Late++
+	}
+	g.vacateLocked(s, p.outcome)
+}
+
+// holderLocked returns the permit that p's context stands for: p, or its
+// nearest lender that has not left. It returns nil if there is none.
+func (p *Permit) holderLocked() *Permit {
+	for p != nil && p.left.Load() {
+		p = p.lender
+	}
+	return p
+}
+
+// A permitKey finds one gate's innermost permit in a context.
+type permitKey Gate
+
+type permitContext Permit
+
+func (c *permitContext) Deadline() (time.Time, bool) { return c.parent.Deadline() }
+func (c *permitContext) Done() <-chan struct{}       { return c.parent.Done() }
+func (c *permitContext) Err() error                  { return c.parent.Err() }
+func (c *permitContext) Admitted() bool              { return !c.left.Load() }
+
+// String keeps fmt from reading the permit's fields without the lock.
+func (c *permitContext) String() string { return "waggle.Permit.Context" }
+
+func (c *permitContext) Value(key any) any {
+	if key == (*permitKey)(c.gate) {
+		return (*Permit)(c)
+	}
+	return work.ScopeValue(c, c.parent, key)
+}

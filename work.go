@@ -1,0 +1,68 @@
+package waggle
+
+import (
+	"context"
+	"time"
+
+	"github.com/waggle/waggle/internal/work"
+)
+
+// Work describes a piece of work. Every field is optional.
+//
+// Class and Length apply only to the first gate or flow that the context
+// enters, so that one route's queries do not become one class. The rest passes
+// on to nested work.
+type Work struct {
+	// Class names a kind of work whose length is learned. A gate or stage
+	// remembers the 4,096 most used classes, by the first 256 bytes of the name.
+	Class string
+
+	// Within sets the target, counting from the call to With. It can only
+	// tighten an inherited target. With no target, work gets four times its
+	// length, and no less than 10 ms. An earlier deadline replaces either.
+	Within time.Duration
+
+	// Length is the expected service time, for a caller who knows it better
+	// than the class does.
+	Length time.Duration
+
+	// Weight is how much this work's tardiness matters; zero means 1.
+	// It travels with the context, but no order uses it yet.
+	Weight float64
+
+	// Tenant says whose work this is. Tenants do not share a batch.
+	Tenant string
+}
+
+// With returns a context that carries w. Fields left zero keep what ctx has.
+func With(ctx context.Context, w Work) context.Context {
+	l := work.From(ctx).Labels()
+	if w.Class != "" {
+		l.Class = w.Class
+	}
+	if w.Length > 0 {
+		l.Length = w.Length
+	}
+	if w.Weight > 0 {
+		l.Weight = w.Weight
+	}
+	if w.Tenant != "" {
+		l.Tenant = w.Tenant
+	}
+	if w.Within != 0 {
+		if target := time.Now().Add(w.Within); l.Within == 0 || target.Before(l.Target) {
+			l.Within, l.Target = w.Within, target
+		}
+	}
+	return work.With(ctx, l)
+}
+
+// From returns the Work that ctx carries. Within is as it was given to [With];
+// for the time that it stands for, use [Target].
+func From(ctx context.Context) Work {
+	l := work.From(ctx).Labels()
+	return Work{Class: l.Class, Within: l.Within, Length: l.Length, Weight: l.Weight, Tenant: l.Tenant}
+}
+
+// Target returns the target that was set on ctx, if any.
+func Target(ctx context.Context) (target time.Time, ok bool) { return work.From(ctx).Target() }
