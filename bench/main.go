@@ -1,0 +1,4 @@
+// Command bench measures Waggle beside its peers.
+package main
+
+func main() {}
