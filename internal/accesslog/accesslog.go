@@ -9,9 +9,7 @@ package accesslog
 
 import (
 	"context"
-	"errors"
 	"io"
-	"os"
 	"time"
 )
 
@@ -50,9 +48,10 @@ type Request struct {
 // A Log is the requests of one or more inputs, on one timeline.
 type Log struct {
 	// Requests is never empty. It is sorted by Start, and the first Start is
-	// zero. The order of lines and of inputs makes no difference to it.
+	// zero. The order of rows and of inputs makes no difference to it.
 	Requests []Request
 	// Classes holds the class names, sorted. Each has at least one request.
+	// Past the 1,000 busiest, the rest share the class "(other)".
 	Classes []string
 	// Origin is when the first request began, in UTC.
 	Origin time.Time
@@ -97,28 +96,38 @@ type Input struct {
 // ReadFiles reads the logs at paths as [Read] does. The path "-", or no path
 // at all, stands for stdin.
 func ReadFiles(ctx context.Context, paths []string, stdin io.Reader, opts Options) (*Log, error) {
+	c, err := newCollector(opts)
+	if err != nil {
+		return nil, err
+	}
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	inputs := make([]Input, len(paths))
-	for i, path := range paths {
+	for _, path := range paths {
 		if path == "-" {
-			inputs[i] = Input{"standard input", stdin}
-			continue
+			err = c.read(ctx, Input{"standard input", stdin})
+		} else {
+			err = c.readFile(ctx, path)
 		}
-		f, err := os.Open(path)
 		if err != nil {
 			return nil, err
 		}
-		defer f.Close()
-		inputs[i] = Input{path, f}
 	}
-	return Read(ctx, inputs, opts)
+	return c.finish()
 }
 
 // Read merges the inputs, which may differ in format, into one log. Its
 // errors are written for the user: they name the input, the cause, and the
 // flag or server setting that puts it right.
 func Read(ctx context.Context, inputs []Input, opts Options) (*Log, error) {
-	return nil, errors.New("accesslog: no format can be read yet")
+	c, err := newCollector(opts)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range inputs {
+		if err := c.read(ctx, in); err != nil {
+			return nil, err
+		}
+	}
+	return c.finish()
 }

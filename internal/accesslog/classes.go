@@ -1,0 +1,163 @@
+package accesslog
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/waggle/waggle/internal/pathclass"
+	"github.com/waggle/waggle/internal/sqlclass"
+)
+
+const (
+	maxClasses = 1000    // in a Log, besides pathclass.Other
+	maxDrafts  = 100_000 // before rare paths and statements stop being told apart
+	maxLabel   = 100     // characters
+
+	unnamed = "(unnamed)"
+)
+
+// A classTable numbers draft classes as requests come, and settles on the real
+// ones when it has seen them all: only then is it known which words are routes.
+type classTable struct {
+	ids    map[string]int32
+	drafts []draft
+	early  *pathclass.Routes // learned when drafts ran short, to make do with fewer
+	buf    []byte
+}
+
+type draft struct {
+	name     string
+	isPath   bool
+	requests int
+}
+
+// of returns the draft class of a field that may hold a request line, a path,
+// a statement or a label.
+func (t *classTable) of(method, text string) int32 {
+	first, rest, spaced := strings.Cut(text, " ")
+	switch {
+	case strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "/* "):
+		return t.path(method, text)
+	case spaced && (strings.HasPrefix(rest, "/") && !strings.HasPrefix(rest, "/*") || strings.Contains(rest, " HTTP/")):
+		target, _, _ := strings.Cut(rest, " HTTP/")
+		return t.path(first, target)
+	case looksLikeSQL(text):
+		return t.statement(sqlclass.Unknown, text)
+	case strings.Contains(first, "/"):
+		return t.path(method, text)
+	}
+	return t.label(text)
+}
+
+// looksLikeSQL errs towards yes, since a label loses little as a fingerprint.
+func looksLikeSQL(text string) bool {
+	end := strings.IndexAny(text, " \t\r\n(")
+	if end < 0 {
+		return false
+	}
+	switch strings.ToLower(text[:end]) {
+	case "", "--", "/*", "select", "insert", "update", "delete", "with", "create", "alter", "call", "set", "do", "execute":
+		return true
+	}
+	return strings.ContainsAny(text, `'"=$`)
+}
+
+func (t *classTable) path(method, target string) int32 {
+	t.buf = pathclass.AppendTemplate(t.buf[:0], method, target)
+	if t.early == nil && len(t.drafts) >= maxDrafts {
+		t.early = t.routes()
+	}
+	if t.early != nil {
+		n := len(t.buf)
+		t.buf = t.early.AppendClass(t.buf, t.buf)
+		return t.count(t.buf[n:], true)
+	}
+	return t.count(t.buf, true)
+}
+
+func (t *classTable) statement(dialect sqlclass.Dialect, sql string) int32 {
+	t.buf = dialect.AppendFingerprint(t.buf[:0], sql)
+	return t.count(t.buf, false)
+}
+
+func (t *classTable) label(text string) int32 {
+	text, _, _ = strings.Cut(text, "?")
+	if text == "" || text == "-" {
+		text = unnamed
+	}
+	t.buf = append(t.buf[:0], text[:min(len(text), maxLabel)]...)
+	return t.count(t.buf, false)
+}
+
+func (t *classTable) count(name []byte, isPath bool) int32 {
+	id, ok := t.ids[string(name)]
+	if !ok && len(t.drafts) >= 2*maxDrafts {
+		name, isPath = []byte(pathclass.Other), false
+		id, ok = t.ids[pathclass.Other]
+	}
+	if !ok {
+		if t.ids == nil {
+			t.ids = map[string]int32{}
+		}
+		id = int32(len(t.drafts))
+		t.drafts = append(t.drafts, draft{name: string(name), isPath: isPath})
+		t.ids[t.drafts[id].name] = id
+	}
+	t.drafts[id].requests++
+	return id
+}
+
+func (t *classTable) routes() *pathclass.Routes {
+	sample := map[string]int{}
+	for _, d := range t.drafts {
+		if d.isPath {
+			sample[d.name] = d.requests
+		}
+	}
+	return pathclass.Learn(sample)
+}
+
+// settle returns the names of the real classes, and renumbers entries to match.
+func (t *classTable) settle(entries []entry) []string {
+	routes := t.routes()
+	requests := map[string]int{}
+	for i := range t.drafts {
+		d := &t.drafts[i]
+		if d.isPath {
+			d.name = string(routes.AppendClass(nil, []byte(d.name)))
+		}
+		d.name = strings.Map(printable, d.name)
+		requests[d.name] += d.requests
+	}
+	names := slices.SortedFunc(maps.Keys(requests), func(a, b string) int {
+		return cmp.Or(cmp.Compare(requests[b], requests[a]), strings.Compare(a, b))
+	})
+	if len(names) > maxClasses {
+		names = append(names[:maxClasses], pathclass.Other)
+	}
+	names = distinct(names)
+
+	renumbered := make([]int32, len(t.drafts))
+	for id, d := range t.drafts {
+		i, kept := slices.BinarySearch(names, d.name)
+		if !kept {
+			i, _ = slices.BinarySearch(names, pathclass.Other)
+		}
+		renumbered[id] = int32(i)
+	}
+	for i := range entries {
+		entries[i].class = renumbered[entries[i].class]
+	}
+	return names
+}
+
+// printable keeps a log from sending control sequences to the user's terminal.
+func printable(r rune) rune {
+	if unicode.IsControl(r) {
+		return ' '
+	}
+	return r
+}

@@ -1,0 +1,90 @@
+package accesslog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const maxRequests = 50_000_000
+
+// A reason is why a line gives no request. It never quotes the line.
+type reason string //nolint:errname // most reasons are no fault of the log
+
+func (r reason) Error() string { return string(r) }
+
+const (
+	otherFormat  reason = "not in the format of the other lines"
+	aboveHeader  reason = "above the header row"
+	noStamp      reason = "no timestamp"
+	badStamp     reason = "the timestamp is not a date with a time of day, or a number"
+	noDuration   reason = "no duration"
+	badDuration  reason = "the duration is not a number between 0 and 30 days"
+	noBackEnd    reason = "never reached a back end"
+	noAnswer     reason = "the back end never answered"
+	upgraded     reason = "a WebSocket or other upgraded connection, not a request"
+	notRequest   reason = "a server message, not a request"
+	notStatement reason = "a server message, not a timed statement"
+)
+
+// A collector gathers what all inputs give.
+type collector struct {
+	settings
+	entries      []entry
+	classes      classTable
+	skips        map[reason]*Skip
+	formats      []string
+	notes        []string
+	stampStep    time.Duration
+	durationStep time.Duration
+	whyEmpty     error
+}
+
+func newCollector(opts Options) (*collector, error) {
+	settings, err := opts.parse()
+	return &collector{settings: settings, skips: map[reason]*Skip{}}, err
+}
+
+func (c *collector) note(format string, args ...any) {
+	c.notes = append(c.notes, fmt.Sprintf(format, args...))
+}
+
+func (c *collector) finish() (*Log, error) {
+	log := &Log{Resolution: c.stampStep, DurationResolution: c.durationStep}
+	for _, skip := range c.skips {
+		log.Skipped = append(log.Skipped, *skip)
+	}
+	slices.SortFunc(log.Skipped, func(a, b Skip) int {
+		return cmp.Or(cmp.Compare(b.Lines, a.Lines), strings.Compare(a.Reason, b.Reason))
+	})
+	if len(c.entries) == 0 {
+		return nil, cmp.Or(c.whyEmpty, noRequests(log.Skipped))
+	}
+	if c.stampStep >= time.Second {
+		c.note("Timestamps come in steps of %.0f s, so requests were spread at random over each step. "+
+			"Shorter bursts cannot be seen.", c.stampStep.Seconds())
+	}
+	log.Classes = c.classes.settle(c.entries)
+	log.Origin, log.Requests = timeline(c.entries)
+	log.Formats, log.Notes = distinct(c.formats), distinct(c.notes)
+	return log, nil
+}
+
+func noRequests(skipped []Skip) error {
+	if len(skipped) == 0 {
+		return errors.New("no requests to replay: the log is empty")
+	}
+	var causes strings.Builder
+	for _, s := range skipped {
+		fmt.Fprintf(&causes, "\n  %d passed over, the first at %s: %s", s.Lines, s.First, s.Reason)
+	}
+	return fmt.Errorf("no requests to replay in these lines:%s", &causes)
+}
+
+func distinct(s []string) []string {
+	slices.Sort(s)
+	return slices.Compact(s)
+}

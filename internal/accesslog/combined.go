@@ -1,0 +1,222 @@
+package accesslog
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const nginxAdvice = `For nginx, put this in the http block, reload, and collect a new log:
+  log_format timed '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
+                   '"$http_referer" "$http_user_agent" rt=$request_time urt="$upstream_response_time" msec=$msec';
+  access_log /var/log/nginx/access.log timed;
+If the lines do hold a duration, describe them with --log-format and, unless it counts seconds, --unit.`
+
+const maxExtras = 32
+
+// A combinedLine is a line in the common or combined format, and the extra
+// values that follow it.
+type combinedLine struct {
+	stamp, request, status string
+	extras                 []extra // last first, since proxies and CDNs add theirs in front
+}
+
+// An extra is a value such as 0.012, "-", [name] or rt=0.012.
+type extra struct{ key, value string }
+
+// cutBracketedStamp finds [02/Jan/2006:15:04:05…] or [2006-01-02T15:04:05…],
+// passing over the brackets of syslog and kubectl.
+func cutBracketedStamp(line string) (stamp, rest string, ok bool) {
+	for {
+		if _, line, ok = strings.Cut(line, "["); !ok || len(line) < len("02/Jan/2006:15:04:05]") {
+			return "", "", false
+		}
+		if line[2] == '/' && line[11] == ':' || line[4] == '-' && line[13] == ':' {
+			return strings.Cut(line, "] ")
+		}
+	}
+}
+
+func (l *combinedLine) parse(line string) bool {
+	var rest string
+	var ok bool
+	if l.stamp, rest, ok = cutBracketedStamp(line); !ok || !strings.HasPrefix(rest, `"`) {
+		return false
+	}
+	l.request, rest = cutValue(rest)
+	l.status, rest = cutValue(rest)
+	size, rest := cutValue(rest)
+	if len(l.status) != 3 || !allDigits(l.status) || size == "" {
+		return false
+	}
+	l.extras = l.extras[:0]
+	for i := 0; rest != "" && len(l.extras) < maxExtras; i++ {
+		var e extra
+		isHeader := i < 2 && rest[0] == '"' // the referrer or user agent, which clients write
+		if end := strings.IndexAny(rest, `= "[`); end > 0 && rest[end] == '=' {
+			e.key, rest = rest[:end], rest[end+1:]
+		}
+		if e.value, rest = cutValue(rest); !isHeader {
+			l.extras = append(l.extras, e)
+		}
+	}
+	slices.Reverse(l.extras)
+	return true
+}
+
+// cutValue splits off a quoted value, a word, or one of nginx's lists.
+func cutValue(s string) (value, rest string) {
+	if strings.HasPrefix(s, `"`) {
+		if end := indexUnescaped(s[1:], `"`); end >= 0 {
+			return s[1 : end+1], strings.TrimLeft(s[end+2:], " \t")
+		}
+		return "", "" // the line is cut short
+	}
+	end := listLength(s)
+	return s[:end], strings.TrimLeft(s[end:], " \t")
+}
+
+// listLength measures the word, or list of words, that s starts with.
+func listLength(s string) int {
+	for i := 0; i < len(s); i++ {
+		if c := s[i]; c == ',' || c == ' ' || c == '\t' {
+			if n := listSeparator(s[i:]); n > 0 {
+				i += n - 1
+			} else if c != ',' {
+				return i
+			}
+		}
+	}
+	return len(s)
+}
+
+// indexUnescaped finds sub in s, except after a backslash, which Apache and
+// escape=json put before quotes.
+func indexUnescaped(s, sub string) int {
+	for from := 0; ; {
+		i := strings.Index(s[from:], sub)
+		if i < 0 {
+			return -1
+		}
+		i += from
+		if backslashes := i - len(strings.TrimRight(s[:i], `\`)); backslashes%2 == 0 {
+			return i
+		}
+		from = i + 1
+	}
+}
+
+func isCombined(line string) bool { return new(combinedLine).parse(line) }
+
+func (s *source) readCombined(head string) error {
+	var lines []combinedLine
+	for line := range cursorOver(head).lines() {
+		if l := (combinedLine{}); l.parse(line) {
+			lines = append(lines, l)
+		}
+	}
+	t := &table{format: "nginx", fields: []string{"time_local", "request", "status"}, edge: atEnd, unit: time.Second, advice: nginxAdvice}
+	keyed := map[string]int{}
+	for _, l := range lines {
+		for _, e := range l.extras {
+			if e.key != "" && keyed[e.key] == 0 && len(keyed) < maxExtras {
+				keyed[e.key], t.fields = len(t.fields), append(t.fields, e.key)
+			}
+		}
+	}
+	var placed [maxExtras]int // the column of each extra that has no key, or 0
+	if !s.understands(t.fields) {
+		names, err := s.nameTimes(t, lines)
+		if err != nil {
+			return err
+		}
+		for place, name := range names {
+			if name != "" {
+				placed[place], t.fields = len(t.fields), append(t.fields, name)
+			}
+		}
+	}
+	var l combinedLine
+	t.rows = eachLine(len(t.fields), func(line string, row []string) error {
+		if !l.parse(line) {
+			return otherFormat
+		}
+		row[0], row[1], row[2] = l.stamp, l.request, l.status
+		for place, e := range l.extras {
+			column := placed[place]
+			if e.key != "" {
+				column = keyed[e.key]
+			}
+			if column != 0 {
+				row[column] = e.value
+			}
+		}
+		return nil
+	})
+	return s.readTable(t, head)
+}
+
+// A timeExtra is what the lines at the head of a log hold at one place.
+type timeExtra struct {
+	place    int
+	seconds  float64 // in all
+	millis   bool    // some value has nginx's three decimals
+	upstream bool    // some value is a dash or a list, which $request_time never is
+}
+
+// nameTimes works out which extras without a key are which of nginx's times.
+func (s *source) nameTimes(t *table, lines []combinedLine) (names [maxExtras]string, err error) {
+	var times []timeExtra
+	for place := range maxExtras {
+		x, decimals := timeExtra{place: place}, 0
+		for _, l := range lines {
+			if place >= len(l.extras) || l.extras[place].key != "" {
+				continue
+			}
+			value, rest := cutAttempt(l.extras[place].value)
+			whole, fraction, _ := strings.Cut(value, ".")
+			seconds, _ := strconv.ParseFloat(value, 64)
+			switch isDecimal := fraction != "" && allDigits(whole) && allDigits(fraction); {
+			case isDecimal && seconds > 1e9:
+				names[place] = "msec"
+			case isDecimal:
+				decimals++
+				x.seconds, x.millis = x.seconds+seconds, x.millis || len(fraction) == 3
+			}
+			x.upstream = x.upstream || rest != "" || value == "-" && len(l.extras) > 1
+		}
+		if decimals > 0 {
+			times = append(times, x)
+		}
+	}
+	if len(times) > 1 { // then one without three decimals is $gzip_ratio or the like
+		times = slices.DeleteFunc(times, func(x timeExtra) bool { return !x.millis })
+	}
+	switch len(times) {
+	case 0:
+	case 1:
+		names[times[0].place] = "request_time"
+	case 2:
+		total, upstream := times[1], times[0]
+		switch {
+		case slices.ContainsFunc(lines, func(l combinedLine) bool { return l.isIngress(total.place) }):
+			t.format = "ingress-nginx"
+		case total.upstream && !upstream.upstream, total.upstream == upstream.upstream && total.seconds < upstream.seconds:
+			total, upstream = upstream, total
+			s.note("The first of the two times on each line is taken for $upstream_response_time. If it is not, pass --log-format.")
+		default:
+			s.note("The second of the two times on each line is taken for $upstream_response_time. If it is not, pass --log-format.")
+		}
+		names[total.place], names[upstream.place] = "request_time", "upstream_response_time"
+	default:
+		err = errors.New("each line ends in several times, with nothing to tell them apart; pass nginx's log_format as --log-format")
+	}
+	return names, err
+}
+
+// isIngress reports whether the time at a place is followed by [namespace-service-port].
+func (l combinedLine) isIngress(place int) bool {
+	return place < len(l.extras) && strings.HasPrefix(l.extras[place-1].value, "[")
+}

@@ -1,0 +1,120 @@
+package accesslog
+
+import (
+	"encoding/csv"
+	"errors"
+	"io"
+	"iter"
+	"slices"
+	"strings"
+)
+
+const maxTitleLines = 100
+
+const (
+	badQuotes  reason = "a quotation mark is out of place"
+	extraCells reason = "more cells than the header has; a cell that holds the separator needs quotes"
+)
+
+// findCSV looks for a header row, and returns nil if head has none. The header
+// is the first row with a time and a duration, or else the widest row of names.
+func (s *source) findCSV(head string) *table {
+	var best *table
+	c := cursorOver(head)
+	for line := range c.lines() {
+		if c.line > maxTitleLines {
+			break
+		}
+		for _, comma := range ",;\t|" {
+			fields, err := newCSVReader(strings.NewReader(line), comma).Read()
+			if err != nil || len(fields) < 2 {
+				continue
+			}
+			trimCells(fields)
+			t := &table{format: "CSV", fields: fields, rows: csvRows(comma, c.line, fields), edge: atStart, guess: true}
+			if s.understands(fields) {
+				return t
+			}
+			allNames := !slices.ContainsFunc(fields, func(f string) bool { return f != "" && !looksLikeName(f) })
+			if allNames && (best == nil || len(fields) > len(best.fields)) {
+				best = t
+			}
+		}
+	}
+	return best
+}
+
+func csvRows(comma rune, headerLine int, header []string) func(*cursor) iter.Seq2[[]string, error] {
+	return func(c *cursor) iter.Seq2[[]string, error] {
+		return func(yield func([]string, error) bool) {
+			row := make([]string, len(header))
+			headerLine := c.line + headerLine
+			for cells, err := range c.records(comma) {
+				trimCells(cells)
+				for len(cells) > 0 && cells[len(cells)-1] == "" {
+					cells = cells[:len(cells)-1]
+				}
+				clear(row[copy(row, cells):])
+				switch {
+				case err == nil && (len(cells) == 0 || slices.Equal(row, header)):
+					continue // files joined with cat repeat the header
+				case c.line < headerLine:
+					err = aboveHeader
+				case err == nil && len(cells) > len(header):
+					err = extraCells
+				}
+				if !yield(row, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// records yields CSV records, and badQuotes for each line that is in none.
+func (c *cursor) records(comma rune) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		limited := &io.LimitedReader{R: c.text}
+		r := newCSVReader(limited, comma)
+		for before := c.line; ; {
+			limited.N = maxLine
+			cells, err := r.Read()
+			bad, malformed := errors.AsType[*csv.ParseError](err)
+			switch {
+			case malformed:
+				c.line = before + bad.StartLine
+			case err == nil:
+				line, _ := r.FieldPos(0)
+				c.line = before + line
+			case errors.Is(err, io.EOF) && limited.N > 0:
+				return
+			default:
+				c.err = err
+			}
+			if limited.N == 0 {
+				c.err = errLongLine
+			}
+			if c.err != nil || !malformed && !yield(cells, nil) {
+				return
+			}
+			for ; malformed && c.line <= before+bad.Line; c.line++ {
+				if !yield(nil, badQuotes) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func newCSVReader(text io.Reader, comma rune) *csv.Reader {
+	r := csv.NewReader(text)
+	r.Comma, r.FieldsPerRecord, r.ReuseRecord = comma, -1, true
+	r.TrimLeadingSpace = comma != '\t' // or it would swallow empty cells
+	return r
+}
+
+func trimCells(cells []string) {
+	for i, cell := range cells {
+		cells[i] = strings.TrimSpace(cell)
+	}
+}

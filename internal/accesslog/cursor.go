@@ -1,0 +1,106 @@
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	headSize = 256 << 10 // bytes that a format is recognized from
+	maxLine  = 16 << 20  // bytes in a line or CSV row; bulk INSERTs reach megabytes
+)
+
+var errLongLine = errors.New("the line is longer than 16 MiB, the most that a line or quoted field may hold; " +
+	"if this is a request log, shorten its lines with: cut -b 1-1000000")
+
+// A cursor reads text, and knows the line that it is at.
+type cursor struct {
+	text io.Reader
+	line int   // where the latest line or row began, from 1
+	err  error // what ended the reading early
+}
+
+func cursorOver(text string) *cursor { return &cursor{text: strings.NewReader(text)} }
+
+// lines yields the lines that are not blank, without their line ends.
+func (c *cursor) lines() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		scanner := bufio.NewScanner(c.text)
+		scanner.Buffer(make([]byte, 64<<10), maxLine+len("\r\n"))
+		for scanner.Scan() {
+			c.line++
+			if line := bytes.TrimRight(scanner.Bytes(), " \t\r"); len(line) > 0 && !yield(string(line)) {
+				return
+			}
+		}
+		if c.err = scanner.Err(); errors.Is(c.err, bufio.ErrTooLong) {
+			c.line++
+			c.err = errLongLine
+		}
+	}
+}
+
+// decode returns an input as UTF-8 text, buffered so that its head can be seen.
+func decode(ctx context.Context, r io.Reader) (*bufio.Reader, error) {
+	raw := bufio.NewReaderSize(r, 64<<10)
+	r = raw
+	if magic, err := raw.Peek(2); string(magic) == "\x1f\x8b" {
+		if r, err = gzip.NewReader(raw); err != nil {
+			return nil, fmt.Errorf("the gzip header is damaged: %w", err)
+		}
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	return bufio.NewReaderSize(&textReader{ctx: ctx, r: r}, headSize), nil
+}
+
+// A textReader stops when its context ends, and turns the line ends of a file
+// that has only carriage returns, as Excel for Mac saves it, into newlines.
+type textReader struct {
+	ctx        context.Context
+	r          io.Reader
+	sawNewline bool
+	sawLoneCR  bool
+}
+
+func (t *textReader) Read(p []byte) (int, error) {
+	if err := t.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := t.r.Read(p)
+	if text := p[:n]; !t.sawNewline && n > 0 {
+		t.sawNewline = !t.sawLoneCR && bytes.IndexByte(text, '\n') >= 0
+		t.sawLoneCR = t.sawLoneCR || !t.sawNewline && bytes.IndexByte(text[:n-1], '\r') >= 0
+		if t.sawLoneCR {
+			copy(text, bytes.ReplaceAll(text, []byte("\r"), []byte("\n")))
+		}
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the gzip data is cut short; to read what is there, pipe it in through zcat")
+	}
+	return n, err
+}
+
+// peekHead returns the next lines of text without consuming them. It ends in
+// mid-line only if the first line does not fit.
+func peekHead(text *bufio.Reader) (string, error) {
+	head, err := text.Peek(headSize)
+	if errors.Is(err, io.EOF) {
+		return string(head), nil
+	}
+	if end := bytes.LastIndexByte(head, '\n'); end >= 0 {
+		head = head[:end+1]
+	}
+	return string(head), err
+}

@@ -1,0 +1,97 @@
+package accesslog
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+)
+
+const notLogFormat reason = "does not match --log-format"
+
+var (
+	formatVariable  = regexp.MustCompile(`\$(?:(\w+)|\{(\w+)\})`)
+	formatDirective = regexp.MustCompile(`^\s*(?:log_format\s+\S+\s+)?(?:escape=\w+\s+)?((?:(?:'[^']*'|"(?:[^"\\]|\\.)*")\s*)+);?\s*$`)
+	formatString    = regexp.MustCompile(`'([^']*)'|"((?:[^"\\]|\\.)*)"`)
+	formatEscapes   = strings.NewReplacer(`\t`, "\t", `\"`, `"`, `\\`, `\`)
+)
+
+// A logFormat is an nginx log_format: a prefix, then variables, each with the
+// text that follows it.
+type logFormat struct {
+	prefix    string
+	variables []variable
+}
+
+type variable struct {
+	name, until string
+	spaces      int // that its value holds
+}
+
+// compileLogFormat takes the format, or the whole directive as nginx.conf has it.
+func compileLogFormat(text string) (*table, error) {
+	// A format may itself be all in double quotes, as "$time_local" "$request" is.
+	if m := formatDirective.FindStringSubmatch(text); m != nil && !strings.HasPrefix(strings.TrimSpace(text), `"`) {
+		text = ""
+		for _, part := range formatString.FindAllStringSubmatch(m[1], -1) {
+			text += part[1] + part[2]
+		}
+	}
+	text = strings.TrimSpace(formatEscapes.Replace(text))
+	literals := formatVariable.Split(text, -1)
+	f := &logFormat{prefix: literals[0]}
+	t := &table{format: "nginx", edge: atEnd, unit: time.Second, advice: "Add $request_time and $upstream_response_time to the log_format."}
+	for i, m := range formatVariable.FindAllStringSubmatch(text, -1) {
+		v := variable{name: m[1] + m[2], until: literals[i+1]}
+		if strings.HasPrefix(v.until, " ") {
+			v.spaces = map[string]int{"time_local": 1, "request": 2}[v.name]
+		}
+		f.variables, t.fields = append(f.variables, v), append(t.fields, v.name)
+	}
+	if len(t.fields) == 0 {
+		return nil, errors.New("--log-format has no $variables; put it in single quotes, so that the shell leaves them alone")
+	}
+	t.rows = eachLine(len(t.fields), f.split)
+	return t, nil
+}
+
+func (f *logFormat) split(line string, row []string) error {
+	line, ok := strings.CutPrefix(line, f.prefix)
+	if !ok {
+		return notLogFormat
+	}
+	first := 0 // of a run of variables with nothing between them, which share one value
+	for i, v := range f.variables {
+		last := i == len(f.variables)-1
+		if v.until == "" && !last {
+			continue
+		}
+		end := v.length(line)
+		if end < 0 {
+			return notLogFormat
+		}
+		for ; first <= i; first++ {
+			row[first] = line[:end]
+		}
+		line = line[end+len(v.until):]
+	}
+	return nil
+}
+
+// length measures the variable's value at the start of s, or returns -1.
+func (v variable) length(s string) int {
+	if v.until == "" {
+		return len(s)
+	}
+	from := 0
+	if strings.HasPrefix(v.name, "upstream_") && v.until[0] == ' ' || v.name == "http_x_forwarded_for" && v.until == " " {
+		from = listLength(s)
+	}
+	for range v.spaces {
+		from += strings.IndexByte(s[from:], ' ') + 1
+	}
+	if end := indexUnescaped(s[from:], v.until); end >= 0 {
+		return from + end
+	}
+	return -1
+}
