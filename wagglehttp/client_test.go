@@ -1,0 +1,244 @@
+package wagglehttp_test
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/wagglehttp"
+)
+
+var echo = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	_, _ = w.Write(body)
+})
+
+// stall is long enough that a wait for the client cannot pass for a quick call.
+func stall() { time.Sleep(20 * time.Millisecond) }
+
+func TestWaitingPostEndsWithItsClient(t *testing.T) {
+	for name, rest := range map[string]string{
+		"whole":   "Content-Length: 5\r\n\r\norder",
+		"large":   "Content-Length: 65536\r\n\r\n" + strings.Repeat("x", 65536),
+		"partial": "Content-Length: 50\r\n\r\norder",
+		"chunked": "Transfer-Encoding: chunked\r\n\r\n5\r\norder\r\n0\r\n\r\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			gate := waggle.NewGate(waggle.Config{Limit: 1})
+			s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+				t.Error("the handler ran")
+			})))
+			occupy(t, gate)
+			conn := s.dial("POST / HTTP/1.1\r\nHost: h\r\n%s", rest)
+			awaitWaiting(t, gate, 1)
+			conn.Close()
+			await(t, gate, "cancelled", func(s waggle.Stats) bool { return s.Cancelled == 1 })
+		})
+	}
+}
+
+func TestBodySurvivesTheWait(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
+		gate := waggle.NewGate(waggle.Config{Limit: 1})
+		s := serve(wagglehttp.Handler(gate, echo))
+		for _, numbers := range []int{1, 1000, 100_000} {
+			var text strings.Builder
+			for n := range numbers {
+				fmt.Fprintln(&text, n)
+			}
+			want, half := text.String(), text.Len()/2
+			holder := occupy(t, gate)
+			late, sender := io.Pipe()
+			sized := s.background("POST", "/", strings.NewReader(want))
+			split := s.background("POST", "/", io.MultiReader(strings.NewReader(want[:half]), late))
+			awaitWaiting(t, gate, 2)
+			stall()
+			holder.Leave()
+			(<-sized).want(t, 200, want)
+			fmt.Fprint(sender, want[half:])
+			sender.Close()
+			(<-split).want(t, 200, want)
+		}
+	})
+}
+
+func TestRefusalDoesNotInviteTheBody(t *testing.T) {
+	gate := waggle.NewGate(waggle.Config{Limit: 1, MaxWait: 20 * time.Millisecond})
+	s := serve(t, wagglehttp.Handler(gate, echo))
+	occupy(t, gate)
+	conn := s.dial("POST / HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n")
+	if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, "503") {
+		t.Errorf("got %q, %v, want 503", line, err)
+	}
+}
+
+func TestSlowUploadHoldsNoSlot(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
+		gate := waggle.NewGate(waggle.Config{Limit: 1})
+		mux := muxOf(ok, "/short")
+		mux.Handle("/upload", echo)
+		s := serve(wagglehttp.Handler(gate, mux))
+		body, sender := io.Pipe()
+		defer sender.Close()
+		upload := s.background("POST", "/upload", body)
+		for n := range uint64(3) {
+			fmt.Fprint(sender, n)
+			awaitIdle(t, gate, 1+n)
+			stall()
+			s.get("/short").want(t, 200, "ok")
+		}
+
+		// The handler goes on only with a slot.
+		holder := occupy(t, gate)
+		sender.Close()
+		awaitWaiting(t, gate, 1)
+		holder.Leave()
+		(<-upload).want(t, 200, "012")
+		wantSamples(t, gate, "POST /upload", 0)
+	})
+}
+
+func TestSlowReadersHoldNoSlot(t *testing.T) {
+	const size = 32 << 20 // more than sockets and HTTP/2 windows hold
+	path := filepath.Join(t.TempDir(), "large")
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, size)); err != nil {
+		t.Fatal(err)
+	}
+	piece := strings.Repeat("x", 1024)
+	ways := map[string]http.HandlerFunc{
+		"write": func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, size)) },
+		"file":  func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) },
+		"strings": func(w http.ResponseWriter, _ *http.Request) {
+			for range size / len(piece) {
+				_, _ = io.WriteString(w, piece)
+			}
+		},
+		"copy": func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.CopyN(w, strings.NewReader(strings.Repeat(piece, size/len(piece))), size)
+		},
+	}
+	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
+		for name, way := range ways {
+			gate := waggle.NewGate(waggle.Config{Limit: 1})
+			mux := muxOf(ok, "/short")
+			mux.Handle("/"+name, way)
+			s := serve(wagglehttp.Handler(gate, mux))
+			response, err := s.open("GET", "/"+name, nil)
+			if err != nil {
+				t.Fatal(name, err)
+			}
+			s.get("/short").want(t, 200, "ok")
+			awaitIdle(t, gate, 2)
+			stall()
+			if gate.Stats().Finished == 2 {
+				t.Errorf("%s: the handler did not have to wait", name)
+			}
+			if n, err := io.Copy(io.Discard, response.Body); n != size {
+				t.Errorf("%s: got %d bytes, %v", name, n, err)
+			}
+			response.Body.Close()
+			wantSamples(t, gate, "GET /"+name, 0)
+		}
+	})
+}
+
+func TestStreamsHoldNoSlot(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
+		gate := waggle.NewGate(waggle.Config{Limit: 4})
+		mux := muxOf(ok, "/short")
+		mux.HandleFunc("/events", func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "Text/Event-Stream; charset=utf-8")
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		})
+		mux.HandleFunc("/watch", func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprintln(w, "{}")
+			if err := http.NewResponseController(w).Flush(); err != nil {
+				t.Error(err)
+			}
+			<-r.Context().Done()
+		})
+		s := serve(wagglehttp.Handler(gate, mux))
+		for range 50 {
+			for _, path := range []string{"/events", "/watch"} {
+				response, err := s.open("GET", path, nil)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer response.Body.Close()
+			}
+		}
+		awaitIdle(t, gate, 100)
+		s.get("/short").want(t, 200, "ok")
+		wantSamples(t, gate, "GET /events", 0)
+		wantSamples(t, gate, "GET /watch", 50) // of the work before the flush
+	})
+}
+
+func TestUpgradesHoldNoSlot(t *testing.T) {
+	gate := waggle.NewGate(waggle.Config{Limit: 4})
+	s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, buffer, err := w.(http.Hijacker).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.Close()
+		_, _ = io.Copy(conn, buffer)
+	})))
+	for range 100 {
+		conn := s.dial("GET /socket HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\nping\n")
+		if line, err := bufio.NewReader(conn).ReadString('\n'); line != "ping\n" {
+			t.Fatalf("got %q, %v", line, err)
+		}
+	}
+	awaitIdle(t, gate, 100)
+	wantSamples(t, gate, "GET /socket", 0)
+}
+
+func TestWorkKeepsItsSlot(t *testing.T) {
+	gate := waggle.NewGate(waggle.Config{Limit: 1})
+	s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "3001")
+		_, _ = w.Write(make([]byte, 3000))
+		w.(http.Flusher).Flush()
+		stall()
+		fmt.Fprint(w, gate.Stats().Running)
+	})))
+	conn := s.dial("GET / HTTP/1.0\r\nAccept: text/event-stream\r\nUpgrade: websocket\r\n\r\n")
+	if text, err := io.ReadAll(conn); !strings.HasSuffix(string(text), "\x001") {
+		t.Errorf("the handler lost its slot: %v", err)
+	}
+}
+
+func TestHandlerControlsItsConnection(t *testing.T) {
+	gate := waggle.NewGate(waggle.Config{Limit: 1})
+	s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c := http.NewResponseController(w)
+		if err := errors.Join(c.EnableFullDuplex(), c.Flush(), c.SetReadDeadline(time.Now())); err != nil {
+			t.Error(err)
+		}
+		_, err := io.ReadAll(r.Body)
+		fmt.Fprint(w, "timed out: ", errors.Is(err, os.ErrDeadlineExceeded))
+	})))
+	holder := occupy(t, gate)
+	conn := s.dial("POST / HTTP/1.0\r\nContent-Length: 5\r\n\r\n") // and no body
+	awaitWaiting(t, gate, 1)
+	stall()
+	holder.Leave()
+	if text, err := io.ReadAll(conn); !strings.HasSuffix(string(text), "timed out: true") {
+		t.Errorf("got %q, %v", text, err)
+	}
+}
