@@ -213,6 +213,24 @@ func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
 	a.moved = now
 }
 
+// Split starts part of a waiting job as the idle job part. The whole keeps its
+// place: the caller goes on to Rerank or Withdraw it.
+func (a *Admitter[T]) Split(whole, part *Job[T], now time.Duration) {
+	a.guard.spend(whole.Length, whole == a.starving(now))
+	part.Length, part.band = whole.Length, whole.band
+	a.Start(part, now)
+}
+
+// Rerank gives a waiting job a new target and length. It still wins the ties
+// that it would have won.
+func (a *Admitter[T]) Rerank(j *Job[T], target, length time.Duration) {
+	seq := a.queues[j.band].seq(j)
+	a.pull(j)
+	j.Target, j.Length = target, length
+	a.classify(j)
+	a.push(j, seq)
+}
+
 // Pause takes a running job's slot and leaves the job idle. To resume it, offer
 // it again with Arrive or Enqueue: it is then Begun, and as long as what remains.
 func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {

@@ -69,6 +69,13 @@ func (q *Queue[T]) Remove(j *Job[T]) {
 	j.late = false
 }
 
+func (q *Queue[T]) seq(j *Job[T]) uint64 {
+	if j.late {
+		return q.late[j.index].seq
+	}
+	return q.first[j.index].seq
+}
+
 // Peek returns the job that goes next, or nil if there is none.
 func (q *Queue[T]) Peek(now time.Duration) *Job[T] { return q.head(now).job }
 
