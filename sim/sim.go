@@ -1,0 +1,200 @@
+// Package sim plays requests through gates and a back end, in simulated time.
+//
+// A simulated gate drives the same admitter as a real one, with the same calls,
+// so what it predicts is what runs. The back end is a model: cores that are
+// shared equally, or workers with a first-come queue. A run has no clock and no
+// random source of its own, and takes O(log n) time for each event.
+//
+// The packages below this one hold the papers' experiments and the log replay.
+package sim
+
+import (
+	"iter"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/sim/internal/event"
+)
+
+// A Request is one piece of work. Its gate sees neither Sleep nor Work.
+type Request struct {
+	Arrival time.Duration
+	Sleep   time.Duration // spent first, elsewhere: it holds a slot, but no capacity
+	Work    time.Duration // what it takes on an idle back end
+	Within  time.Duration // its target, from Arrival
+	Timeout time.Duration // its deadline, from Arrival; zero for none
+	Weight  float32       // how much its tardiness matters; zero means 1
+
+	Class   int32 // an index into Scenario.Classes
+	Tenant  int32 // an index into Scenario.Tenants, if there are any
+	Replica int32 // an index into Scenario.Gates, if there are any
+
+	// Unstated keeps Within from the gate, which then sets a default target.
+	// The request is still judged by Within.
+	Unstated bool
+}
+
+// A Scenario is everything about a run but its requests.
+type Scenario struct {
+	Classes []string
+	Tenants []string
+	// Gates has an entry for each replica of the service: its gate, or nil for
+	// none. All the replicas use the one back end. With no entries, nothing is gated.
+	Gates   []*Gate
+	Backend Backend
+	// Observe, if set, is called as each request ends.
+	Observe func(Outcome)
+}
+
+// Run plays requests, which come in order of Arrival, until all have ended.
+// It panics if they are out of order, or name an index that s does not have.
+func (s Scenario) Run(requests iter.Seq[Request]) Result {
+	w := &world{
+		Scenario: s,
+		server:   newServer(s.Backend),
+		gates:    newGates(s.Gates),
+		result:   newResult(s),
+	}
+	for r := range requests {
+		if r.Arrival < w.now {
+			panic("sim: requests are not in order of Arrival")
+		}
+		w.playUntil(r.Arrival)
+		w.now = r.Arrival
+		w.arrive(&r)
+	}
+	w.playUntil(event.Never - 1)
+	return w.result.summed()
+}
+
+// A world is the state of one run.
+type world struct {
+	Scenario
+	now     time.Duration
+	arrived int
+	flights []flight   // by ID
+	spare   []event.ID // flights that have ended
+
+	gates  []gate
+	server server
+	result Result
+
+	deadlines event.Agenda[time.Duration] // of flights
+	sleepers  event.Agenda[time.Duration] // of flights
+	alarms    event.Agenda[time.Duration] // of gates
+}
+
+// A flight is a request from its arrival to its end.
+type flight struct {
+	Request
+	index    int
+	admitted time.Duration
+	seat     *seat // kept for the ID's next flight
+}
+
+func (r *Request) deadline() time.Duration {
+	if r.Timeout == 0 {
+		return policy.Never
+	}
+	return r.Arrival + r.Timeout
+}
+
+// playUntil plays every event up to and including the given time. Deadlines go
+// first among equals, so that work whose deadline has come never starts.
+func (w *world) playUntil(until time.Duration) {
+	for {
+		worked := w.server.running.Due()
+		at := min(worked, w.deadlines.Due(), w.sleepers.Due(), w.alarms.Due(), w.server.changeAt)
+		if at > until {
+			return
+		}
+		w.now = at
+		switch at {
+		case w.deadlines.Due():
+			w.timeOut(w.deadlines.Pop())
+		case worked:
+			id := w.server.running.First()
+			w.server.remove(id, w.flights, at)
+			w.end(id, Served)
+		case w.sleepers.Due():
+			w.work(w.sleepers.Pop())
+		case w.alarms.Due():
+			w.ring(w.alarms.Pop())
+		default:
+			w.server.change(w.flights, at)
+		}
+	}
+}
+
+func (w *world) arrive(r *Request) {
+	id := event.ID(len(w.flights))
+	if n := len(w.spare); n > 0 {
+		id, w.spare = w.spare[n-1], w.spare[:n-1]
+	} else {
+		w.flights = append(w.flights, flight{})
+	}
+	f := &w.flights[id]
+	f.Request, f.index, f.admitted = *r, w.arrived, policy.Never
+	w.arrived++
+	if r.Timeout != 0 {
+		w.deadlines.Add(id, r.deadline())
+	}
+	switch g := w.gateOf(f); {
+	case g != nil:
+		w.enter(g, id)
+	case w.server.full():
+		w.end(id, Refused)
+	default:
+		w.start(id)
+	}
+}
+
+// start begins a request that has passed its gate, or has none.
+func (w *world) start(id event.ID) {
+	f := &w.flights[id]
+	f.admitted = w.now
+	if f.Sleep > 0 {
+		w.sleepers.Add(id, w.now+f.Sleep)
+	} else {
+		w.server.add(id, f.Work, w.now)
+	}
+}
+
+func (w *world) work(id event.ID) {
+	if work := w.flights[id].Work; work > 0 {
+		w.server.add(id, work, w.now)
+	} else {
+		w.end(id, Served)
+	}
+}
+
+func (w *world) timeOut(id event.ID) {
+	switch {
+	case w.flights[id].admitted == policy.Never: // still at its gate
+	case !w.Backend.Cancels:
+		return
+	case w.sleepers.Has(id):
+		w.sleepers.Remove(id)
+	default:
+		w.server.remove(id, w.flights, w.now)
+	}
+	w.end(id, TimedOut)
+}
+
+// end records a request that the back end no longer has, and frees its slot.
+func (w *world) end(id event.ID, fate Fate) {
+	f := &w.flights[id]
+	if w.deadlines.Has(id) {
+		w.deadlines.Remove(id)
+	} else if f.Timeout != 0 {
+		fate = TimedOut
+	}
+	w.result.add(&f.Request, w.now, fate)
+	if w.Observe != nil {
+		w.Observe(Outcome{Request: f.Request, Index: f.index, Admitted: f.admitted, Ended: w.now, Fate: fate})
+	}
+	w.spare = append(w.spare, id)
+	if g := w.gateOf(f); g != nil {
+		w.leave(g, f.seat, fate)
+	}
+}
