@@ -14,7 +14,7 @@ import (
 const (
 	maxClasses = 1000    // in a Log, besides pathclass.Other
 	maxDrafts  = 100_000 // before rare paths and statements stop being told apart
-	maxLabel   = 100     // characters
+	maxLabel   = 100     // bytes
 
 	unnamed = "(unnamed)"
 )
@@ -34,38 +34,57 @@ type draft struct {
 	requests int
 }
 
-// of returns the draft class of a field that may hold a request line, a path,
-// a statement or a label.
-func (t *classTable) of(method, text string) int32 {
-	first, rest, spaced := strings.Cut(text, " ")
+// A classKind is what a class field holds.
+type classKind int
+
+const (
+	mixed      classKind = iota // whatever each value looks like
+	paths                       // request lines, paths or URLs
+	statements                  // SQL
+)
+
+// of returns the draft class of a row.
+func (t *classTable) of(kind classKind, method, text string) int32 {
+	first, rest, _ := strings.Cut(text, " ")
+	second, _, _ := strings.Cut(rest, " ")
 	switch {
-	case strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "/* "):
-		return t.path(method, text)
-	case spaced && (strings.HasPrefix(rest, "/") && !strings.HasPrefix(rest, "/*") || strings.Contains(rest, " HTTP/")):
-		target, _, _ := strings.Cut(rest, " HTTP/")
-		return t.path(first, target)
-	case looksLikeSQL(text):
+	case blank(text):
+		return t.label(unnamed)
+	case kind == statements:
 		return t.statement(sqlclass.Unknown, text)
-	case strings.Contains(first, "/"):
+	case isTarget(first):
+		return t.path(method, text)
+	case len(second) > 1 && isTarget(second), kind == paths && rest != "", rest == "/", strings.HasPrefix(rest, "/ HTTP/"):
+		return t.path(first, rest)
+	case kind == mixed && looksLikeSQL(text):
+		return t.statement(sqlclass.Unknown, text)
+	case kind == paths, strings.Contains(first, "/"):
 		return t.path(method, text)
 	}
 	return t.label(text)
 }
 
+func isTarget(word string) bool {
+	return strings.HasPrefix(word, "/") && !strings.HasPrefix(word, "/*") ||
+		strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://")
+}
+
 // looksLikeSQL errs towards yes, since a label loses little as a fingerprint.
 func looksLikeSQL(text string) bool {
-	end := strings.IndexAny(text, " \t\r\n(")
+	end := strings.IndexAny(text, " \t\r\n(*;'\"")
 	if end < 0 {
 		return false
 	}
-	switch strings.ToLower(text[:end]) {
-	case "", "--", "/*", "select", "insert", "update", "delete", "with", "create", "alter", "call", "set", "do", "execute":
+	switch strings.ToLower(strings.TrimSuffix(text[:end], "/")) {
+	case "", "select", "insert", "update", "delete", "merge", "replace", "with", "values", "call", "do", "execute", "prepare",
+		"declare", "create", "alter", "drop", "grant", "comment", "copy", "explain", "notify", "set", "pragma", "begin":
 		return true
 	}
-	return strings.ContainsAny(text, `'"=$`)
+	return strings.HasPrefix(text, "--")
 }
 
 func (t *classTable) path(method, target string) int32 {
+	target, _, _ = strings.Cut(target, " HTTP/")
 	t.buf = pathclass.AppendTemplate(t.buf[:0], method, target)
 	if t.early == nil && len(t.drafts) >= maxDrafts {
 		t.early = t.routes()
@@ -85,10 +104,7 @@ func (t *classTable) statement(dialect sqlclass.Dialect, sql string) int32 {
 
 func (t *classTable) label(text string) int32 {
 	text, _, _ = strings.Cut(text, "?")
-	if text == "" || text == "-" {
-		text = unnamed
-	}
-	t.buf = append(t.buf[:0], text[:min(len(text), maxLabel)]...)
+	t.buf = append(t.buf[:0], cmp.Or(text[:min(len(text), maxLabel)], unnamed)...)
 	return t.count(t.buf, false)
 }
 

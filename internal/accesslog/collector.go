@@ -11,23 +11,23 @@ import (
 
 const maxRequests = 50_000_000
 
-// A reason is why a line gives no request. It never quotes the line.
-type reason string //nolint:errname // most reasons are no fault of the log
+// A skipError is why a line gives no request. It never quotes the line.
+type skipError string
 
-func (r reason) Error() string { return string(r) }
+func (e skipError) Error() string { return string(e) }
 
 const (
-	otherFormat  reason = "not in the format of the other lines"
-	aboveHeader  reason = "above the header row"
-	noStamp      reason = "no timestamp"
-	badStamp     reason = "the timestamp is not a date with a time of day, or a number"
-	noDuration   reason = "no duration"
-	badDuration  reason = "the duration is not a number between 0 and 30 days"
-	noBackEnd    reason = "never reached a back end"
-	noAnswer     reason = "the back end never answered"
-	upgraded     reason = "a WebSocket or other upgraded connection, not a request"
-	notRequest   reason = "a server message, not a request"
-	notStatement reason = "a server message, not a timed statement"
+	errOtherFormat  skipError = "not in the format of the other lines"
+	errAboveHeader  skipError = "above the header row"
+	errNoStamp      skipError = "no timestamp"
+	errBadStamp     skipError = "the timestamp is not a date with a time of day, or a number"
+	errNoDuration   skipError = "no duration"
+	errBadDuration  skipError = "the duration is not a number between 0 and 30 days"
+	errNoBackEnd    skipError = "never reached a back end"
+	errNoAnswer     skipError = "the back end never answered"
+	errUpgraded     skipError = "a WebSocket or other upgraded connection, not a request"
+	errNotRequest   skipError = "a server message, not a request"
+	errNotStatement skipError = "a server message, not a timed statement"
 )
 
 // A collector gathers what all inputs give.
@@ -35,7 +35,7 @@ type collector struct {
 	settings
 	entries      []entry
 	classes      classTable
-	skips        map[reason]*Skip
+	skips        map[skipError]*Skip
 	formats      []string
 	notes        []string
 	stampStep    time.Duration
@@ -45,7 +45,7 @@ type collector struct {
 
 func newCollector(opts Options) (*collector, error) {
 	settings, err := opts.parse()
-	return &collector{settings: settings, skips: map[reason]*Skip{}}, err
+	return &collector{settings: settings, skips: map[skipError]*Skip{}}, err
 }
 
 func (c *collector) note(format string, args ...any) {

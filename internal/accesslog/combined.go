@@ -5,13 +5,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 const nginxAdvice = `For nginx, put this in the http block, reload, and collect a new log:
   log_format timed '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
                    '"$http_referer" "$http_user_agent" rt=$request_time urt="$upstream_response_time" msec=$msec';
-  access_log /var/log/nginx/access.log timed;
+  access_log /var/log/nginx/timed.log timed;
 If the lines do hold a duration, describe them with --log-format and, unless it counts seconds, --unit.`
 
 const maxExtras = 32
@@ -117,7 +116,7 @@ func (s *source) readCombined(head string) error {
 			lines = append(lines, l)
 		}
 	}
-	t := &table{format: "nginx", fields: []string{"time_local", "request", "status"}, edge: atEnd, unit: time.Second, advice: nginxAdvice}
+	t := &table{format: "nginx", fields: []string{"time_local", "request", "status"}, edge: atEnd, advice: nginxAdvice}
 	keyed := map[string]int{}
 	for _, l := range lines {
 		for _, e := range l.extras {
@@ -141,7 +140,7 @@ func (s *source) readCombined(head string) error {
 	var l combinedLine
 	t.rows = eachLine(len(t.fields), func(line string, row []string) error {
 		if !l.parse(line) {
-			return otherFormat
+			return errOtherFormat
 		}
 		row[0], row[1], row[2] = l.stamp, l.request, l.status
 		for place, e := range l.extras {

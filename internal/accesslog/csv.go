@@ -12,17 +12,17 @@ import (
 const maxTitleLines = 100
 
 const (
-	badQuotes  reason = "a quotation mark is out of place"
-	extraCells reason = "more cells than the header has; a cell that holds the separator needs quotes"
+	errBadQuotes  skipError = "a quotation mark is out of place"
+	errExtraCells skipError = "more cells than the header has; a cell that holds the separator needs quotes"
 )
 
-// findCSV looks for a header row, and returns nil if head has none. The header
-// is the first row with a time and a duration, or else the widest row of names.
-func (s *source) findCSV(head string) *table {
+// findCSV looks for a header within the first lines of head: the first row with
+// a time and a duration, or else the widest row of names. It may return nil.
+func (s *source) findCSV(head string, within int) *table {
 	var best *table
 	c := cursorOver(head)
 	for line := range c.lines() {
-		if c.line > maxTitleLines {
+		if c.line > within {
 			break
 		}
 		for _, comma := range ",;\t|" {
@@ -59,9 +59,9 @@ func csvRows(comma rune, headerLine int, header []string) func(*cursor) iter.Seq
 				case err == nil && (len(cells) == 0 || slices.Equal(row, header)):
 					continue // files joined with cat repeat the header
 				case c.line < headerLine:
-					err = aboveHeader
+					err = errAboveHeader
 				case err == nil && len(cells) > len(header):
-					err = extraCells
+					err = errExtraCells
 				}
 				if !yield(row, err) {
 					return
@@ -71,7 +71,7 @@ func csvRows(comma rune, headerLine int, header []string) func(*cursor) iter.Seq
 	}
 }
 
-// records yields CSV records, and badQuotes for each line that is in none.
+// records yields CSV records, and errBadQuotes for each line that is in none.
 func (c *cursor) records(comma rune) iter.Seq2[[]string, error] {
 	return func(yield func([]string, error) bool) {
 		limited := &io.LimitedReader{R: c.text}
@@ -98,7 +98,7 @@ func (c *cursor) records(comma rune) iter.Seq2[[]string, error] {
 				return
 			}
 			for ; malformed && c.line <= before+bad.Line; c.line++ {
-				if !yield(nil, badQuotes) {
+				if !yield(nil, errBadQuotes) {
 					return
 				}
 			}

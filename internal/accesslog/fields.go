@@ -21,12 +21,14 @@ var (
 	// These time the whole request.
 	totalNames    = []string{"requesttime", "rt", "reqtime", "duration"}
 	durationNames = slices.Concat(upstreamNames, []string{"servicetime", "responsetime"}, totalNames,
-		[]string{"latency", "elapsed", "elapsedtime", "timetaken", "took", "requestduration", "dur", "length"})
+		[]string{"latency", "elapsed", "elapsedtime", "timetaken", "took", "requestduration", "dur"})
 
-	classNames = []string{
-		"class", "route", "endpoint", "requestpath", "requesturi", "path", "uri", "url", "requesturl", "request", "req",
-		"statement", "sql", "query", "operation", "label", "name", "type", "kind",
-	}
+	pathNames      = []string{"requestpath", "requesturi", "path", "uri", "url", "requesturl", "request", "req"}
+	statementNames = []string{"statement", "sql", "query"}
+	classNames     = slices.Concat([]string{"class", "route", "endpoint"}, pathNames, statementNames,
+		[]string{"operation", "label", "name", "type", "kind"})
+
+	queryNames  = []string{"query", "querystring", "args"}
 	methodNames = []string{"method", "requestmethod", "httpmethod", "verb"}
 	statusNames = []string{"status", "downstreamstatus", "statuscode"}
 
@@ -65,6 +67,14 @@ type header []field
 type field struct {
 	name, stem string
 	unit       time.Duration
+}
+
+// durationUnit returns the unit that the field's name implies, or zero.
+func (f field) durationUnit() time.Duration {
+	if f.unit == 0 && slices.Contains(nginxNames, f.stem) {
+		return time.Second
+	}
+	return f.unit
 }
 
 func newHeader(names []string) header {

@@ -31,7 +31,7 @@ func isHAProxy(line string) bool {
 func splitHAProxy(line string, row []string) error {
 	stamp, timers, rest, ok := haproxyWords(line)
 	if !ok || strings.Count(timers, "/") != 4 {
-		return otherFormat
+		return errOtherFormat
 	}
 	var times [5]string
 	for i := range times {
@@ -39,9 +39,9 @@ func splitHAProxy(line string, row []string) error {
 	}
 	switch connect, response := times[2], times[3]; {
 	case connect == "-1":
-		return noBackEnd
+		return errNoBackEnd
 	case response == "-1":
-		return noAnswer
+		return errNoAnswer
 	}
 	status, rest, _ := strings.Cut(rest, " ")
 	_, request, _ := strings.Cut(rest, `"`) // captured headers cannot hold a quote

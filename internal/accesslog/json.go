@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -76,7 +75,7 @@ func (tree keyTree) fill(o gjson.Result, row []string) {
 		case value.Type == gjson.Number:
 			row[node.column] = value.Raw
 		default:
-			row[node.column] = value.Str
+			row[node.column] = strings.TrimSpace(value.Str)
 		}
 	}
 }
@@ -91,14 +90,16 @@ func (s *source) readJSON(head string) error {
 	}
 	h := newHeader(t.fields)
 	check := func([]string) error { return nil }
-	switch origin := slices.Index(t.fields, "OriginDuration"); {
-	case origin >= 0:
+	switch {
+	case h.has("originduration"):
+		origin := h.matches("", []string{"originduration"})[0]
 		t.format, t.unit, t.guess = "Traefik", time.Nanosecond, false
 		check = func(row []string) error {
-			if row[origin] == "" {
-				return notRequest
-			} else if row[origin] == "0" {
-				return noBackEnd
+			switch row[origin] {
+			case "":
+				return errNotRequest
+			case "0":
+				return errNoBackEnd
 			}
 			return nil
 		}
@@ -106,10 +107,10 @@ func (s *source) readJSON(head string) error {
 		t.format, t.unit, t.guess = "Caddy", time.Second, false
 		t.advice = "For Caddy, add the log directive to the site's block."
 		// Errors are logged with a duration too, and then again as requests.
-		logger := slices.Index(t.fields, "logger")
+		logger := h.matches("", []string{"logger"})[0]
 		check = func(row []string) error {
-			if logger >= 0 && !strings.HasPrefix(row[logger], "http.log.access") {
-				return notRequest
+			if !strings.HasPrefix(row[logger], "http.log.access") {
+				return errNotRequest
 			}
 			return nil
 		}
@@ -119,7 +120,7 @@ func (s *source) readJSON(head string) error {
 	t.rows = eachLine(len(t.fields), func(line string, row []string) error {
 		o, ok := object(line)
 		if !ok {
-			return otherFormat
+			return errOtherFormat
 		}
 		keys.fill(o, row)
 		return check(row)

@@ -4,10 +4,9 @@ import (
 	"errors"
 	"regexp"
 	"strings"
-	"time"
 )
 
-const notLogFormat reason = "does not match --log-format"
+const errNotLogFormat skipError = "does not match --log-format"
 
 var (
 	formatVariable  = regexp.MustCompile(`\$(?:(\w+)|\{(\w+)\})`)
@@ -40,7 +39,7 @@ func compileLogFormat(text string) (*table, error) {
 	text = strings.TrimSpace(formatEscapes.Replace(text))
 	literals := formatVariable.Split(text, -1)
 	f := &logFormat{prefix: literals[0]}
-	t := &table{format: "nginx", edge: atEnd, unit: time.Second, advice: "Add $request_time and $upstream_response_time to the log_format."}
+	t := &table{format: "nginx", edge: atEnd, advice: "Add $request_time and $upstream_response_time to the log_format."}
 	for i, m := range formatVariable.FindAllStringSubmatch(text, -1) {
 		v := variable{name: m[1] + m[2], until: literals[i+1]}
 		if strings.HasPrefix(v.until, " ") {
@@ -58,7 +57,7 @@ func compileLogFormat(text string) (*table, error) {
 func (f *logFormat) split(line string, row []string) error {
 	line, ok := strings.CutPrefix(line, f.prefix)
 	if !ok {
-		return notLogFormat
+		return errNotLogFormat
 	}
 	first := 0 // of a run of variables with nothing between them, which share one value
 	for i, v := range f.variables {
@@ -68,7 +67,7 @@ func (f *logFormat) split(line string, row []string) error {
 		}
 		end := v.length(line)
 		if end < 0 {
-			return notLogFormat
+			return errNotLogFormat
 		}
 		for ; first <= i; first++ {
 			row[first] = line[:end]

@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strconv"
@@ -48,7 +49,7 @@ func otherMark(mark byte) byte {
 }
 
 // plain rewrites a number with a decimal point and no thousands separators. It
-// returns "" if the separators are out of place.
+// leaves it alone if the separators are not between thousands.
 func (p *numberParser) plain(number string) (string, error) {
 	if p.mark != ',' && !strings.ContainsFunc(number, func(r rune) bool { return r == ',' || r == ' ' || r > '~' }) {
 		return number, nil
@@ -56,14 +57,14 @@ func (p *numberParser) plain(number string) (string, error) {
 	if p.learn(number); p.mark == 0 && strings.Contains(number, ",") && allDigits(strings.Replace(number, ",", "", 1)) {
 		return "", errDecimalMark
 	}
-	mark := otherMark(otherMark(p.mark)) // a point, unless known to be a comma
+	mark := cmp.Or(p.mark, '.')
 	whole, fraction, _ := strings.Cut(number, string(mark))
 	groups := strings.FieldsFunc(whole, func(r rune) bool {
 		return r == rune(otherMark(mark)) || r == ' ' || r == '\u00a0' || r == '\u202f'
 	})
 	for i, group := range groups {
-		if i > 0 && len(group) != 3 {
-			return "", nil
+		if i > 0 && (len(group) != 3 || len(groups[0]) > 3) {
+			return number, nil
 		}
 	}
 	return strings.Join(groups, "") + "." + fraction, nil
@@ -91,12 +92,12 @@ func (p *numberParser) duration(text string, unit time.Duration) (time.Duration,
 			d, err = time.ParseDuration(attempt)
 		}
 		if err != nil || d < 0 || d > maxDuration-total {
-			return 0, badDuration
+			return 0, errBadDuration
 		}
 		total, timed = total+d, true
 	}
 	if !timed {
-		return 0, noDuration
+		return 0, errNoDuration
 	}
 	return total, nil
 }

@@ -18,6 +18,7 @@ type plan struct {
 
 	edge                      edge
 	timeUnit, unit, totalUnit time.Duration
+	kind                      classKind
 	upstream                  bool // whether no duration means no back end
 }
 
@@ -34,8 +35,10 @@ func (rows sample) first(columns []int, passes func(string) bool) column {
 	return none
 }
 
-func filled(value string) bool   { return !blank(value) }
-func hasDigit(value string) bool { return strings.ContainsAny(value, "0123456789") }
+func filled(value string) bool       { return !blank(value) }
+func hasSlash(value string) bool     { return strings.Contains(value, "/") }
+func isAssignment(value string) bool { return strings.Contains(value, "=") }
+func hasDigit(value string) bool     { return strings.ContainsAny(value, "0123456789") }
 
 // plan chooses a table's columns by the flags, their names, and their first values.
 func (s *source) plan(t *table, head string) (*plan, error) {
@@ -52,7 +55,6 @@ func (s *source) plan(t *table, head string) (*plan, error) {
 		}
 	}
 	p := &plan{
-		class:  rows.first(h.matches(s.classField, classNames), filled),
 		method: rows.first(h.matches("", methodNames), filled),
 		status: rows.first(h.matches("", statusNames), filled),
 	}
@@ -62,10 +64,23 @@ func (s *source) plan(t *table, head string) (*plan, error) {
 	if err := s.planTime(p, t, h, rows); err != nil {
 		return nil, err
 	}
-	if p.class == none {
-		s.note("No field names a path or class, so all requests are of one class. --class-field names one.")
-	}
+	s.planClass(p, h, rows)
 	return p, nil
+}
+
+func (s *source) planClass(p *plan, h header, rows sample) {
+	columns := slices.DeleteFunc(h.matches(s.classField, classNames), func(c int) bool {
+		holdsQueryStrings := slices.Contains(queryNames, h[c].stem) && rows.first([]int{c}, looksLikeSQL) == none
+		return holdsQueryStrings && (s.classField == "" || rows.first([]int{c}, isAssignment) != none)
+	})
+	switch p.class = rows.first(columns, filled); {
+	case p.class == none:
+		s.note("No field holds a path or class, so all requests are of one class. --class-field names one.")
+	case slices.Contains(pathNames, h[p.class].stem) && rows.first([]int{int(p.class)}, hasSlash) != none:
+		p.kind = paths
+	case slices.Contains(statementNames, h[p.class].stem):
+		p.kind = statements
+	}
 }
 
 // choose returns the first of the columns that holds digits. If there are no
@@ -81,20 +96,16 @@ func (s *source) planDuration(p *plan, t *table, h header, rows sample) error {
 	if p.duration = rows.choose(h.matches(cmp.Or(s.durationField, t.duration), durationNames)); p.duration == none {
 		return noDurationsError(strings.TrimSpace(t.advice + "\n" + h.missing("duration", "--duration-field", "")))
 	}
-	unitOf := func(f field) time.Duration {
-		// Other servers' response_time is in milliseconds.
-		if f.unit == 0 && (slices.Contains(nginxNames, f.stem) || f.stem == "responsetime" && h.has("requesttime")) {
-			return time.Second
-		}
-		return cmp.Or(f.unit, t.unit)
-	}
 	f := h[p.duration]
-	p.unit = cmp.Or(s.unit, unitOf(f))
-	p.upstream = slices.Contains(upstreamNames, f.stem) || f.stem == "responsetime" && h.has("requesttime")
+	if f.stem == "responsetime" && h.has("requesttime") {
+		f.stem = "upstreamresponsetime" // nginx's; other servers' is in milliseconds
+	}
+	p.unit = cmp.Or(s.unit, f.durationUnit(), t.unit)
+	p.upstream = slices.Contains(upstreamNames, f.stem)
 	p.total = none
 	if p.upstream {
 		if p.total = rows.first(h.matches("", totalNames), hasDigit); p.total != none {
-			p.totalUnit = cmp.Or(h[p.total].unit, p.unit)
+			p.totalUnit = cmp.Or(h[p.total].durationUnit(), p.unit)
 		}
 	}
 	for _, row := range rows {
@@ -123,6 +134,9 @@ func (s *source) planTime(p *plan, t *table, h header, rows sample) error {
 		s.stamps.learn(p.stampText(row))
 		s.numbers.learn(row[p.time])
 		whole, rest := cutDigits(row[p.time])
+		if len(whole) == len("1700000000") && f.unit == time.Millisecond {
+			f.unit = 0 // nginx's $msec counts seconds, whatever its key says
+		}
 		small = small || whole != "" && len(whole) < 9 && (rest == "" || rest[0] == '.' && allDigits(rest[1:]))
 	}
 	if p.timeUnit = f.unit; small && f.unit == 0 {

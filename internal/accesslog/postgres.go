@@ -11,7 +11,7 @@ const postgresAdvice = `For PostgreSQL, run this and collect a new log:
   ALTER SYSTEM SET log_min_duration_statement = 0;
   SELECT pg_reload_conf();`
 
-const noPrefixStamp reason = "no timestamp; add %m to log_line_prefix"
+const errNoPrefixStamp skipError = "no timestamp; add %m to log_line_prefix"
 
 // A message is one entry of a PostgreSQL log, in any of its three formats.
 type message struct {
@@ -27,9 +27,12 @@ var severities = map[string]bool{
 }
 
 func cutSeverity(line string) (prefix, severity, text string, ok bool) {
-	before, text, _ := strings.Cut(line, ":  ")
+	before, text, ok := strings.Cut(line, ":  ")
+	if !ok { // the text may start on the next line
+		before, ok = strings.CutSuffix(line, ":")
+	}
 	prefix = strings.TrimRightFunc(before, func(r rune) bool { return 'A' <= r && r <= 'Z' })
-	for word := before[len(prefix):]; word != "" && text != ""; word = word[1:] { // the prefix may end in a capital
+	for word := before[len(prefix):]; ok && word != ""; word = word[1:] { // the prefix may end in a capital
 		if severities[word] {
 			return before[:len(before)-len(word)], word, text, true
 		}
@@ -71,7 +74,7 @@ func splitPrefix(prefix string) (stamp, session string) {
 }
 
 func (s *source) readPostgresText(string) error {
-	p := s.newStatements("PostgreSQL stderr")
+	p := s.newStatementLog("PostgreSQL stderr")
 	var (
 		current message
 		line    int // where current began, or 0
@@ -99,7 +102,7 @@ func (s *source) readPostgresText(string) error {
 		}
 		prefix, severity, text, ok := cutSeverity(text)
 		if !ok {
-			s.skip(otherFormat)
+			s.skip(errOtherFormat)
 			continue
 		}
 		current, line = message{severity: severity, text: text}, s.line
@@ -124,7 +127,7 @@ var csvlogStart = regexp.MustCompile(`(?m)^"?\d{4}-\d\d-\d\d[ T][\d:.]+ ?[\w+:-]
 func isPostgresCSV(line string) bool { return csvlogStart.MatchString(line) }
 
 func (s *source) readPostgresCSV(head string) error {
-	p := s.newStatements("PostgreSQL csvlog")
+	p := s.newStatementLog("PostgreSQL csvlog")
 	comma := ','
 	if m := csvlogStart.FindStringSubmatch(head); m != nil {
 		comma = rune(m[1][0])
@@ -136,7 +139,7 @@ func (s *source) readPostgresCSV(head string) error {
 		case len(cells) > csvText:
 			p.take(message{cells[csvStamp], cells[csvProcess], cells[csvSeverity], cells[csvText]})
 		case strings.TrimSpace(strings.Join(cells, "")) != "":
-			s.skip(otherFormat)
+			s.skip(errOtherFormat)
 		}
 		if s.err != nil {
 			break
@@ -152,7 +155,7 @@ func isPostgresJSON(line string) bool {
 }
 
 func (s *source) readPostgresJSON(string) error {
-	p := s.newStatements("PostgreSQL jsonlog")
+	p := s.newStatementLog("PostgreSQL jsonlog")
 	keys := keyTree{"timestamp": {column: 0}, "pid": {column: 1}, "error_severity": {column: 2}, "message": {column: 3}}
 	for line := range s.lines() {
 		var row [4]string
@@ -160,7 +163,7 @@ func (s *source) readPostgresJSON(string) error {
 			keys.fill(o, row[:])
 			p.take(message{row[0], row[1], row[2], row[3]})
 		} else {
-			s.skip(otherFormat)
+			s.skip(errOtherFormat)
 		}
 		if s.err != nil {
 			break

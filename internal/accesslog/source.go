@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 )
 
 // A source is one input while it is read.
@@ -23,10 +22,6 @@ type source struct {
 type noDurationsError string
 
 func (e noDurationsError) Error() string { return "this log has no durations. " + string(e) }
-
-var errUnknownFormat = errors.New("this is not an nginx, HAProxy, JSON, PostgreSQL or CSV log that can be recognized. " +
-	"For nginx's own formats, pass the log_format as --log-format. " +
-	"A CSV file needs a header row, such as timestamp,path,duration_ms")
 
 func (c *collector) readFile(ctx context.Context, path string) error {
 	f, err := os.Open(path)
@@ -59,75 +54,25 @@ func (s *source) readAll(ctx context.Context, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	for s.err == nil {
+	for first := true; s.err == nil; first = false {
 		head, err := peekHead(text)
 		if head == "" || err != nil {
 			return err
 		}
 		s.text = text
 		err = s.readAs(head)
-		if _, untimed := errors.AsType[noDurationsError](err); !untimed {
+		_, untimed := errors.AsType[noDurationsError](err)
+		if !untimed && (first || !errors.Is(err, errUnknownFormat)) {
 			return err
 		}
 		// Durations may begin further on, where someone took our advice.
 		s.explainEmpty(err)
 		s.text = io.LimitReader(text, int64(len(head)))
 		for range s.lines() {
-			s.skip(noDuration)
+			s.skip(errNoDuration)
 		}
 	}
 	return nil
-}
-
-// readAs reads the rest of the input in the format that most lines of head have.
-func (s *source) readAs(head string) error {
-	if strings.TrimSpace(head) == "" {
-		return noDurationsError("It is empty")
-	}
-	if s.logFormat != nil {
-		return s.readTable(s.logFormat, head)
-	}
-	formats := []struct {
-		fits func(line string) bool
-		read func(head string) error
-	}{
-		{isPostgresCSV, s.readPostgresCSV},
-		{isPostgresJSON, s.readPostgresJSON},
-		{isPostgresText, s.readPostgresText},
-		{isJSON, s.readJSON},
-		{isHAProxy, s.readHAProxy},
-		{isCombined, s.readCombined},
-	}
-	votes, best := make([]int, len(formats)), 0
-	for line := range cursorOver(head).lines() {
-		for i, format := range formats {
-			if format.fits(line) {
-				if votes[i]++; votes[i] > votes[best] {
-					best = i
-				}
-				break
-			}
-		}
-	}
-	// A header row outranks what its table's cells may quote.
-	if t := s.findCSV(head); t != nil && (votes[best] == 0 || s.understands(t.fields) && best > 0) {
-		return s.readTable(t, head)
-	}
-	if votes[best] > 0 {
-		return formats[best].read(head)
-	}
-	for range s.lines() {
-		break // only to find out whether the first line is overlong
-	}
-	switch start := strings.TrimSpace(head); {
-	case s.err != nil:
-		return nil
-	case strings.Contains(head, "\x00"):
-		return errors.New("this is not text or gzipped text; unpack it, or save it as CSV")
-	case strings.HasPrefix(start, "{"), strings.HasPrefix(start, "[") && strings.Contains(head, `":`):
-		return errors.New("JSON must have one object on each line; convert it with: jq -c 'if type == \"array\" then .[] else . end'")
-	}
-	return errUnknownFormat
 }
 
 func (s *source) position() string { return fmt.Sprintf("%s:%d", s.name, s.line) }
@@ -140,7 +85,7 @@ func (s *source) explainEmpty(err error) {
 }
 
 // skip counts the current line as passed over.
-func (s *source) skip(why reason) {
+func (s *source) skip(why skipError) {
 	skip := s.skips[why]
 	if skip == nil {
 		skip = &Skip{Reason: string(why), First: s.position()}
@@ -151,7 +96,7 @@ func (s *source) skip(why reason) {
 
 // reject skips the current line if err is a reason to, and otherwise ends the reading.
 func (s *source) reject(err error) {
-	if why, ok := errors.AsType[reason](err); ok {
+	if why, ok := errors.AsType[skipError](err); ok {
 		s.skip(why)
 	} else {
 		s.err = err
@@ -162,6 +107,10 @@ func (s *source) add(e entry) {
 	if len(s.entries) == maxRequests {
 		s.err = errors.New("there are more than 50 million requests; replay a shorter stretch")
 		return
+	}
+	if n := len(s.entries); n == cap(s.entries) {
+		// Left to grow by a quarter, a long log would be copied five times over.
+		s.entries = append(make([]entry, 0, min(2*n+1024, maxRequests)), s.entries...)
 	}
 	s.entries = append(s.entries, e)
 }

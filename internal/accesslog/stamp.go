@@ -32,7 +32,7 @@ var (
 // zoneHours holds the zones that change for the summer, as PostgreSQL names
 // them, so that a log stays in order across the change. Any other name shifts
 // a whole log by the same amount, which a replay does not notice.
-var zoneHours = map[string]time.Duration{
+var zoneHours = map[string]int{
 	"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
 	"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }
@@ -63,7 +63,7 @@ func (p *stampParser) learn(text string) {
 func (p *stampParser) parse(text string) (time.Duration, error) {
 	date, clock, zone, ok := splitStamp(text)
 	if !ok {
-		return 0, badStamp
+		return 0, errBadStamp
 	}
 	if date != p.date || zone != p.zone {
 		day, ok := parseDate(date, dateLayouts)
@@ -74,7 +74,7 @@ func (p *stampParser) parse(text string) (time.Duration, error) {
 		}
 		offset, known := zoneOffset(zone)
 		if !ok || !known || day.Year() < 1970 || day.Year() > 2200 {
-			return 0, badStamp
+			return 0, errBadStamp
 		}
 		p.date, p.zone, p.midnight = date, zone, time.Duration(day.UnixNano())-offset
 	}
@@ -142,7 +142,7 @@ func zoneOffset(zone string) (time.Duration, bool) {
 			return time.Duration(seconds) * time.Second, true
 		}
 	}
-	return zoneHours[zone] * time.Hour, len(zone) <= 5 && !strings.ContainsAny(zone, "0123456789")
+	return time.Duration(zoneHours[zone]) * time.Hour, len(zone) <= 5 && !strings.ContainsAny(zone, "0123456789")
 }
 
 // epochUnit tells the unit of a number of seconds, milliseconds, microseconds

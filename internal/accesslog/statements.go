@@ -14,7 +14,7 @@ const maxSessions = 20_000
 
 const unlogged = "(statement not logged)"
 
-// statements turns PostgreSQL's messages into requests.
+// A statementLog turns PostgreSQL's messages into requests.
 //
 // With log_min_duration_statement, each step of a statement is one message:
 //
@@ -23,7 +23,7 @@ const unlogged = "(statement not logged)"
 //
 // With log_statement, the text comes before the statement runs, and its
 // duration stands alone after it. With log_duration alone, there is no text.
-type statements struct {
+type statementLog struct {
 	*source
 	sessions map[string]*session // those with something held or announced
 	idle     *session            // one that holds nothing, to save allocating
@@ -42,12 +42,12 @@ type step struct {
 	end, duration time.Duration
 }
 
-func (s *source) newStatements(format string) *statements {
+func (s *source) newStatementLog(format string) *statementLog {
 	s.formats = append(s.formats, format)
-	return &statements{source: s, sessions: map[string]*session{}, shortest: maxDuration}
+	return &statementLog{source: s, sessions: map[string]*session{}, shortest: maxDuration}
 }
 
-func (p *statements) take(m message) {
+func (p *statementLog) take(m message) {
 	ses, open := p.sessions[m.session]
 	if !open {
 		ses = p.spare()
@@ -68,19 +68,19 @@ func (p *statements) take(m message) {
 }
 
 // spare returns a session that holds nothing.
-func (p *statements) spare() *session {
+func (p *statementLog) spare() *session {
 	if p.idle == nil {
 		p.idle = &session{}
 	}
 	return p.idle
 }
 
-func (p *statements) advance(ses *session, m message) error {
+func (p *statementLog) advance(ses *session, m message) error {
 	if m.severity == "ERROR" || m.severity == "FATAL" {
 		ses.announced = "" // a statement that fails logs no duration
 	}
 	if m.severity != "LOG" {
-		return notStatement
+		return errNotStatement
 	}
 	text := m.text
 	if len(text) > 7 && text[5:7] == ": " && allDigits(text[:5]) {
@@ -95,7 +95,7 @@ func (p *statements) advance(ses *session, m message) error {
 	verb, _, _ := strings.Cut(label, " ")
 	if !timed {
 		if verb != "statement" && verb != "execute" {
-			return notStatement
+			return errNotStatement
 		}
 		if ses.announced = sql; verb == "statement" {
 			p.release(ses)
@@ -107,10 +107,10 @@ func (p *statements) advance(ses *session, m message) error {
 	st := step{sql: sql}
 	var ok bool
 	if st.duration, ok = scale(number, time.Millisecond); !ok || st.duration > maxDuration {
-		return badDuration
+		return errBadDuration
 	}
 	if m.stamp == "" {
-		return noPrefixStamp
+		return errNoPrefixStamp
 	}
 	var err error
 	if st.end, err = p.parseStamp(m.stamp, 0); err != nil {
@@ -147,14 +147,14 @@ func (p *statements) advance(ses *session, m message) error {
 		ses.held = ses.held[:0]
 		p.emit(st)
 	default: // such as auto_explain's plan, which times a statement a second time
-		return notStatement
+		return errNotStatement
 	}
 	ses.announced = ""
 	return nil
 }
 
 // release counts what a session holds as finished: no execute will follow.
-func (p *statements) release(ses *session) {
+func (p *statementLog) release(ses *session) {
 	if h := ses.held; len(h) == 2 && h[0].sql != "" && h[0].sql == h[1].sql {
 		h[1].duration += h[0].duration
 		ses.held = h[1:]
@@ -165,14 +165,14 @@ func (p *statements) release(ses *session) {
 	ses.held = ses.held[:0]
 }
 
-func (p *statements) releaseAll() {
+func (p *statementLog) releaseAll() {
 	for _, ses := range p.sessions {
 		p.release(ses)
 	}
 	clear(p.sessions)
 }
 
-func (p *statements) emit(st step) {
+func (p *statementLog) emit(st step) {
 	e := entry{stamp: st.end, duration: st.duration}
 	if cmp.Or(p.edge, atEnd) == atEnd {
 		e.lead = st.duration
@@ -186,7 +186,7 @@ func (p *statements) emit(st step) {
 	p.add(e)
 }
 
-func (p *statements) finish() {
+func (p *statementLog) finish() {
 	p.releaseAll()
 	switch {
 	case !p.sawTimed:

@@ -74,7 +74,7 @@ func (s *source) readTable(t *table, head string) error {
 
 func (s *source) readRow(p *plan, row []string) error {
 	if p.status.in(row) == "101" {
-		return upgraded
+		return errUpgraded
 	}
 	stamp, err := s.parseStamp(p.stampText(row), p.timeUnit)
 	if err != nil {
@@ -82,8 +82,8 @@ func (s *source) readRow(p *plan, row []string) error {
 	}
 	e := entry{stamp: stamp}
 	if e.duration, err = s.numbers.duration(row[p.duration], p.unit); err != nil {
-		if p.upstream && errors.Is(err, noDuration) && (p.total == none || !blank(row[p.total])) {
-			return noBackEnd
+		if p.upstream && errors.Is(err, errNoDuration) && (p.total == none || !blank(row[p.total])) {
+			return errNoBackEnd
 		}
 		return err
 	}
@@ -92,7 +92,7 @@ func (s *source) readRow(p *plan, row []string) error {
 		total, _ := s.numbers.duration(p.total.in(row), p.totalUnit)
 		e.lead = max(e.duration, total)
 	}
-	e.class = s.classes.of(p.method.in(row), p.class.in(row))
+	e.class = s.classes.of(p.kind, p.method.in(row), p.class.in(row))
 	s.add(e)
 	return nil
 }
@@ -100,7 +100,7 @@ func (s *source) readRow(p *plan, row []string) error {
 // parseStamp reads a date and time, or a number. If unit is zero, a number's size tells it.
 func (s *source) parseStamp(text string, unit time.Duration) (time.Duration, error) {
 	if blank(text) {
-		return 0, noStamp
+		return 0, errNoStamp
 	}
 	if strings.Contains(text, ":") {
 		return s.stamps.parse(text)
@@ -111,7 +111,7 @@ func (s *source) parseStamp(text string, unit time.Duration) (time.Duration, err
 	}
 	stamp, ok := scale(number, cmp.Or(unit, epochUnit(number)))
 	if !ok || stamp > 230*365*24*time.Hour {
-		return 0, badStamp
+		return 0, errBadStamp
 	}
 	return stamp, nil
 }
