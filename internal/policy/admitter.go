@@ -171,6 +171,17 @@ func (a *Admitter[T]) Peek(now time.Duration) *Job[T] {
 	return best.job
 }
 
+// Best returns the most urgent waiting job, whether or not it may start.
+func (a *Admitter[T]) Best(now time.Duration) *Job[T] {
+	var best entry[T]
+	for set := a.occupied; set != 0; set &= set - 1 {
+		if head := a.queues[bits.TrailingZeros32(set)].head(now); best.job == nil || head.before(best.rank) {
+			best = head
+		}
+	}
+	return best.job
+}
+
 // rankMeasured gives jobs that queued on a guess the length learned since.
 func (a *Admitter[T]) rankMeasured(now time.Duration) {
 	for a.occupied&(1<<unmeasured) != 0 {

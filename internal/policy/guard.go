@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// starvingAfter is how far past its target a job counts as starving.
-	starvingAfter = time.Second
-	// starvingShare is the part of all service time that starving jobs earn: about 7%.
-	starvingShare = 14
+	// StarvingAfter is how far past its target a job counts as starving.
+	StarvingAfter = time.Second
+	// StarvingShare is the part of all service time that starving jobs earn: about 7%.
+	StarvingShare = 14
 )
 
 // A guard keeps endless short work from starving long work. While some job
@@ -18,7 +18,7 @@ type guard struct{ credit time.Duration }
 
 func (g *guard) earn(served time.Duration, starving bool) {
 	if starving {
-		g.credit += served / starvingShare
+		g.credit += served / StarvingShare
 	} else {
 		g.credit = 0
 	}
@@ -37,7 +37,7 @@ func (a *Admitter[T]) starving(now time.Duration) *Job[T] {
 	var oldest *Job[T]
 	for set := a.occupied; set != 0; set &= set - 1 {
 		j := a.queues[bits.TrailingZeros32(set)].LongestLate()
-		if j != nil && j.Target < now-starvingAfter && (oldest == nil || j.Target < oldest.Target) {
+		if j != nil && j.Target < now-StarvingAfter && (oldest == nil || j.Target < oldest.Target) {
 			oldest = j
 		}
 	}

@@ -76,6 +76,13 @@ func (v View) Tenant() string {
 	return v.inherited.Tenant
 }
 
+// Like reports whether two pieces of work differ only in their targets and weights.
+func (v View) Like(w View) bool {
+	vClass, vLength := v.Kind()
+	wClass, wLength := w.Kind()
+	return vLength == wLength && vClass == wClass && v.Tenant() == w.Tenant()
+}
+
 // Target returns the target that the caller set, if any.
 func (v View) Target() (time.Time, bool) {
 	if v.inherited == nil {

@@ -1,0 +1,164 @@
+package stage
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/waggle/waggle/internal/work"
+)
+
+// A Result is the outcome of one operation in a batch.
+type Result[O any] struct {
+	Value O
+	Err   error
+}
+
+// Batch returns a handler that calls fn once for all the operations that wait,
+// up to Config.MaxCohort. A lone operation goes at once, so batches grow with
+// load: at an exclusive stage, by what comes while the last one runs.
+//
+// fn sets out[i] for each in[i], and must keep neither slice. An error from fn
+// fails the whole batch, and out[i].Err fails one operation. Nothing is retried.
+//
+// The context has no caller's values but the tenant, and ends only when all the
+// callers' contexts have.
+func Batch[I, O any](fn func(ctx context.Context, in []I, out []Result[O]) error) Handler[I, O] {
+	if fn == nil {
+		panic("stage: Batch needs a function")
+	}
+	return Handler[I, O]{&batch[I, O]{fn: fn}}
+}
+
+type batch[I, O any] struct {
+	fn      func(context.Context, []I, []Result[O]) error
+	buffers sync.Pool // of *buffers[I, O]
+}
+
+type buffers[I, O any] struct {
+	in  []I
+	out []Result[O]
+}
+
+func (*batch[I, O]) style() style { return batchStyle }
+
+func (b *batch[I, O]) run(c *cohort) {
+	if c.claimed.Load() == 0 {
+		c.claimed.Store(1)
+		b.call(c)
+	}
+	// Each calls the next stage's key function, which may panic too.
+	for len(c.batch) > 0 {
+		n := len(c.batch) - 1
+		c.current, c.batch[n], c.batch = c.batch[n], nil, c.batch[:n]
+		if c.current.err == nil {
+			c.current.succeed()
+		}
+	}
+}
+
+func (b *batch[I, O]) call(c *cohort) {
+	buf, _ := b.buffers.Get().(*buffers[I, O])
+	if buf == nil {
+		buf = new(buffers[I, O])
+	}
+	c.current = nil
+	in := buf.in[:0]
+	for _, o := range c.ops {
+		if o.begin(c.started) {
+			c.batch, in = append(c.batch, o), append(in, takeInput[I](o))
+		}
+	}
+	n := len(in)
+	out := slices.Grow(buf.out[:0], n)[:n]
+	if n > 0 {
+		c.ran++
+		ctx, release := c.batchContext()
+		defer release()
+		err := b.fn(ctx, in[:n:n], out[:n:n])
+		for i, o := range c.batch {
+			switch {
+			case err != nil:
+				o.fail(err)
+			case out[i].Err != nil:
+				o.fail(out[i].Err)
+			default:
+				*cell[O](o, o.pos+1) = out[i].Value
+			}
+		}
+	}
+	clear(in)
+	clear(out)
+	buf.in, buf.out = in, out
+	b.buffers.Put(buf)
+}
+
+func (*batch[I, O]) crashed(c *cohort, err *PanicError) {
+	if c.current != nil {
+		c.current.fail(err)
+		return
+	}
+	for _, o := range c.batch {
+		o.fail(err)
+	}
+}
+
+// batchContext returns the context for the cohort's batch, and what to call after.
+func (c *cohort) batchContext() (context.Context, func()) {
+	config := &c.lane.stage.config
+	parent, ending, release := context.Background(), withRuntime, func() {}
+	if tenant := c.batch[0].labels.Tenant(); tenant != "" && !config.MixTenants {
+		parent = work.With(parent, work.Labels{Tenant: tenant})
+	}
+	if !slices.ContainsFunc(c.batch, func(o *op) bool { return o.has(committed) || !o.is(cancellable) }) {
+		parent, release = untilAllEnd(parent, c.batch, c.rt.life)
+		ending = withParent
+	}
+	handler := c.newContext(parent, ending)
+	if config.Timeout == 0 {
+		return handler, release
+	}
+	ctx, cancel := context.WithTimeout(handler, config.Timeout)
+	return ctx, func() { cancel(); release() }
+}
+
+// untilAllEnd returns a context that ends with life, or once every member's
+// has. It watches one member at a time. After stop, nothing ends it, so work
+// that the handler sent with it goes on.
+func untilAllEnd(parent context.Context, members []*op, life context.Context) (_ context.Context, stop func()) {
+	w := &memberWatch{members: make([]context.Context, len(members))}
+	for i, o := range members {
+		w.members[i] = o.ctx
+	}
+	parent, w.cancel = context.WithCancelCause(parent)
+	stopLife := context.AfterFunc(life, func() { w.cancel(ErrClosed) })
+	w.watchNext()
+	return parent, func() {
+		stopLife()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.stopWatch()
+		w.stopped = true
+	}
+}
+
+type memberWatch struct {
+	cancel context.CancelCauseFunc
+
+	mu        sync.Mutex
+	members   []context.Context // those not yet watched
+	stopWatch func() bool
+	stopped   bool
+}
+
+func (w *memberWatch) watchNext() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.stopped:
+	case len(w.members) == 0:
+		w.cancel(nil)
+	default:
+		w.stopWatch, w.members = context.AfterFunc(w.members[0], w.watchNext), w.members[1:]
+	}
+}

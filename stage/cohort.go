@@ -1,0 +1,235 @@
+package stage
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// A cohort is operations of one lane that one worker runs back to back. The
+// worker claims them one by one, so that if one blocks, the runtime can seize
+// the others: those before it are finished, and those after it not started.
+type cohort struct {
+	rt *Runtime
+
+	// Set under the runtime's lock, and fixed while the cohort runs.
+	lane    *lane
+	ops     []*op
+	started time.Duration
+	epoch   uint32 // tells this cohort's contexts from earlier ones'
+
+	claimed atomic.Int32 // how many the worker has claimed, or seized and more
+
+	// The worker's own.
+	worker   *worker
+	current  *op
+	ran      int             // how many calls it made to the handler
+	context  *handlerContext // the last one given out, for operations that can share it
+	contexts []handlerContext
+	heldKeys map[uint64]struct{} // of the parents that began to wait in this cohort
+	batch    []*op               // the operations in the current call to a Batch handler
+}
+
+const seized = 1 << 30
+
+// claim returns the next operation, or nil.
+func (c *cohort) claim() *op {
+	if i := int(c.claimed.Add(1)) - 1; i < len(c.ops) {
+		c.current = c.ops[i]
+		return c.current
+	}
+	return nil
+}
+
+// next claims operations until one should run, and returns it, or nil.
+func (c *cohort) next() *op {
+	for {
+		o := c.claim()
+		if o == nil {
+			return nil
+		}
+		if o.begin(c.started) {
+			c.ran++
+			return o
+		}
+	}
+}
+
+// begin reports whether a handler should be called for o, and fails it if not.
+func (o *op) begin(now time.Duration) bool {
+	if o.is(cancellable|isOrdered) && !o.has(committed) {
+		err := o.whyStop(now)
+		if err == nil && o.traits&(isSend|cancellable) == cancellable && !o.has(begun) &&
+			o.receiver.waiter().state.Or(started)&abandoned != 0 {
+			err = o.ctx.Err()
+		}
+		if err != nil {
+			o.fail(err)
+			return false
+		}
+	}
+	o.progress |= begun
+	return true
+}
+
+// whyStop returns why an operation that is not committed should go no further, or nil.
+func (o *op) whyStop(now time.Duration) error {
+	if o.stopped() {
+		return unknownIf(o.has(begun), ErrStopped)
+	}
+	if err := o.ctx.Err(); err != nil {
+		return err
+	}
+	// The context's own timer can lag. No deadline is before the target.
+	if o.is(hasDeadline) && o.target <= now && o.flow().rt.clock.Deadline(o.ctx) <= now {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+// complete records a handler's result for one operation.
+func complete[O any](o *op, out O, err error) {
+	if err != nil {
+		o.fail(err)
+		return
+	}
+	*cell[O](o, o.pos+1) = out
+	o.succeed()
+}
+
+// succeed makes an operation whose output is stored ready for its next step.
+func (o *op) succeed() {
+	s := o.step()
+	if s.stage.serial() {
+		o.progress |= committed
+	}
+	if s.nextKey != nil {
+		o.hash = s.nextKey.hashAt(o, o.pos+1)
+	}
+}
+
+// begin starts a worker on the operations that it has taken from l.
+func (rt *Runtime) begin(w *worker, l *lane) {
+	s := l.stage
+	w.lane, w.started, w.mine = l, rt.now, w.ops
+	w.ran, w.context = 0, nil
+	w.claimed.Store(0)
+	rt.count(w, true)
+	if p := w.processor; p != nil {
+		p.at, l.home = s.id, p.id
+		if len(w.ops) > 1 && l.style != batchStyle {
+			rt.watch()
+		}
+	}
+	if s.exit {
+		w.ops[0].flow().vacate(len(w.ops), nil)
+	}
+	if l.style == stepsStyle {
+		for _, o := range w.ops {
+			if j := o.join; j != nil { // its later steps close over the context of its first
+				j.ctx.worker, j.ctx.epoch = w, w.epoch
+			}
+		}
+	}
+	s.counts.Cohorts++
+}
+
+// settle ends a worker's cohort: it learns from it, and moves its operations on.
+func (rt *Runtime) settle(w *worker) {
+	l := w.lane
+	rt.forgetWaits(w)
+	rt.count(w, false)
+	l.admitter.Leave(&w.slot, rt.now, policy.Void)
+	if l.waiting > 0 {
+		l.touch()
+	}
+	if len(w.mine) > 0 {
+		rt.learn(w)
+		rt.conclude(l, w.mine)
+	}
+	w.lane, w.mine, w.ops, w.wasSeized = nil, nil, reuse(w.ops), false
+	w.epoch++
+	if len(w.heldKeys) > 0 {
+		clear(w.heldKeys)
+	}
+}
+
+func (rt *Runtime) learn(w *worker) {
+	if w.ran == 0 {
+		return
+	}
+	s, o := w.lane.stage, w.mine[0]
+	each := rt.now - w.started
+	if !w.wasSeized { // if it was, the time was nearly all this operation's
+		if w.ran > 1 {
+			each /= time.Duration(w.ran)
+		}
+		s.cohortLimit = min(max(s.cohortLimit, 2*len(w.ops)), maxCohort)
+	}
+	rt.measure(s, each)
+	if s.exit || w.lane.style == stepsStyle && o.join != nil {
+		return // a parent's length includes its children, and is learned when it is done
+	}
+	outcome := policy.Finished
+	if o.err != nil {
+		outcome = policy.CutOff
+	}
+	class, _ := o.labels.Kind()
+	s.lengths.Class(class).Learn(each, outcome)
+}
+
+// measure takes in how long one call to a stage's handler took.
+func (rt *Runtime) measure(s *stage, d time.Duration) {
+	wasFast := s.fast()
+	if s.perCall.Add(d); s.fast() != wasFast {
+		for _, l := range s.ready {
+			l.touch()
+		}
+	}
+}
+
+// conclude moves on operations that a lane's handler has dealt with.
+func (rt *Runtime) conclude(l *lane, ops []*op) {
+	s := l.stage
+	if s.exit {
+		rt.retire(ops[0].flow(), 0, ops)
+		return
+	}
+	for _, o := range ops {
+		if l.style == stepsStyle && !rt.stepped(l, o) {
+			continue
+		}
+		if s.counts.Finished++; o.err != nil {
+			s.counts.Failed++
+		}
+		rt.advance(o)
+	}
+}
+
+// seize takes from a worker its processor, and all of its cohort but the
+// operation that it is running.
+func (rt *Runtime) seize(w *worker) {
+	rt.releaseProcessor(w)
+	if w.wasSeized || w.lane.style == batchStyle {
+		return
+	}
+	n := int(w.claimed.Swap(seized))
+	if n > len(w.ops) {
+		return // it is done, and waits for the lock
+	}
+	l := w.lane
+	done, rest := w.ops[:max(n-1, 0)], w.ops[n:]
+	w.mine, w.wasSeized = w.ops[len(done):n], true
+	l.stage.cohortLimit = 1
+	if len(done) > 0 {
+		rt.conclude(l, done)
+	}
+	if len(rest) > 0 {
+		if l.stage.exit {
+			rest[0].flow().vacate(-len(rest), nil) // their callbacks are not near after all
+		}
+		l.putBack(rest)
+	}
+}

@@ -1,0 +1,128 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// RuntimeConfig sets up a [Runtime]. The zero value is right for most programs.
+type RuntimeConfig struct {
+	// Workers is the most handlers that run at once, not counting those that
+	// wait in Call or Send. They start as needed. The default is 1,024.
+	Workers int
+
+	// Room is how many operations a flow holds before Call and Send wait.
+	// The default is 65,536.
+	Room int
+
+	// Processors is how many cohorts of fast operations run at once.
+	// The default is GOMAXPROCS.
+	Processors int
+
+	// Pin ties each processor to one CPU. It does nothing except on Linux.
+	Pin bool
+}
+
+// Config sets up a stage. The zero value is right for most stages.
+type Config struct {
+	// Partitions is the number of partitions of a partitioned stage: at most
+	// 4,096. The default is 64.
+	Partitions int
+
+	// Limit is the most handlers of a shared stage that run at once. The
+	// default leaves that to the runtime's Workers.
+	Limit int
+
+	// Timeout ends a handler's context after this long, or when the handler
+	// is done. The default is none.
+	Timeout time.Duration
+
+	// Room replaces the runtime's Room for the flows that have this stage. If
+	// several of a flow's stages set it, the smallest applies.
+	Room int
+
+	// Unordered lets operations pass earlier Sends at an exclusive or
+	// partitioned stage, so that one Send stalled upstream holds up no others.
+	Unordered bool
+
+	// MixTenants lets a batch hold operations of several tenants.
+	MixTenants bool
+
+	// MaxCohort is the largest cohort or batch: at most 65,536. The default is 1,024.
+	MaxCohort int
+
+	// MinCohort and Linger make the stage wait until MinCohort operations have
+	// gathered, for at most Linger, and never so long that one would miss its
+	// target or deadline. Both are off by default. If only one is set, the
+	// other is MaxCohort or 10 ms.
+	MinCohort int
+	Linger    time.Duration
+
+	// Processors lists the processors, counted from 0, that may run the stage.
+	// Partitions are dealt out over them. The default is all.
+	Processors []int
+
+	// NoBalance keeps each partition on the processor that it was dealt to.
+	// By default an idle processor takes whole partitions from a busy one.
+	NoBalance bool
+
+	// SpareRecords is how many operation records a flow that starts here
+	// keeps when idle. It reuses any others until the garbage collector wants
+	// them. The default is 256.
+	SpareRecords int
+}
+
+const (
+	defaultWorkers      = 1024
+	defaultRoom         = 65_536
+	defaultPartitions   = 64
+	defaultMaxCohort    = 1024
+	defaultLinger       = 10 * time.Millisecond
+	defaultSpareRecords = 256
+
+	maxProcessors = 4096
+	maxPartitions = 4096
+	maxCohort     = 65_536
+	maxFlowStages = 4096
+	unlimited     = 1<<31 - 1
+)
+
+// Validate returns every fault in c, or nil.
+func (c RuntimeConfig) Validate() error {
+	return errors.Join(
+		checkRange("RuntimeConfig.Workers", c.Workers, unlimited),
+		checkRange("RuntimeConfig.Room", c.Room, unlimited),
+		checkRange("RuntimeConfig.Processors", c.Processors, maxProcessors),
+	)
+}
+
+// Validate returns every fault in c, or nil.
+func (c Config) Validate() error {
+	faults := []error{
+		checkRange("Config.Partitions", c.Partitions, maxPartitions),
+		checkRange("Config.Limit", c.Limit, unlimited),
+		checkRange("Config.Timeout", c.Timeout, maxDuration),
+		checkRange("Config.Room", c.Room, unlimited),
+		checkRange("Config.MaxCohort", c.MaxCohort, maxCohort),
+		checkRange("Config.MinCohort", c.MinCohort, maxCohort),
+		checkRange("Config.Linger", c.Linger, maxDuration),
+		checkRange("Config.SpareRecords", c.SpareRecords, unlimited),
+	}
+	if c.MaxCohort > 0 && c.MinCohort > c.MaxCohort {
+		faults = append(faults, fmt.Errorf("stage: Config.MinCohort (%d) is above MaxCohort (%d)", c.MinCohort, c.MaxCohort))
+	}
+	for _, p := range c.Processors {
+		faults = append(faults, checkRange("Config.Processors", p, maxProcessors-1))
+	}
+	return errors.Join(faults...)
+}
+
+const maxDuration = 365 * 24 * time.Hour
+
+func checkRange[T int | time.Duration](field string, value, most T) error {
+	if value < 0 || value > most {
+		return fmt.Errorf("stage: %s is %v, outside 0 to %v", field, value, most)
+	}
+	return nil
+}

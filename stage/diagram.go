@@ -1,0 +1,70 @@
+package stage
+
+import (
+	"fmt"
+	"html"
+	"strings"
+	"unicode"
+)
+
+// Mermaid draws the runtime's stages as a Mermaid flowchart. Solid arrows are
+// joins made by [Then]. Dotted ones are handlers' uses of other flows, declared
+// with [WaitsFor] or seen so far.
+func (rt *Runtime) Mermaid() string {
+	var b strings.Builder
+	b.WriteString("flowchart LR\n")
+	stages, edges := rt.graph()
+	for _, s := range stages {
+		fmt.Fprintf(&b, "  s%d[\"%s<br>%s\"]\n", s.id, mermaidText(s.name), s.describe())
+	}
+	for _, e := range edges {
+		if e.use == 0 {
+			fmt.Fprintf(&b, "  s%d --> s%d\n", e.from, e.to)
+		} else {
+			fmt.Fprintf(&b, "  s%d -.->|%v| s%d\n", e.from, e.use, e.to)
+		}
+	}
+	return b.String()
+}
+
+// DOT draws the same as [Runtime.Mermaid], for Graphviz.
+func (rt *Runtime) DOT() string {
+	var b strings.Builder
+	b.WriteString("digraph stages {\n  rankdir=LR;\n  node [shape=box];\n")
+	stages, edges := rt.graph()
+	for _, s := range stages {
+		fmt.Fprintf(&b, "  s%d [label=<%s<br/>%s>];\n", s.id, dotText(s.name), s.describe())
+	}
+	for _, e := range edges {
+		if e.use == 0 {
+			fmt.Fprintf(&b, "  s%d -> s%d;\n", e.from, e.to)
+		} else {
+			fmt.Fprintf(&b, "  s%d -> s%d [style=dotted, label=\"%v\"];\n", e.from, e.to, e.use)
+		}
+	}
+	b.WriteString("}\n")
+	return b.String()
+}
+
+func (s *stage) describe() string {
+	if s.kind == partitioned {
+		return fmt.Sprintf("%d partitions", len(s.lanes))
+	}
+	return s.kind.String()
+}
+
+// mermaidText writes all but letters, digits and spaces as Mermaid's entity codes.
+func mermaidText(name string) string {
+	var b strings.Builder
+	for _, r := range name {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == ' ' {
+			b.WriteRune(r)
+		} else {
+			fmt.Fprintf(&b, "#%d;", r)
+		}
+	}
+	return b.String()
+}
+
+// dotText doubles backslashes, which Graphviz expands even in an HTML label.
+func dotText(name string) string { return strings.ReplaceAll(html.EscapeString(name), `\`, `\\`) }

@@ -1,0 +1,272 @@
+package stage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// A processor is the right to run cohorts of fast operations. There are about
+// as many as there are CPUs, and a worker holds one for a cohort at a time.
+type processor struct {
+	id       int
+	worker   *worker // nil while idle
+	at       int     // the id of the stage that its sweep last ran
+	backward bool
+}
+
+func (p *processor) mayRun(l *lane) bool {
+	c := &l.stage.config
+	if c.NoBalance {
+		return l.home == p.id
+	}
+	return len(c.Processors) == 0 || slices.Contains(c.Processors, p.id)
+}
+
+// touch notes that a lane has changed. It is reviewed before the next choice.
+func (l *lane) touch() {
+	if !l.touched {
+		l.touched = true
+		l.rt.touched = append(l.rt.touched, l)
+	}
+}
+
+func (rt *Runtime) reviewLanes() {
+	for i, l := range rt.touched {
+		rt.touched[i], l.touched = nil, false
+		rt.review(l)
+	}
+	rt.touched = rt.touched[:0]
+}
+
+// review makes a lane ready, with its head's urgency, if it has work that may start.
+func (rt *Runtime) review(l *lane) {
+	head := l.admitter.Peek(rt.now)
+	if l.stage.config.MinCohort > 0 && rt.lingers(l) {
+		head = nil
+	}
+	if head == nil {
+		rt.unready(l)
+		return
+	}
+	queue := &rt.pooled
+	if l.stage.swept() {
+		queue = &rt.swept
+	}
+	if l.readyIn == queue && l.urgency.Target == head.Target && l.urgency.Length == head.Length {
+		return
+	}
+	if s := l.stage; l.readyIn != nil {
+		l.readyIn.Remove(&l.urgency)
+	} else if s.ready = append(s.ready, l); len(s.ready) == 1 {
+		i, _ := rt.findReady(s.id)
+		rt.ready = slices.Insert(rt.ready, i, s)
+	}
+	l.urgency.Target, l.urgency.Length, l.readyIn = head.Target, head.Length, queue
+	queue.Push(&l.urgency)
+}
+
+func (rt *Runtime) unready(l *lane) {
+	if l.readyIn == nil {
+		return
+	}
+	l.readyIn.Remove(&l.urgency)
+	l.readyIn = nil
+	s := l.stage
+	i := slices.Index(s.ready, l)
+	if s.ready = slices.Delete(s.ready, i, i+1); len(s.ready) == 0 {
+		i, _ := rt.findReady(s.id)
+		rt.ready = slices.Delete(rt.ready, i, i+1)
+	}
+}
+
+func (rt *Runtime) findReady(id int) (int, bool) {
+	return slices.BinarySearchFunc(rt.ready, id, func(s *stage, id int) int { return s.id - id })
+}
+
+// lingers reports whether a lane should wait for a larger cohort, and sees that it is woken.
+func (rt *Runtime) lingers(l *lane) bool {
+	if l.waiting == 0 {
+		l.gathered = policy.Never
+	}
+	if l.waiting == 0 || l.waiting >= l.stage.config.MinCohort || rt.now >= l.gathered || rt.phase != open {
+		delete(rt.lingering, l)
+		return false
+	}
+	rt.lingering[l] = struct{}{}
+	rt.setAlarm(l.gathered)
+	return true
+}
+
+// maxCarries bounds how many cohorts in a row go round the queues while other
+// work waits. An operation that loops would otherwise keep its processor.
+const maxCarries = 16
+
+// assign gives a worker its next cohort, if there is one that it may run.
+func (rt *Runtime) assign(w *worker) bool {
+	if rt.mayStartWorker() {
+		rt.acquireProcessor(w)
+	} else {
+		rt.releaseProcessor(w)
+	}
+	// Its own results come first, and then new work, unless other work waits.
+	if len(rt.arrivals) == 0 {
+		rt.collect()
+		if rt.reviewLanes(); len(rt.ready) > 0 {
+			rt.lodgeArrivals()
+		}
+	}
+	if len(rt.arrivals) > 0 && w.processor != nil && (w.carries < maxCarries || len(rt.ready)+len(rt.posted) == 0) {
+		if l := rt.carry(w); l != nil {
+			w.carries++
+			rt.begin(w, l)
+			return true
+		}
+	}
+	w.carries = 0
+	rt.collect()
+	for {
+		rt.lodgeArrivals()
+		rt.reviewLanes()
+		l := rt.choose(w)
+		if l == nil {
+			rt.releaseProcessor(w)
+			return false
+		}
+		if l.readyIn == &rt.pooled {
+			rt.releaseProcessor(w)
+		}
+		rt.unready(l)
+		if l.take(w); len(w.ops) > 0 {
+			rt.begin(w, l)
+			return true
+		}
+		l.admitter.Leave(&w.slot, rt.now, policy.Void)
+		rt.acquireProcessor(w)
+	}
+}
+
+// choose returns the lane that a worker should run, or nil.
+func (rt *Runtime) choose(w *worker) *lane {
+	if len(rt.ready) == 0 || !rt.mayStartWorker() {
+		return nil
+	}
+	if l := rt.starvingLane(w); l != nil {
+		return l
+	}
+	swept := rt.sweep(w)
+	pooled := rt.pooled.Peek(rt.now)
+	if pooled == nil || swept != nil && rt.dueAt(&swept.urgency) <= rt.dueAt(pooled) {
+		return swept
+	}
+	return pooled.Owner
+}
+
+func (rt *Runtime) dueAt(j *policy.Job[*lane]) time.Duration { return max(j.Target, rt.now+j.Length) }
+
+// starvingLane gives one turn in every few to the lanes that are far past their
+// targets, in rotation, so that endless short work elsewhere cannot starve them.
+func (rt *Runtime) starvingLane(w *worker) *lane {
+	if rt.turn++; rt.turn%policy.StarvingShare != 0 {
+		return nil
+	}
+	for _, l := range rt.ready[rt.turn/policy.StarvingShare%uint(len(rt.ready))].ready {
+		if l.urgency.Target < rt.now-policy.StarvingAfter &&
+			(l.readyIn == &rt.pooled || w.processor != nil && w.processor.mayRun(l)) {
+			return l
+		}
+	}
+	return nil
+}
+
+// sweep returns the next lane for the worker's processor, or nil. A lane with
+// no time to spare goes first. Otherwise the processor moves through the stages
+// forward and back, so that it turns round among those still in its cache.
+func (rt *Runtime) sweep(w *worker) *lane {
+	urgent := rt.swept.Peek(rt.now)
+	if urgent == nil || w.processor == nil {
+		return nil
+	}
+	if rt.hasPlacement && !rt.hasWorkFor(w.processor) {
+		other := rt.idleProcessorWithWork()
+		if other == nil {
+			return nil
+		}
+		rt.releaseProcessor(w)
+		rt.giveProcessor(w, other)
+	}
+	p := w.processor
+	if p.mayRun(urgent.Owner) && (rt.swept.Len() == 1 || urgent.Target-urgent.Length-rt.now < 2*cohortBudget) {
+		return urgent.Owner
+	}
+	after, _ := rt.findReady(p.at + 1)
+	for range 2 {
+		from, by := after, 1
+		if p.backward {
+			from, by = after-1, -1
+			if from >= 0 && rt.ready[from].id == p.at {
+				from--
+			}
+		}
+		for i := from; 0 <= i && i < len(rt.ready); i += by {
+			if l := rt.laneFor(p, rt.ready[i]); l != nil {
+				return l
+			}
+		}
+		p.backward = !p.backward
+	}
+	return rt.laneFor(p, rt.ready[after-1]) // only the stage that it is at has work
+}
+
+// laneFor returns a ready lane of s for p: one of its own, or else another's.
+func (rt *Runtime) laneFor(p *processor, s *stage) (other *lane) {
+	for _, l := range s.ready {
+		switch {
+		case l.readyIn != &rt.swept || !p.mayRun(l):
+		case l.home == p.id:
+			return l
+		case other == nil:
+			other = l
+		}
+	}
+	return other
+}
+
+func (rt *Runtime) hasWorkFor(p *processor) bool {
+	return slices.ContainsFunc(rt.ready, func(s *stage) bool { return rt.laneFor(p, s) != nil })
+}
+
+func (rt *Runtime) idleProcessorWithWork() *processor {
+	for i := range rt.processors {
+		if p := &rt.processors[i]; p.worker == nil && rt.hasWorkFor(p) {
+			return p
+		}
+	}
+	return nil
+}
+
+// acquireProcessor gives a worker an idle processor, if there is one: for
+// choice the one that it had last.
+func (rt *Runtime) acquireProcessor(w *worker) {
+	if w.processor != nil || rt.idleProcessors == 0 {
+		return
+	}
+	i := w.lastProcessor
+	for rt.processors[i].worker != nil {
+		i = (i + 1) % len(rt.processors)
+	}
+	rt.giveProcessor(w, &rt.processors[i])
+}
+
+func (rt *Runtime) giveProcessor(w *worker, p *processor) {
+	p.worker, w.processor, w.lastProcessor = w, p, p.id
+	rt.idleProcessors--
+}
+
+func (rt *Runtime) releaseProcessor(w *worker) {
+	if w.processor != nil {
+		w.processor.worker, w.processor = nil, nil
+		rt.idleProcessors++
+	}
+}

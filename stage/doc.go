@@ -1,0 +1,36 @@
+// Package stage passes work between stages, on a runtime's own workers.
+//
+// A stage is a named handler, and is [Shared], [Partitioned] or [Exclusive].
+// [Then] joins stages into a [Flow], which is called like a function:
+//
+//	rt := stage.NewRuntime(stage.RuntimeConfig{})
+//	parse := stage.Shared(rt, "parse", stage.Each(parseOrder), stage.Config{})
+//	save := stage.Exclusive(rt, "save", stage.Batch(insertOrders), stage.Config{})
+//
+//	receipt, err := stage.Then(parse, save).Call(ctx, body)
+//
+// The operations that wait at a stage run back to back as a cohort, so its code
+// and data stay in the cache. Wherever they wait, they go in ASETS order, by the
+// [waggle.Work] on their contexts. A handler may block, and need not say so.
+//
+// # Cancellation
+//
+// An operation stops when its context ends, until an exclusive or partitioned
+// stage has run it. It has then changed some state, so the rest of its flow
+// runs regardless, with a context that ends only at a stage's Timeout or when
+// [Runtime.Close] gives up.
+//
+// # Order
+//
+// At an exclusive stage, and for each key at a partitioned one, no operation
+// passes a Send to the same flow that returned before it was submitted, even
+// through shared stages upstream. Concurrent Calls have no order among
+// themselves. Callbacks may overlap, unless the flow is [Ordered].
+//
+// # Nested work
+//
+// A handler or a callback may Call or Send. A handler should pass on its own
+// context: it then does not count against Workers while it waits, and a wait
+// that can never end fails at once with [ErrCycle]. A [Steps] handler waits for
+// other flows without holding a goroutine at all.
+package stage

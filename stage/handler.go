@@ -1,0 +1,54 @@
+package stage
+
+import "context"
+
+// A Handler does a stage's work. Make one with [Each], [Batch] or [Steps].
+// It may block. If it panics, only the operations that it was called for fail,
+// with a [*PanicError].
+type Handler[I, O any] struct{ runner runner }
+
+// A runner is a Handler without its types.
+type runner interface {
+	style() style
+	// run deals with the operations that the cohort has not yet claimed.
+	run(c *cohort)
+	// crashed fails the operations that run was cut short on.
+	crashed(c *cohort, err *PanicError)
+}
+
+type style uint8
+
+const (
+	eachStyle style = iota
+	batchStyle
+	stepsStyle
+)
+
+// Each returns a handler that calls fn once for each operation.
+func Each[I, O any](fn func(context.Context, I) (O, error)) Handler[I, O] {
+	if fn == nil {
+		panic("stage: Each needs a function")
+	}
+	return Handler[I, O]{each[I, O](fn)}
+}
+
+type each[I, O any] func(context.Context, I) (O, error)
+
+func (each[I, O]) style() style { return eachStyle }
+
+func (fn each[I, O]) run(c *cohort) {
+	if timeout := c.lane.stage.config.Timeout; timeout > 0 {
+		plain := fn
+		fn = func(ctx context.Context, in I) (O, error) {
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			defer cancel()
+			return plain(ctx, in)
+		}
+	}
+	for o := c.next(); o != nil; o = c.next() {
+		out, err := fn(c.contextFor(o), takeInput[I](o))
+		complete(o, out, err)
+	}
+}
+
+func (each[I, O]) crashed(c *cohort, err *PanicError) { c.current.fail(err) }

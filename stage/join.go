@@ -1,0 +1,188 @@
+package stage
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// A join is an operation's state between the steps of a Steps handler.
+type join struct {
+	op       *op // nil once it is done
+	ctx      handlerContext
+	next     Next
+	children *caller // the last spawned
+	pending  int32
+	passed   bool
+	timeout  *timeout
+	started  time.Duration
+	after    time.Duration // the expected length of what follows this stage
+}
+
+// A timeout is a stage's Timeout, for a parent and for its children.
+type timeout struct {
+	children context.Context
+	cancel   func()
+}
+
+// start returns the context for all of an operation's steps.
+func (j *join) start(c *cohort, o *op) context.Context {
+	o.join, j.op, j.started = j, o, c.started
+	parent, ending := o.lineage()
+	c.fill(&j.ctx, parent, ending)
+	limit := c.lane.stage.config.Timeout
+	if limit == 0 {
+		return &j.ctx
+	}
+	ctx, cancel := context.WithTimeout(&j.ctx, limit)
+	children, cancelChildren := context.WithTimeout(o.ctx, limit)
+	j.timeout = &timeout{children, func() { cancel(); cancelChildren() }}
+	return ctx
+}
+
+func (j *join) end() {
+	if j.timeout != nil {
+		j.timeout.cancel()
+	}
+	j.op.join, j.op, j.next = nil, nil, Next{}
+}
+
+func (j *join) running() *op {
+	if j.op == nil {
+		panic("stage: use of an Op that is done")
+	}
+	return j.op
+}
+
+// adopt returns the record of a new child in f. It starts when its parent's step is settled.
+func (j *join) adopt(f *flow, r receiver) *op {
+	parent := j.op
+	f.mu.Lock()
+	o := f.records.get(f)
+	f.held++
+	f.mu.Unlock()
+	o.ctx, o.labels, o.receiver, o.target = parent.ctx, parent.labels.Nested(), r, parent.target
+	o.traits = parent.traits&(cancellable|hasDeadline) | hasTarget | isNested | f.traits()
+	if j.timeout != nil {
+		o.ctx = j.timeout.children
+		o.traits |= cancellable
+	}
+	if j.passed {
+		o.progress = parent.progress & committed
+	}
+	c := r.waiter()
+	c.op, c.parent, c.sibling, j.children = o, j, j.children, c
+	j.pending++
+	return o
+}
+
+// parentRemaining returns how much must still be done, after a child, by those who wait for it.
+func (o *op) parentRemaining() time.Duration {
+	if o.is(isNested) {
+		if j := o.receiver.waiter().parent; j != nil {
+			return j.after
+		}
+	}
+	return 0
+}
+
+// stepped deals with an operation that a Steps lane has run, or failed, and
+// reports whether the stage is done with it.
+func (rt *Runtime) stepped(l *lane, o *op) bool {
+	switch j := o.join; {
+	case o.has(deferred):
+		o.progress &^= deferred
+		l.queueForKey(o)
+		return false
+	case j != nil && j.children != nil:
+		rt.awaitChildren(l, o)
+		return false
+	case j != nil: // Close gave up on it
+		j.end()
+	}
+	l.freeKey(o)
+	if detained := o.step().detained; len(detained) > 0 {
+		delete(detained, o)
+	}
+	return true
+}
+
+func (o *op) detain() {
+	if s := o.step(); o.is(isSend) && s.flow.steps[o.pos+1].inOrder {
+		if s.detained == nil {
+			s.detained = map[*op]struct{}{}
+		}
+		s.detained[o] = struct{}{}
+	}
+}
+
+// awaitChildren starts a parent's children, in the order in which they were spawned.
+func (rt *Runtime) awaitChildren(l *lane, o *op) {
+	j := o.join
+	if l.stage.serial() && !j.passed {
+		l.keepKey(o)
+	} else {
+		l.freeKey(o)
+		o.place = forChildren
+	}
+	o.detain()
+	class, _ := o.labels.Kind()
+	j.after = min(o.flow().remaining(o.pos+1, class)+o.parentRemaining(), policy.MaxLength)
+
+	var few [16]*op
+	children := few[:0]
+	for c := j.children; c != nil; c = c.sibling {
+		children = append(children, c.op)
+	}
+	rt.live += len(children)
+	var f *flow
+	var sent uint64
+	for _, child := range slices.Backward(children) {
+		if child.flow() != f {
+			f = child.flow()
+			rt.observe(l.stage, f, j.use())
+			sent = rt.collectFrom(f)
+		}
+		child.seq = sent
+		rt.proceed(child)
+	}
+}
+
+func (j *join) use() use {
+	if j.passed {
+		return passes
+	}
+	return spawns
+}
+
+// childFinished resumes the parent if this was its last child.
+func (rt *Runtime) childFinished(c *caller) {
+	j := c.parent
+	c.parent = nil
+	if j.pending--; j.pending > 0 {
+		return
+	}
+	o := j.op
+	s := o.step()
+	j.children = nil
+	class, _ := o.labels.Kind()
+	s.stage.lengths.Class(class).Learn(rt.now-j.started, policy.Finished)
+	if o.place == keepsKey {
+		o.place = ownsKey
+	} else {
+		o.place = inLane
+	}
+	rt.resubmit(o)
+}
+
+// resubmit sends an operation that has waited for its children or its key back to its lane.
+func (rt *Runtime) resubmit(o *op) {
+	if rt.phase < aborted {
+		rt.arrivals = append(rt.arrivals, o)
+		return
+	}
+	o.fail(unknownIf(o.has(begun), ErrClosed))
+	rt.conclude(o.lane(), []*op{o})
+}

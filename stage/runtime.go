@@ -1,0 +1,156 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
+)
+
+// A Runtime runs stages. It starts workers as they are needed, and keeps a few
+// until Close.
+type Runtime struct {
+	config RuntimeConfig // with defaults filled in
+	clock  work.Clock
+
+	closing   context.Context // ends when Close is called
+	beginStop context.CancelFunc
+	life      context.Context // ends when Close gives up
+	endLife   context.CancelCauseFunc
+	links     links
+
+	_ [64]byte // what senders read is above; what workers write is below
+
+	// mu guards what follows, and every stage, lane, barrier and worker. It is
+	// taken once for each cohort, and never held around a handler or a callback.
+	// The unexported methods of these types expect it to be held.
+	mu    sync.Mutex
+	now   time.Duration
+	phase phase
+	live  int // operations collected and not yet retired
+
+	stages       []*stage
+	flows        map[string]*flow // by their stages' ids
+	nextStageID  int
+	hasPlacement bool          // some stage may not run on every processor
+	changed      chan struct{} // closed and replaced when a handler first uses a flow
+
+	// Work on its way. All but posted are empty whenever the lock is free.
+	posted   []*flow // those with something in their inbox
+	arrivals []*op   // past their barriers, and in no lane yet
+	touched  []*lane
+	finished []*op
+
+	// Work that waits.
+	swept     policy.Queue[*lane] // ready lanes that need a processor
+	pooled    policy.Queue[*lane] // ready lanes that need only a worker
+	ready     []*stage            // the stages of both, by id
+	turn      uint
+	lingering map[*lane]struct{}
+	barriers  map[*barrier]struct{} // those where something is parked
+	calling   map[*op]*worker       // operations whose handlers wait in a Call
+
+	// Who runs it.
+	processors         []processor
+	idleProcessors     int
+	workers, idle      []*worker
+	busy               int // workers that count against config.Workers
+	busyInCallbacks    int // of those
+	resuming           int // handlers that wait to be counted again
+	workerFreed        sync.Cond
+	recruiting         bool // a worker is on its way to look for work
+	toWake, lastToWake *sleeper
+
+	timer          *time.Timer
+	alarm, reapAt  time.Duration // or Never
+	watching       bool
+	mayNeedReaping bool
+
+	drained, stopped chan struct{} // closed once no operation, and then no worker, is left
+
+	spareInbox   []*op
+	spareParcels []*parcel
+}
+
+// NewRuntime returns a runtime with no stages. It panics if c is not valid.
+func NewRuntime(c RuntimeConfig) *Runtime {
+	if err := c.Validate(); err != nil {
+		panic(err)
+	}
+	c.Workers = cmp.Or(c.Workers, defaultWorkers)
+	c.Room = cmp.Or(c.Room, defaultRoom)
+	c.Processors = cmp.Or(c.Processors, runtime.GOMAXPROCS(0))
+	rt := &Runtime{
+		config:         c,
+		clock:          work.NewClock(),
+		flows:          map[string]*flow{},
+		changed:        make(chan struct{}),
+		lingering:      map[*lane]struct{}{},
+		barriers:       map[*barrier]struct{}{},
+		calling:        map[*op]*worker{},
+		processors:     make([]processor, c.Processors),
+		idleProcessors: c.Processors,
+		alarm:          policy.Never,
+		reapAt:         policy.Never,
+		drained:        make(chan struct{}),
+		stopped:        make(chan struct{}),
+	}
+	rt.closing, rt.beginStop = context.WithCancel(context.Background())
+	rt.life, rt.endLife = context.WithCancelCause(context.Background())
+	rt.workerFreed.L = &rt.mu
+	for i := range rt.processors {
+		rt.processors[i].id = i
+	}
+	return rt
+}
+
+func (rt *Runtime) newStageID() int {
+	rt.nextStageID++
+	return rt.nextStageID
+}
+
+// lock takes the lock and advances now. The clock is read first, to keep the
+// lock short, so the reading may be older than the last holder's.
+func (rt *Runtime) lock() {
+	now := rt.clock.Now()
+	rt.mu.Lock()
+	rt.now = max(rt.now, now)
+}
+
+func (rt *Runtime) readClock() { rt.now = max(rt.now, rt.clock.Now()) }
+
+// unlock acts on all that changed under the lock, and lets go of it. So no
+// event can forget to wake someone.
+func (rt *Runtime) unlock() {
+	if len(rt.arrivals) > 0 {
+		rt.lodgeArrivals()
+	}
+	if len(rt.finished) > 0 {
+		rt.recycle()
+	}
+	rt.reviewLanes()
+	if rt.resuming > 0 && rt.busy < rt.config.Workers {
+		rt.workerFreed.Signal()
+	}
+	rt.recruit()
+	rt.watchIfStuck()
+	rt.planReaping()
+	if rt.phase != open {
+		rt.checkDrained()
+	}
+	s := rt.toWake
+	if s != nil {
+		rt.toWake, rt.lastToWake = nil, nil
+	}
+	rt.mu.Unlock()
+	for s != nil {
+		next := s.next
+		s.next = nil
+		s.wake <- struct{}{}
+		s = next
+	}
+}

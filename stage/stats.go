@@ -1,0 +1,48 @@
+package stage
+
+import "time"
+
+// Stats is a runtime's state at one moment.
+type Stats struct {
+	Workers    int          // goroutines, idle ones included
+	Busy       int          // those that count against RuntimeConfig.Workers
+	InProgress int          // operations accepted, and without their outcome
+	Stages     []StageStats // in the order in which they were made
+}
+
+// StageStats is one stage's state.
+type StageStats struct { //nolint:revive // Stats is the runtime's
+	Name    string
+	Waiting int           // operations that wait for their turn
+	Running int           // cohorts
+	Length  time.Duration // of one call to the handler; zero until measured
+	Counts
+}
+
+// Counts are totals since a stage was made.
+type Counts struct {
+	Cohorts  uint64 // started
+	Finished uint64 // operations that the stage is done with
+	Failed   uint64 // of those, with an error or cancelled
+}
+
+// Stats returns a snapshot of the runtime.
+func (rt *Runtime) Stats() Stats {
+	rt.lock()
+	defer rt.unlock()
+	rt.collect()
+	rt.lodgeArrivals()
+	stats := Stats{Workers: len(rt.workers), Busy: rt.busy, InProgress: rt.live}
+	for _, s := range rt.stages {
+		st := StageStats{Name: s.name, Counts: s.counts}
+		if s.perCall.Samples() > 0 {
+			st.Length = s.perCall.Value()
+		}
+		for _, l := range s.lanes {
+			st.Waiting += l.waiting
+			st.Running += l.admitter.Running()
+		}
+		stats.Stages = append(stats.Stages, st)
+	}
+	return stats
+}

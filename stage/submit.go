@@ -1,0 +1,170 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"math"
+	"runtime/debug"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
+)
+
+// Call runs in through the flow and returns the result. It waits for a place if
+// the flow is full.
+//
+// It returns as soon as ctx ends. If the work had begun by then, the error also
+// matches [ErrOutcomeUnknown]; if it does not, the work never runs.
+func (f Flow[I, O]) Call(ctx context.Context, in I) (O, error) { return f.call(ctx, in, true) }
+
+// TryCall is Call, but a full flow refuses at once with [waggle.ErrRoomFull].
+func (f Flow[I, O]) TryCall(ctx context.Context, in I) (O, error) { return f.call(ctx, in, false) }
+
+// Send starts in through the flow, and has a worker call done with the result.
+// It waits for a place if the flow is full. If it returns nil, done is called
+// exactly once, and otherwise never. With a nil done, the result is dropped.
+func (f Flow[I, O]) Send(ctx context.Context, in I, done func(O, error)) error {
+	return f.send(ctx, in, done, true)
+}
+
+// TrySend is Send, but a full flow refuses at once with [waggle.ErrRoomFull].
+func (f Flow[I, O]) TrySend(ctx context.Context, in I, done func(O, error)) error {
+	return f.send(ctx, in, done, false)
+}
+
+func (f Flow[I, O]) send(ctx context.Context, in I, done func(O, error), wait bool) error {
+	s := submission{ctx: ctx, traits: isSend, wait: wait}
+	if done != nil {
+		s.receiver = callback[O](done)
+	}
+	return submit(f.must(), &s, &in)
+}
+
+func (f Flow[I, O]) call(ctx context.Context, in I, wait bool) (out O, err error) {
+	r, _ := f.must().replies.Get().(*reply[O])
+	if r == nil {
+		r = new(reply[O])
+		r.sleeper = newSleeper()
+	}
+	s := submission{ctx: ctx, receiver: r, wait: wait}
+	if err := submit(f.flow, &s, &in); err != nil {
+		f.flow.replies.Put(r)
+		return out, err
+	}
+	answered, begun := r.await(s.done)
+	if s.suspended {
+		s.from.resume(&r.caller, answered)
+	}
+	if !answered {
+		return out, unknownIf(begun, ctx.Err()) // the runtime still has r
+	}
+	out, err = r.value, r.err.orNil()
+	r.value, r.err = *new(O), nil
+	r.state.Store(waiting)
+	f.flow.replies.Put(r)
+	if err != nil && begun && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		err = unknownIf(true, err) // as if the context had won the race with the answer
+	}
+	return out, err
+}
+
+// A submission is an operation on its way into a flow.
+type submission struct {
+	ctx      context.Context
+	done     <-chan struct{}
+	labels   work.View
+	target   time.Duration
+	hash     uint64
+	receiver receiver
+	traits   traits
+	wait     bool // for a place in a full flow
+
+	from      *handlerContext // the handler that ctx came from, if any
+	hasPlace  bool            // its place in the flow is already counted
+	suspended bool            // from's worker is not counted until resume
+}
+
+// submit accepts an operation into f, or says why not.
+func submit[I any](f *flow, s *submission, in *I) error {
+	if err := s.read(f); err != nil {
+		return err
+	}
+	if k := f.stages[0].keyer; k != nil {
+		var err error
+		if s.hash, err = hashKey(f, k, *in); err != nil {
+			return err
+		}
+	}
+	// The runtime already knows of a flow that is posted, so its lock is not needed.
+	if s.from == nil {
+		f.mu.Lock()
+		if f.posted && f.held < f.room && !f.refusing() {
+			f.held++
+			*cell[I](f.accept(s), 0) = *in
+			f.mu.Unlock()
+			return nil
+		}
+		f.mu.Unlock()
+	}
+	if err := f.enter(s); err != nil {
+		return err
+	}
+	o := f.accept(s)
+	*cell[I](o, 0) = *in
+	f.post(s, o)
+	return nil
+}
+
+// read fills in what the submission's context says.
+func (s *submission) read(f *flow) error {
+	ctx, clock := s.ctx, &f.rt.clock
+	s.labels = work.From(ctx)
+	if s.target = clock.Target(s.labels); s.target != policy.Never {
+		s.traits |= hasTarget
+	}
+	if s.done = ctx.Done(); s.done != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s.traits |= cancellable
+		if deadline := clock.Deadline(ctx); deadline != policy.Never {
+			s.traits |= hasDeadline
+			s.target = min(s.target, deadline)
+		}
+	}
+	s.from, _ = ctx.Value(handlerKey{}).(*handlerContext)
+	return nil
+}
+
+func hashKey[I any](f *flow, k keyer, in I) (hash uint64, err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = f.stages[0].fail(&PanicError{v, debug.Stack()})
+		}
+	}()
+	return k.(inputKeyer[I])(in), nil
+}
+
+// refusing reports whether an error has stopped the flow.
+func (f *flow) refusing() bool { return f.ordered && f.stopFrom.Load() != math.MaxUint64 }
+
+// accept makes the record for a submission and puts it in the inbox. The caller
+// holds the flow's lock.
+func (f *flow) accept(s *submission) *op {
+	o := f.records.get(f)
+	o.ctx, o.labels, o.receiver = s.ctx, s.labels, s.receiver
+	o.seq, o.traits, o.target, o.hash = f.sends, s.traits|f.traits(), s.target, s.hash
+	if s.traits&isSend != 0 {
+		f.sends++
+	}
+	f.inbox = append(f.inbox, o)
+	return o
+}
+
+func (f *flow) traits() traits {
+	if f.ordered {
+		return isOrdered
+	}
+	return 0
+}

@@ -1,0 +1,159 @@
+package stage
+
+import (
+	"runtime/debug"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// A worker is a goroutine that runs cohorts. But for its cohort, it is guarded
+// by the runtime's lock.
+type worker struct {
+	cohort
+	sleeper *sleeper
+	listed  int // its index in Runtime.workers
+
+	processor     *processor
+	lastProcessor int
+	thread        thread // the goroutine's own
+
+	slot      policy.Job[*parcel] // its claim on its lane
+	mine      []*op               // those of its cohort that it must settle
+	carries   int                 // how many cohorts in a row it has carried
+	wasSeized bool
+	counted   bool // against RuntimeConfig.Workers
+
+	waits int       // how many Calls and Sends its handler waits in
+	calls []*caller // the Calls among them
+}
+
+// A sleeper is a goroutine that the runtime wakes once it has let go of its lock.
+type sleeper struct {
+	wake chan struct{}
+	next *sleeper
+}
+
+func newSleeper() *sleeper { return &sleeper{wake: make(chan struct{}, 1)} }
+
+func (rt *Runtime) wake(s *sleeper) {
+	if rt.lastToWake == nil {
+		rt.toWake = s
+	} else {
+		rt.lastToWake.next = s
+	}
+	rt.lastToWake = s
+}
+
+// mayStartWorker reports whether Workers allows one more. Handlers that are
+// back from a wait go before new work.
+func (rt *Runtime) mayStartWorker() bool { return rt.busy+rt.resuming < rt.config.Workers }
+
+func (rt *Runtime) count(w *worker, counted bool) {
+	if w.counted == counted {
+		return
+	}
+	by := -1
+	if w.counted = counted; counted {
+		by = 1
+	}
+	if rt.busy += by; w.lane.stage.exit {
+		rt.busyInCallbacks += by
+	}
+}
+
+// recruit sends for a worker if there is work for one. Only one is on its way
+// at a time; it sends for the next, so no more start than find work.
+func (rt *Runtime) recruit() {
+	if rt.recruiting || !rt.mayStartWorker() || !rt.hasUnclaimedWork() {
+		return
+	}
+	rt.recruiting = true
+	if n := len(rt.idle); n > 0 {
+		rt.wake(rt.idle[n-1].sleeper)
+		rt.idle[n-1], rt.idle = nil, rt.idle[:n-1]
+		return
+	}
+	w := &worker{sleeper: newSleeper(), listed: len(rt.workers)}
+	w.rt, w.worker = rt, w
+	rt.workers = append(rt.workers, w)
+	go w.work(false)
+}
+
+func (rt *Runtime) hasUnclaimedWork() bool {
+	switch {
+	case rt.pooled.Len() > 0:
+		return true
+	case rt.idleProcessors == 0:
+		return false
+	case len(rt.posted) > 0:
+		return true
+	}
+	return rt.swept.Len() > 0 && (!rt.hasPlacement || rt.idleProcessorWithWork() != nil)
+}
+
+// work runs cohorts until the worker is not needed. It starts in mid-cohort if
+// it takes over from a goroutine that a handler ended.
+func (w *worker) work(midCohort bool) {
+	rt := w.rt
+	for {
+		if midCohort {
+			for !w.run() {
+			}
+		}
+		rt.lock()
+		if midCohort {
+			rt.settle(w)
+		} else {
+			rt.recruiting = false
+		}
+		if midCohort = rt.assign(w); midCohort {
+			processor := w.processor
+			rt.unlock()
+			if rt.config.Pin {
+				w.thread.follow(processor)
+			}
+			continue
+		}
+		if !rt.restAndUnlock(w) {
+			return
+		}
+	}
+}
+
+// restAndUnlock waits to be recruited, or reports that the worker should end.
+func (rt *Runtime) restAndUnlock(w *worker) bool {
+	if rt.phase == open && len(rt.idle) < max(2*len(rt.processors), 16) {
+		rt.idle = append(rt.idle, w)
+		rt.unlock()
+		_, recruited := <-w.sleeper.wake
+		return recruited
+	}
+	rt.dismiss(w)
+	rt.unlock()
+	return false
+}
+
+func (rt *Runtime) dismiss(w *worker) {
+	n := len(rt.workers) - 1
+	last := rt.workers[n]
+	rt.workers[w.listed], last.listed = last, w.listed
+	rt.workers[n], rt.workers = nil, rt.workers[:n]
+}
+
+// run calls the lane's handler for the rest of the cohort. It returns false if
+// a panic cut that short, once the operation to blame has its error.
+func (w *worker) run() (finished bool) {
+	defer func() {
+		if finished {
+			return
+		}
+		value := recover()
+		w.lane.runner.crashed(&w.cohort, &PanicError{value, debug.Stack()})
+		if value == nil { // runtime.Goexit, which nothing can stop
+			w.thread = thread{}
+			go w.work(true)
+		}
+	}()
+	w.lane.runner.run(&w.cohort)
+	return true
+}
