@@ -108,11 +108,14 @@ func (rt *Runtime) planReaping() {
 // reap fails a waiting operation that should go no further. Without it, that
 // operation would keep its place and its callback until its turn came.
 func (rt *Runtime) reap(o *op) bool {
+	if o.join != nil {
+		return false // a parent always resumes
+	}
 	// A cycle can also close later, when an operation that o waits for blocks.
 	if o.is(isNested) && rt.failIfEndless(o) {
 		return true
 	}
-	if o.is(cancellable|isOrdered) && !o.has(committed) && o.join == nil {
+	if o.is(cancellable|isOrdered) && !o.has(committed) {
 		if err := o.whyStop(rt.now); err != nil {
 			o.fail(err)
 			return true
