@@ -2,7 +2,16 @@ module github.com/waggle/waggle/bench
 
 go 1.26.0
 
-require github.com/waggle/waggle v0.0.0
+require (
+	github.com/alitto/pond/v2 v2.7.1
+	github.com/destel/rill v0.9.0
+	github.com/failsafe-go/failsafe-go v0.9.8
+	github.com/jedib0t/go-pretty/v6 v6.9.2
+	github.com/panjf2000/ants/v2 v2.12.1
+	github.com/waggle/waggle v0.0.0
+	golang.org/x/sync v0.25.0
+	gonum.org/v1/plot v0.17.0
+)
 
 require (
 	codeberg.org/go-fonts/liberation v0.5.0 // indirect
@@ -10,21 +19,14 @@ require (
 	codeberg.org/go-pdf/fpdf v0.11.1 // indirect
 	git.sr.ht/~sbinet/gg v0.7.0 // indirect
 	github.com/ajstarks/svgo v0.0.0-20211024235047-1546f124cd8b // indirect
-	github.com/alitto/pond/v2 v2.7.1 // indirect
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect
-	github.com/destel/rill v0.9.0 // indirect
-	github.com/failsafe-go/failsafe-go v0.9.8 // indirect
 	github.com/golang/freetype v0.0.0-20170609003504-e2365dfdc4a0 // indirect
 	github.com/influxdata/tdigest v0.0.1 // indirect
-	github.com/jedib0t/go-pretty/v6 v6.9.2 // indirect
 	github.com/mattn/go-runewidth v0.0.16 // indirect
-	github.com/panjf2000/ants/v2 v2.12.1 // indirect
 	github.com/rivo/uniseg v0.4.7 // indirect
 	golang.org/x/image v0.30.0 // indirect
-	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
-	gonum.org/v1/plot v0.17.0 // indirect
 )
 
 replace github.com/waggle/waggle => ../

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/jedib0t/go-pretty/v6/table"
+
+	"github.com/waggle/waggle/bench/rows"
+)
+
+// markdown returns a table with a line for each target.
+func markdown(results []comparison) string {
+	t := table.NewWriter()
+	t.AppendHeader(table.Row{"Row", "Waggle", "Peer, at its best setting", "Its cost", "Ratio", "Target", "Met"})
+	for _, c := range results {
+		name, ours := c.row.Name, c.waggle
+		for i, theirs := range c.peers {
+			ratio, target, met := theirs.cost/ours.cost, "none", ""
+			if least := c.row.Peers[i].Target; least > 0 {
+				target, met = fmt.Sprintf("≥ %.2g", least), yesOrNo(ratio >= least)
+			}
+			peer := fmt.Sprintf("%s (%s)", theirs.side, theirs.setting.Name)
+			t.AppendRow(table.Row{name, nanoseconds(ours), peer, nanoseconds(theirs), fmt.Sprintf("%.2f", ratio), target, met})
+		}
+		ceiling := func(shown string, got, under float64) {
+			t.AppendRow(table.Row{name, shown, "", "", "", fmt.Sprint("< ", under), yesOrNo(got < under)})
+		}
+		if c.row.NoAlloc {
+			ceiling(fmt.Sprintf("%.3f allocations", ours.allocs), ours.allocs, rows.MaxAllocs)
+		}
+		if c.row.MaxBytes > 0 {
+			ceiling(fmt.Sprintf("%.0f bytes each (and %.0f of stack)", ours.cost, ours.stack), ours.cost, c.row.MaxBytes)
+		}
+	}
+	return t.RenderMarkdown()
+}
+
+func nanoseconds(f figure) string { return fmt.Sprintf("%.0f ns", f.cost) }
+
+func yesOrNo(met bool) string {
+	if met {
+		return "yes"
+	}
+	return "**no**"
+}
