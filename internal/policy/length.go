@@ -104,23 +104,32 @@ type Lengths struct {
 	byName    map[string]*Class
 	ring      []*Class
 	hand      int
-	recent    *Class // saves the map lookup when one class comes in a row
-	newcomers Mean   // of each class's first sample
+	recent    [64]*Class // by hint; saves the map lookup for most busy classes
+	newcomers Mean       // of each class's first sample
 }
 
 // Class returns the class of that name, adding it if need be.
 func (l *Lengths) Class(name string) *Class {
 	name = name[:min(len(name), MaxClassName)]
-	c := l.recent
+	recent := l.hint(name)
+	c := *recent
 	if c == nil || c.name != name {
 		if c = l.byName[name]; c == nil {
-			l.recent = l.add(name)
-			return l.recent
+			return l.add(name)
 		}
-		l.recent = c
+		*recent = c
 	}
 	c.heat = min(c.heat+1, maxHeat)
 	return c
+}
+
+// hint returns a name's place in recent, by a hash too cheap to be good.
+func (l *Lengths) hint(name string) **Class {
+	n := uint(len(name))
+	if n > 0 {
+		n += 3*uint(name[n/2]) + uint(name[n-1])
+	}
+	return &l.recent[n%uint(len(l.recent))]
 }
 
 // All returns the classes in the table.
@@ -140,7 +149,9 @@ func (l *Lengths) add(name string) *Class {
 	for ; l.ring[l.hand].heat > 0; l.hand = (l.hand + 1) % MaxClasses {
 		l.ring[l.hand].heat--
 	}
-	delete(l.byName, l.ring[l.hand].name)
+	coldest := l.ring[l.hand].name
+	delete(l.byName, coldest)
+	*l.hint(coldest) = nil
 	l.ring[l.hand] = c
 	l.hand = (l.hand + 1) % MaxClasses
 	return c

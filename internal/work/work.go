@@ -108,7 +108,7 @@ type Scope interface {
 }
 
 // ScopeValue is the Value method of a Scope s whose parent context is parent.
-func ScopeValue(s Scope, parent context.Context, key any) any {
+func ScopeValue(s Scope, parent context.Context, key any) any { //nolint:revive // s stands for the receiver
 	switch key.(type) {
 	case scopeKey:
 		return s
