@@ -34,6 +34,7 @@ type seat = policy.Job[occupants]
 type occupants struct {
 	top  *Permit       // the last borrower in, or else the holder
 	wake chan struct{} // closed when the seat stops waiting
+	lent bool          // its slot is with a seat that came under it
 }
 
 const maxSpareSeats = 256
@@ -76,91 +77,98 @@ func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 // Entering with a context that this gate gave borrows that context's slot.
 // Several borrowers take it in turn, or take free slots.
 func (g *Gate) Enter(ctx context.Context) (*Permit, error) {
+	var e entrant
+	if p, err := g.arrive(ctx, &e); e.seat == nil {
+		return p, err
+	}
+	// Few frames lie under the wait, so that it fits a new goroutine's stack.
+	select {
+	case <-e.wake:
+	case <-ctx.Done():
+	}
+	return g.settle(ctx, &e)
+}
+
+// An entrant is one call of Enter.
+type entrant struct {
+	given    *Permit // this gate's innermost permit in the context
+	nested   bool    // the context came from some gate or stage
+	deadline time.Duration
+	seat     *seat // set if it has to wait
+	wake     <-chan struct{}
+}
+
+// arrive admits e, or refuses it, or makes it wait.
+func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	labels := work.From(ctx)
-	request := policy.Request{Target: g.clock.Target(labels), Deadline: g.clock.Deadline(ctx)}
+	e.deadline = g.clock.Deadline(ctx)
+	request := policy.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
-	var given *Permit
 	if scope := work.ScopeOf(ctx); scope != nil {
-		given, _ = ctx.Value((*permitKey)(g)).(*Permit)
-		request.Begun = scope.Admitted()
+		e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
+		e.nested, request.Begun = true, scope.Admitted()
 	}
 
 	g.lock()
-	if g.now >= request.Deadline { // the context's own timer can lag
-		g.mu.Unlock()
+	defer g.mu.Unlock()
+	if g.now >= e.deadline { // the context's own timer can lag
 		return nil, context.DeadlineExceeded
 	}
-	lender := given.holderLocked()
-	if lender != nil && lender.canLendLocked() {
-		p := g.permitLocked(ctx, lender.seat)
-		g.mu.Unlock()
-		return p, nil
+	if lender := e.given.holderLocked(); lender != nil && lender.canLendLocked() {
+		return g.permitLocked(ctx, e, lender.seat), nil
 	}
 	s := g.newSeatLocked()
 	g.admitter.Plan(s, request, g.now)
 	g.admitter.Arrive(s, g.now)
-	if !s.Running() {
-		return g.waitAndUnlock(ctx, s, lender, request.Deadline)
+	switch {
+	case s.Running():
+		return g.permitLocked(ctx, e, s), nil
+	case s.Waiting():
+		e.seat, e.wake = s, g.watchLocked(s, e.given)
+		return nil, nil
 	}
-	p := g.permitLocked(ctx, s)
-	g.mu.Unlock()
-	return p, nil
+	return nil, g.refuseLocked(s, ErrRoomFull)
 }
 
-// waitAndUnlock finishes an Enter that found no slot free.
-func (g *Gate) waitAndUnlock(ctx context.Context, s *seat, lender *Permit, deadline time.Duration) (*Permit, error) {
+// settle ends e's wait, once its seat has stopped waiting or ctx has ended.
+func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
+	err := ctx.Err()
+	g.lock()
 	defer g.mu.Unlock()
-	if !s.Waiting() {
-		return nil, g.refuseLocked(s, ErrRoomFull)
-	}
-	var t *turn
-	if lender != nil {
-		t = lender.queueTurnLocked(ctx, s)
-	}
-	err := g.sleepLocked(ctx, s)
-	if err == nil && g.now >= deadline {
+	if err == nil && g.now >= e.deadline {
 		err = context.DeadlineExceeded
 	}
-	borrowed := t.end()
-
 	switch {
 	case err != nil:
 		// A slot that came with the cancellation passes to the next waiter.
-		if borrowed != nil {
-			borrowed.leaveLocked(policy.Void)
-		}
 		g.counts.Cancelled++
-		g.vacateLocked(s, policy.Void)
+		g.vacateLocked(e.seat, e.given, policy.Void)
 		return nil, err
-	case borrowed != nil:
-		g.vacateLocked(s, policy.Void)
-		return borrowed, nil
-	case s.Running():
-		return g.permitLocked(ctx, s), nil
-	case s.Patience == policy.Begun:
-		return nil, g.refuseLocked(s, ErrStalled)
+	case e.seat.Running():
+		return g.permitLocked(ctx, e, e.seat), nil
+	case e.seat.Patience == policy.Begun:
+		return nil, g.refuseLocked(e.seat, ErrStalled)
 	}
-	return nil, g.refuseLocked(s, ErrWaitedTooLong)
+	return nil, g.refuseLocked(e.seat, ErrWaitedTooLong)
 }
 
-// sleepLocked lets go of the lock until s stops waiting or ctx ends, and
-// returns the context's error.
-func (g *Gate) sleepLocked(ctx context.Context, s *seat) error {
-	if s.Owner.wake == nil {
-		s.Owner.wake = make(chan struct{})
+// watchLocked returns a channel that is closed when s, which came under the
+// permit given, stops waiting.
+func (g *Gate) watchLocked(s *seat, given *Permit) <-chan struct{} {
+	if s.Owner.wake != nil {
+		return s.Owner.wake
 	}
-	wake := s.Owner.wake
+	wake := make(chan struct{})
+	s.Owner.wake = wake
+	if given != nil {
+		given.queueTurnLocked(s)
+		g.dispatchLocked()
+	}
 	g.setAlarmLocked()
-	g.mu.Unlock()
-	defer g.lock()
-	select {
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
+	return wake
 }
 
 func wake(s *seat) {
@@ -189,12 +197,17 @@ func (g *Gate) newSeatLocked() *seat {
 }
 
 // vacateLocked ends a seat in whatever state, and passes on its slot.
-func (g *Gate) vacateLocked(s *seat, o policy.Outcome) {
+func (g *Gate) vacateLocked(s *seat, given *Permit, o policy.Outcome) {
+	hadSlot := s.Running()
 	if s.Waiting() {
 		g.admitter.Withdraw(s)
 		wake(s)
 	}
 	g.admitter.Leave(s, g.now, o)
+	s.Owner = occupants{}
+	if hadSlot && given != nil {
+		given.repayLocked()
+	}
 	if len(g.spare) < maxSpareSeats {
 		g.spare = append(g.spare, s)
 	}
@@ -203,7 +216,7 @@ func (g *Gate) vacateLocked(s *seat, o policy.Outcome) {
 
 func (g *Gate) refuseLocked(s *seat, reason error) error {
 	g.counts.Refused++
-	g.vacateLocked(s, policy.Void)
+	g.vacateLocked(s, nil, policy.Void)
 	return &OverloadError{Reason: reason, RetryAfter: g.admitter.Backlog()}
 }
 
@@ -213,10 +226,7 @@ func (g *Gate) dispatchLocked() {
 		return
 	}
 	for s := g.admitter.Next(g.now); s != nil; s = g.admitter.Next(g.now) {
-		wake(s)
-		if p := s.Owner.top; p != nil { // back from Yield or Outside
-			p.offerTurnLocked()
-		}
+		startedLocked(s)
 	}
 	g.setAlarmLocked()
 }

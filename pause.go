@@ -39,7 +39,8 @@ func Yield(ctx context.Context) error {
 //
 // If ctx ends before a slot comes free, or the gate stalls, the error says so.
 // The work then holds no slot, and should stop. So set a timeout for fn alone
-// inside fn.
+// inside fn. Work on a borrowed slot waits on for its lender, while the
+// lender's context lasts.
 func Outside(ctx context.Context, fn func(context.Context) error) (err error) {
 	p := innermostPermit(ctx)
 	if p == nil {
@@ -77,6 +78,7 @@ func (p *Permit) pauseLocked() *seat {
 		return nil
 	}
 	p.gate.admitter.Pause(holder.seat, p.gate.now)
+	holder.given.repayLocked()
 	return holder.seat
 }
 
@@ -87,13 +89,18 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 	since := g.now
 	for {
 		holder := p.holderLocked()
-		if holder == nil || holder.seat.Running() {
+		if holder == nil || holder.seat.Running() || holder.seat.Owner.lent {
 			return nil
 		}
 		s := holder.seat
 		switch {
 		case s.Waiting():
-			if err := g.sleepLocked(ctx, s); err != nil {
+			if err := holder.sleepLocked(ctx); err != nil {
+				// A lender goes on working whatever becomes of its borrower,
+				// so it must have its slot back, unless its context ends too.
+				if lender := holder.lender.holderLocked(); lender != nil {
+					_ = lender.resumeLocked(lender.parent)
+				}
 				return err
 			}
 		case g.now-since >= g.config.MaxWait:
@@ -101,8 +108,23 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 		default:
 			g.admitter.Arrive(s, g.now)
 			if s.Running() {
-				s.Owner.top.offerTurnLocked()
+				startedLocked(s)
+				g.dispatchLocked()
 			}
 		}
 	}
+}
+
+// sleepLocked lets go of the lock until p's seat stops waiting or ctx ends,
+// and returns the context's error.
+func (p *Permit) sleepLocked(ctx context.Context) error {
+	g := p.gate
+	wake := g.watchLocked(p.seat, p.given)
+	g.mu.Unlock()
+	defer g.lock()
+	select {
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }

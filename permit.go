@@ -15,8 +15,9 @@ type Permit struct {
 	parent context.Context
 	gate   *Gate
 	seat   *seat   // reused for other work once this permit has left
-	lender *Permit // nil for the slot's first holder
-	turns  *turns  // who waits to borrow from this permit
+	given  *Permit // the gate's innermost permit in parent
+	lender *Permit // the one below it on the seat; nil for the first holder
+	turns  *[]turn // who waits to borrow from this permit
 
 	left    atomic.Bool    // written under the gate's lock
 	outcome policy.Outcome // the worst reported so far
@@ -24,16 +25,27 @@ type Permit struct {
 
 // A caller may keep a permit's context for ever, so a permit is never reused.
 // Cutting them from a slab makes the allocations few; this many fill 4 KB.
-const permitsPerSlab = 72
+const permitsPerSlab = 63
 
-// permitLocked returns a permit on top of the seat's others.
-func (g *Gate) permitLocked(ctx context.Context, s *seat) *Permit {
+// newPermitLocked returns a blank permit. That of nested work, whose context
+// came from a gate or a stage, is in no slab: a slab lives while any part of it
+// does, so slabs that pointed into older ones would keep every request for ever.
+func (g *Gate) newPermitLocked(nested bool) *Permit {
+	if nested {
+		return new(Permit)
+	}
 	if len(g.permits) == 0 {
 		g.permits = make([]Permit, permitsPerSlab)
 	}
 	p := &g.permits[0]
 	g.permits = g.permits[1:]
-	p.parent, p.gate, p.seat, p.lender = ctx, g, s, s.Owner.top
+	return p
+}
+
+// permitLocked returns a permit on top of the seat's others.
+func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
+	p := g.newPermitLocked(e.nested)
+	p.parent, p.gate, p.seat, p.given, p.lender = ctx, g, s, e.given, s.Owner.top
 	s.Owner.top = p
 	if p.lender == nil {
 		g.counts.Admitted++
@@ -75,25 +87,26 @@ func (p *Permit) leaveLocked(o policy.Outcome) {
 	if p.left.Swap(true) {
 		return
 	}
-	p.outcome = max(p.outcome, o)
+	p.outcome, p.turns = max(p.outcome, o), nil
 	g, s := p.gate, p.seat
 	if s.Owner.top != p {
 		return // the last borrower out will finish
 	}
-	for ; p.lender != nil && p.left.Load(); p = p.lender {
-		p.bequeathTurnsLocked()
+	for p.lender != nil && p.left.Load() {
+		p = p.lender
 	}
 	if !p.left.Load() {
 		s.Owner.top = p
+		g.admitter.Moved(g.now)
 		p.offerTurnLocked()
+		g.dispatchLocked()
 		return
 	}
-	s.Owner.top, p.turns = nil, nil
 	g.counts.Finished++
 	if g.now > s.Target {
 		g.counts.Late++
 	}
-	g.vacateLocked(s, p.outcome)
+	g.vacateLocked(s, p.given, p.outcome)
 }
 
 // holderLocked returns the permit that p's context stands for: p, or its

@@ -16,7 +16,8 @@ type Stats struct {
 	Classes []ClassStats // by name
 }
 
-// Counts are totals since a gate was made. A borrowed slot counts only once.
+// Counts are totals since a gate was made. A re-entry that borrows a slot
+// without waiting is not counted.
 type Counts struct {
 	Admitted  uint64 // got a slot
 	Finished  uint64 // of those, have left

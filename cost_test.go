@@ -1,0 +1,94 @@
+package waggle_test
+
+import (
+	"context"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+
+	"github.com/waggle/waggle"
+)
+
+func TestAFreeSlotCostsNoAllocation(t *testing.T) {
+	labelled, cancel := context.WithTimeout(waggle.With(background, fullWork), time.Hour)
+	defer cancel()
+	g, nothing := waggle.NewGate(waggle.Config{}), sleep(0)
+	held := enter(background, t, g)
+	defer held.Leave()
+	for name, op := range map[string]func(){
+		"Enter":          func() { enter(background, t, g).Leave() },
+		"Enter labelled": func() { enter(labelled, t, g).Leave() },
+		"Do":             func() { _ = g.Do(labelled, nothing) },
+		"Yield":          func() { _ = waggle.Yield(held.Context()) },
+		"Outside":        func() { _ = waggle.Outside(held.Context(), nothing) },
+	} {
+		if n := testing.AllocsPerRun(5, func() {
+			for range 1000 {
+				op()
+			}
+		}); n >= 50 {
+			t.Errorf("%s makes %v allocations in 1,000 calls", name, n)
+		}
+	}
+}
+
+func TestWaitersAddNoGoroutine(t *testing.T) {
+	const waiters = 5000 // the race detector needs 100 KB for each
+	withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
+		defer enter(background, t, g).Leave()
+		ctx, cancel := context.WithCancel(background)
+		defer cancel()
+		before := runtime.NumGoroutine()
+		for range waiters {
+			go func() { _ = g.Do(ctx, sleep(0)) }()
+		}
+		wantLoad(t, g, 1, waiters)
+		if extra := runtime.NumGoroutine() - before - waiters; extra > 0 {
+			t.Errorf("the gate added %d goroutines", extra)
+		}
+	})
+}
+
+// A pending timer would keep the gate alive.
+func TestAnIdleGateHasNoTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := waggle.NewGate(waggle.Config{Limit: 1})
+		wantTook(t, 2*ms, func() {
+			visit(background, g, ms)
+			wantErr(t, <-visit(background, g, ms), nil)
+		})
+		gate := weak.Make(g)
+		time.Sleep(ms) // lets the runtime drop stopped timers
+		if runtime.GC(); gate.Value() != nil {
+			t.Error("something still refers to the gate")
+		}
+	})
+}
+
+// Permits share slabs, and a slab that pointed to an older one would keep every
+// request that there ever was.
+func TestOldRequestsAreForgotten(t *testing.T) {
+	a, b := waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})
+	for name, inner := range map[string][2]*waggle.Gate{"re-entry": {a, b}, "two gates, both ways": {b, a}} {
+		type key struct{}
+		body := new([64]byte)
+		first := weak.Make(body)
+		ctx := context.WithValue(background, key{}, body)
+		held := [2]*waggle.Permit{enter(ctx, t, a), enter(ctx, t, b)}
+		for range 1000 {
+			next := [2]*waggle.Permit{enter(background, t, a), enter(background, t, b)}
+			for i, p := range held {
+				enter(p.Context(), t, inner[i]).Leave()
+				p.Leave()
+			}
+			held = next
+		}
+		if runtime.GC(); first.Value() != nil {
+			t.Errorf("%s: the first request's context is still kept", name)
+		}
+		held[0].Leave()
+		held[1].Leave()
+	}
+}
