@@ -1,0 +1,67 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waggle/waggle/internal/demo"
+	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/shop"
+)
+
+func newDemoCommand() *cobra.Command {
+	config := demo.Config{Shop: shop.FullSize}
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Compare a small web shop with and without Waggle",
+		Long: `Run a small web shop on SQLite twice, as plain Go and with Waggle. Send both the
+same bursty traffic, sized to this machine, and show how late the answers were.
+It takes about 30 seconds, and is fairest on a machine with nothing else to do.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			config.LoadCommand, config.Progress = []string{self, "demo", "load"}, cmd.ErrOrStderr()
+			result, err := demo.Run(cmd.Context(), config)
+			switch {
+			case cmd.Context().Err() != nil:
+				return errors.New("interrupted")
+			case err != nil:
+				return err
+			case asJSON:
+				out := json.NewEncoder(cmd.OutOrStdout())
+				out.SetIndent("", "  ")
+				return out.Encode(result)
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), "\n", result)
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&asJSON, "json", false, "print the figures as JSON")
+	flags.Uint64Var(&config.Seed, "seed", 1, "seed of the traffic")
+	flags.DurationVar(&config.Duration, "duration", 10*time.Second, "how long each side gets traffic")
+	flags.BoolVar(&config.Steady, "steady", false, "stay at half load, with no bursts")
+	flags.IntVar(&config.MaxBatch, "batch", 0, "most orders in one of Waggle's commits; 1 turns batching off (default 1024)")
+	flags.IntVar(&config.Procs, "procs", 0, "GOMAXPROCS, for both sides (default 32 for each core)")
+	flags.IntVar(&config.Connections, "connections", 256, "SQLite connections for reading, for both sides")
+
+	cmd.AddCommand(&cobra.Command{
+		Use:    "load",
+		Short:  "Send the demo's traffic, as its second process",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return load.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	})
+	return cmd
+}

@@ -1,0 +1,164 @@
+// Package demo sends the same traffic to the shop as plain Go and as Waggle,
+// and compares how late the answers are.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/shop"
+	"github.com/waggle/waggle/stage"
+)
+
+// Config is a run's settings.
+type Config struct {
+	Shop        shop.Size
+	Seed        uint64
+	Duration    time.Duration // of each side's traffic
+	Steady      bool          // no bursts
+	MaxBatch    int           // orders in one of Waggle's commits; zero for the stage's default
+	Procs       int           // GOMAXPROCS for both sides; zero for procsPerCore a core
+	Connections int           // to SQLite for reading, for both sides
+
+	LoadCommand []string  // starts a process that calls [load.Serve]
+	Progress    io.Writer // is told of each step
+}
+
+const (
+	// While long work holds every P, a new request waits 10 ms or more just to be
+	// read. With a P for each request, the kernel shares the cores instead. That
+	// is plain Go's best setting, and it is reached at about this many.
+	procsPerCore = 32
+
+	maxDuration    = 10 * time.Minute
+	maxProcs       = 1024
+	maxConnections = 1024
+	maxBatch       = 65_536
+)
+
+// Validate returns every fault in c, or nil.
+func (c Config) Validate() error {
+	return errors.Join(
+		checkRange("duration", c.Duration, 100*time.Millisecond, maxDuration),
+		checkRange("batch", c.MaxBatch, 0, maxBatch),
+		checkRange("procs", c.Procs, 0, maxProcs),
+		checkRange("connections", c.Connections, 1, maxConnections),
+	)
+}
+
+func checkRange[T int | time.Duration](name string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s must be from %v to %v, not %v", name, least, most, value)
+	}
+	return nil
+}
+
+// A Result is what a run measured.
+type Result struct {
+	Plain  Figures `json:"plain"`
+	Waggle Figures `json:"waggle"`
+
+	Seed        uint64  `json:"seed"`
+	Steady      bool    `json:"steady"`
+	Capacity    float64 `json:"capacity_per_s"` // of plain Go
+	Cores       int     `json:"cores"`
+	Procs       int     `json:"gomaxprocs"`
+	Connections int     `json:"connections"`
+}
+
+// Run runs the demo in a temporary folder, which it removes even if ctx ends.
+// It changes GOMAXPROCS while it runs.
+func Run(ctx context.Context, c Config) (_ Result, err error) {
+	if err := c.Validate(); err != nil {
+		return Result{}, err
+	}
+	cores := runtime.GOMAXPROCS(0)
+	result := Result{
+		Seed: c.Seed, Steady: c.Steady, Connections: c.Connections,
+		Cores: cores, Procs: cmp.Or(c.Procs, min(procsPerCore*cores, maxProcs)),
+	}
+	runtime.GOMAXPROCS(result.Procs)
+	defer runtime.GOMAXPROCS(cores)
+
+	dir, err := os.MkdirTemp("", "waggle-demo-")
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+
+	fmt.Fprintln(c.Progress, "Stocking two shops")
+	plain, err := openSide(ctx, c, dir, "plain Go")
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, plain.close()) }()
+	gated, err := openSide(ctx, c, dir, "Waggle")
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, gated.close()) }()
+
+	gate := waggle.NewGate(waggle.Config{Level: cores})
+	rt := stage.NewRuntime(stage.RuntimeConfig{})
+	defer func() { err = errors.Join(err, rt.Close(context.WithoutCancel(ctx))) }()
+	plain.serve(shop.Plain(plain.store))
+	gated.serve(shop.Waggle(gated.store, gate, rt, c.MaxBatch))
+
+	err = compare(ctx, c, plain, gated, &result)
+	return result, err
+}
+
+func compare(ctx context.Context, c Config, plain, gated *side, result *Result) (err error) {
+	fmt.Fprint(c.Progress, "Measuring plain Go's capacity: ")
+	if result.Capacity, err = measureCapacity(ctx, c, plain, gated, result.Cores); err != nil {
+		return err
+	}
+	fmt.Fprintf(c.Progress, "%.0f requests a second\n", result.Capacity)
+
+	// The sides take turns, so that a machine whose speed drifts favours neither.
+	rounds := int((c.Duration-1)/roundLength + 1)
+	for round := range rounds {
+		requests := traffic(c, round, result.Capacity)
+		for _, s := range []*side{plain, gated} {
+			fmt.Fprintf(c.Progress, "Round %d of %d, %s: ", round+1, rounds, s.name)
+			// A burst leaves at most about a second's capacity unanswered.
+			summary, err := s.measure(ctx, load.Plan{Requests: requests, Connections: int(result.Capacity)})
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(c.Progress, "%s of %d requests late\n", percent(summary.LateShare), summary.Requests)
+		}
+	}
+
+	if result.Plain, err = plain.figures(ctx); err != nil {
+		return err
+	}
+	result.Waggle, err = gated.figures(ctx)
+	return err
+}
+
+// measureCapacity warms up both sides alike, and returns how many requests a
+// second plain Go answers when it always has more to do.
+func measureCapacity(ctx context.Context, c Config, plain, gated *side, cores int) (float64, error) {
+	random := rand.New(rand.NewPCG(c.Seed, 1<<63)) // a stream apart from every round's
+	warmUp := load.Plan{Requests: deal(random, c.Shop, cores*deckSize), Callers: 8 * cores}
+	if _, err := gated.throughput(ctx, warmUp); err != nil {
+		return 0, err
+	}
+	rough, err := plain.throughput(ctx, warmUp)
+	if err != nil {
+		return 0, err
+	}
+	seconds := min(c.Duration/2, 4*time.Second).Seconds()
+	decks := max(int(rough*seconds)/deckSize, 1)
+	return plain.throughput(ctx, load.Plan{Requests: deal(random, c.Shop, decks*deckSize), Callers: warmUp.Callers})
+}

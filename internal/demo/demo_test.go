@@ -1,0 +1,158 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/shop"
+)
+
+func TestMain(m *testing.M) {
+	if slices.Equal(os.Args[1:], []string{"load"}) {
+		if err := load.Serve(context.Background(), os.Stdin, os.Stdout); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// brief returns the settings of a short run, which must leave nothing behind.
+func brief(t *testing.T) Config {
+	dir, procs := t.TempDir(), runtime.GOMAXPROCS(0)
+	t.Setenv("TMPDIR", dir)
+	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each load process lingers for a second
+	t.Cleanup(func() {
+		if left, err := os.ReadDir(dir); len(left) > 0 || err != nil {
+			t.Errorf("the demo left %v, %v", left, err)
+		}
+		if now := runtime.GOMAXPROCS(0); now != procs {
+			t.Errorf("GOMAXPROCS went from %d to %d", procs, now)
+		}
+	})
+	return Config{
+		Seed: 1, Duration: 200 * time.Millisecond, Connections: 4,
+		Shop:        shop.Size{Products: 500, SalesPerWeek: 100, Stock: 1000},
+		LoadCommand: []string{os.Args[0], "load"}, Progress: io.Discard,
+	}
+}
+
+func TestRun(t *testing.T) {
+	result, err := Run(t.Context(), brief(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var printed struct{ Plain, Waggle map[string]json.RawMessage }
+	text, err := json.Marshal(result)
+	if err := errors.Join(err, json.Unmarshal(text, &printed)); err != nil {
+		t.Fatal(err)
+	}
+	for _, key := range []string{"mean_tardiness_ms", "late_share", "requests", "routes"} {
+		if printed.Plain[key] == nil || printed.Waggle[key] == nil {
+			t.Errorf("no %q in %s", key, text)
+		}
+	}
+	for _, f := range []Figures{result.Plain, result.Waggle} {
+		if f.Requests == 0 || f.Requests != result.Plain.Requests || f.Refused != 0 || f.Orders == 0 || f.P50 <= 0 {
+			t.Errorf("got %+v", f)
+		}
+	}
+	for route := range shop.Targets {
+		if !strings.Contains(result.String(), route) {
+			t.Errorf("no %q in\n%s", route, result)
+		}
+	}
+}
+
+// An interrupter cancels a run when its progress reaches a step.
+type interrupter struct {
+	step   string
+	cancel func()
+}
+
+func (i interrupter) Write(p []byte) (int, error) {
+	if strings.HasPrefix(string(p), i.step) {
+		time.AfterFunc(20*time.Millisecond, i.cancel)
+	}
+	return len(p), nil
+}
+
+func TestInterruptLeavesNothing(t *testing.T) {
+	for _, step := range []string{"Stocking", "Round 1 of 1, Waggle"} {
+		t.Run(step, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			c := brief(t)
+			c.Progress = interrupter{step, cancel}
+			if _, err := Run(ctx, c); err == nil {
+				t.Error("the run went on to its end")
+			}
+		})
+	}
+}
+
+func TestTraffic(t *testing.T) {
+	const capacity = 4000
+	c := Config{Seed: 7, Duration: 7 * time.Second, Shop: shop.FullSize}
+	requests := traffic(c, 0, capacity)
+	if !slices.Equal(requests, traffic(c, 0, capacity)) {
+		t.Error("one seed gave two kinds of traffic")
+	}
+	routes := map[string]int{}
+	for _, r := range requests[:1000] {
+		routes[r.Route]++
+	}
+	if routes[shop.RouteProduct] != 850 || routes[shop.RouteCheckout] != 50 || routes[shop.RouteSearch] != 90 || routes[shop.RouteReport] != 10 {
+		t.Errorf("the mix is %v", routes)
+	}
+
+	wantLoads := func(requests []load.Request, want ...float64) {
+		t.Helper()
+		got := make([]float64, len(want))
+		for _, r := range requests {
+			got[r.At/time.Second] += 1.0 / capacity
+		}
+		if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a/b-1) < 0.1 }) {
+			t.Errorf("the loads are %.2f, want %v", got, want)
+		}
+	}
+	wantLoads(requests, 0.5, 2, 0.5, 0.5, 0.5)
+	wantLoads(traffic(c, 1, capacity), 0.5, 2)
+	c.Steady = true
+	wantLoads(traffic(c, 0, capacity), 0.5, 0.5, 0.5, 0.5, 0.5)
+}
+
+func TestVerdictReportsALoss(t *testing.T) {
+	for want, got := range map[string]string{
+		"2.00 ms with Waggle, 9.00 ms without; 4.5 times lower":  verdict(9, 2),
+		"9.00 ms with Waggle, 2.00 ms without; 4.5 times higher": verdict(2, 9),
+		"0.00 ms with Waggle, 0.01 ms without":                   verdict(0.01, 0),
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	_, err := Run(t.Context(), Config{MaxBatch: -1, Procs: -1})
+	for _, want := range []string{"duration", "batch", "procs", "connections"} {
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q does not name %s", err, want)
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/shop"
+)
+
+// Figures are the results for one way of serving the shop.
+type Figures struct {
+	load.Report
+	Orders int `json:"orders"` // in the database, with those of the warm-up
+}
+
+// A side is one shop, with its own database and server.
+type side struct {
+	name        string
+	loadCommand []string
+	store       *shop.Store
+	listener    net.Listener
+	server      http.Server
+
+	requests []load.Request // of all rounds
+	outcomes []load.Outcome
+	receipts int // that customers got, in the rounds and before
+}
+
+func openSide(ctx context.Context, c Config, dir, name string) (*side, error) {
+	dir = filepath.Join(dir, name)
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	store, err := shop.Create(ctx, dir, c.Shop, c.Connections)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return &side{name: name, loadCommand: c.LoadCommand, store: store, listener: listener}, nil
+}
+
+func (s *side) serve(h http.Handler) {
+	s.server.Handler = h
+	go func() { _ = s.server.Serve(s.listener) }() // a failure shows in the requests
+}
+
+func (s *side) close() error {
+	_ = s.listener.Close() // the server may have done so, or may never have had it
+	// The clients are gone, so the handlers end soon. They must, before their files do.
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	_ = s.server.Shutdown(ctx)
+	return s.store.Close()
+}
+
+// send runs a plan from a second process. Any failure but a refusal is an error.
+func (s *side) send(ctx context.Context, p load.Plan) ([]load.Outcome, error) {
+	p.Address = s.listener.Addr().String()
+	outcomes, err := load.RunIn(ctx, s.loadCommand, p)
+	if err != nil {
+		return nil, err
+	}
+	for i, o := range outcomes {
+		switch {
+		case o.Failed():
+			return nil, fmt.Errorf("a request to %s failed: %s", s.name, o.Fault)
+		case o.Status == http.StatusOK && p.Requests[i].Route == shop.RouteCheckout:
+			s.receipts++
+		}
+	}
+	return outcomes, nil
+}
+
+// throughput sends requests that are all due at once, and returns how many were
+// answered a second.
+func (s *side) throughput(ctx context.Context, p load.Plan) (float64, error) {
+	outcomes, err := s.send(ctx, p)
+	var last time.Duration
+	for _, o := range outcomes {
+		last = max(last, o.Latency)
+	}
+	return float64(len(outcomes)) / last.Seconds(), err
+}
+
+// measure sends one round, and adds it to the side's figures.
+func (s *side) measure(ctx context.Context, p load.Plan) (load.Summary, error) {
+	outcomes, err := s.send(ctx, p)
+	if err != nil {
+		return load.Summary{}, err
+	}
+	s.requests, s.outcomes = append(s.requests, p.Requests...), append(s.outcomes, outcomes...)
+	return load.Summarize(p.Requests, outcomes).Summary, nil
+}
+
+// figures checks that receipts, orders and stock add up, and reports on all rounds.
+func (s *side) figures(ctx context.Context) (Figures, error) {
+	orders, err := s.store.Audit(ctx)
+	if err != nil {
+		return Figures{}, fmt.Errorf("%s: %w", s.name, err)
+	}
+	if orders != s.receipts {
+		return Figures{}, fmt.Errorf("%s gave %d receipts, but saved %d orders", s.name, s.receipts, orders)
+	}
+	return Figures{load.Summarize(s.requests, s.outcomes), orders}, nil
+}

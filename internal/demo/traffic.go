@@ -1,0 +1,89 @@
+package demo
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/shop"
+)
+
+// mix is how many of every deckSize requests go to each route.
+var mix = []struct {
+	route string
+	count int
+}{
+	{shop.RouteProduct, 85},
+	{shop.RouteCheckout, 5},
+	{shop.RouteSearch, 9},
+	{shop.RouteReport, 1},
+}
+
+const deckSize = 100
+
+// Loads, as shares of plain Go's capacity.
+const (
+	calmLoad  = 0.5
+	burstLoad = 2.0
+)
+
+// A round is a calm second, a burst of one second, and three calm seconds.
+const roundLength = 5 * time.Second
+
+// traffic returns the requests of one round, for a shop that can serve capacity a second.
+func traffic(c Config, round int, capacity float64) []load.Request {
+	calm, burst := calmLoad*capacity, burstLoad*capacity
+	if c.Steady {
+		burst = calm
+	}
+	random := rand.New(rand.NewPCG(c.Seed, uint64(round)))
+	times := load.Arrivals(random, []load.Phase{
+		{Duration: time.Second, Rate: calm},
+		{Duration: time.Second, Rate: burst},
+		{Duration: 3 * time.Second, Rate: calm},
+	}, min(roundLength, c.Duration-time.Duration(round)*roundLength))
+	requests := deal(random, c.Shop, len(times))
+	for i, at := range times {
+		requests[i].At = at
+	}
+	return requests
+}
+
+// deal returns n requests, from shuffled decks that each hold the exact mix.
+// Reports are rare and most of the work, so with independent draws the load of
+// a burst would be a matter of luck.
+func deal(random *rand.Rand, size shop.Size, n int) []load.Request {
+	var deck []string
+	for _, share := range mix {
+		deck = append(deck, slices.Repeat([]string{share.route}, share.count)...)
+	}
+	requests := make([]load.Request, n)
+	for i := range requests {
+		if i%deckSize == 0 {
+			random.Shuffle(deckSize, func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
+		}
+		requests[i] = request(random, size, deck[i%deckSize])
+	}
+	return requests
+}
+
+func request(random *rand.Rand, size shop.Size, route string) load.Request {
+	r := load.Request{Route: route, Target: shop.Targets[route], Method: http.MethodGet}
+	switch route {
+	case shop.RouteProduct:
+		r.Path = fmt.Sprint("/products/", random.IntN(size.Products))
+	case shop.RouteSearch:
+		r.Path = "/search?q=" + shop.Words[random.IntN(len(shop.Words))]
+	case shop.RouteReport:
+		r.Path = "/report"
+	case shop.RouteCheckout:
+		order := shop.Order{Reference: fmt.Sprintf("%016x", random.Uint64()), SKU: random.IntN(size.Products), Quantity: 1 + random.IntN(3)}
+		body, _ := json.Marshal(order) // strings and numbers always encode
+		r.Method, r.Path, r.Body = http.MethodPost, "/checkout", string(body)
+	}
+	return r
+}
