@@ -146,3 +146,17 @@ func TestAChildThatTookAFreeSlotCanStillBorrow(t *testing.T) {
 		})
 	}
 }
+
+func TestATurnWaitsWhileBorrowersComeAndGo(t *testing.T) {
+	withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
+		holder := enter(background, t, g)
+		defer holder.Leave()
+		borrower := enter(holder.Context(), t, g)
+		turn := visit(holder.Context(), g, 0)
+		for range 5 {
+			<-visit(borrower.Context(), g, 20*time.Second)
+		}
+		borrower.Leave()
+		wantErr(t, <-turn, nil)
+	})
+}

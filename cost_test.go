@@ -35,7 +35,7 @@ func TestAFreeSlotCostsNoAllocation(t *testing.T) {
 }
 
 func TestWaitersAddNoGoroutine(t *testing.T) {
-	const waiters = 5000 // the race detector needs 100 KB for each
+	const waiters = 5000 // the benchmarks have 100,000, which is too many for the race detector
 	withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
 		defer enter(background, t, g).Leave()
 		ctx, cancel := context.WithCancel(background)

@@ -85,11 +85,18 @@ func TestASlotThatIsLentIsNotGivenBack(t *testing.T) {
 	withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
 		holder := enter(background, t, g)
 		defer holder.Leave()
-		defer enter(holder.Context(), t, g).Leave()
+		visit(holder.Context(), g, time.Second) // borrows at once
+		turn := visit(holder.Context(), g, time.Second)
 		visit(work(1, 1), g, 0)
-		wantErr(t, waggle.Yield(holder.Context()), nil)
-		wantErr(t, waggle.Outside(holder.Context(), sleep(ms)), nil)
-		wantLoad(t, g, 1, 1)
+		for _, waiting := range []int{2, 1} {
+			wantTook(t, ms, func() {
+				wantErr(t, waggle.Yield(holder.Context()), nil)
+				wantErr(t, waggle.Outside(holder.Context(), sleep(ms)), nil)
+			})
+			wantLoad(t, g, 1, waiting)
+			time.Sleep(time.Second)
+		}
+		wantErr(t, <-turn, nil)
 	})
 }
 

@@ -53,10 +53,11 @@ func TestAGuessIsOvertakenAndNeverOvertakes(t *testing.T) {
 }
 
 func TestAWaitingGuessOvertakesOnceMeasured(t *testing.T) {
-	d := newDriver(policy.Config{Level: 2})
-	_, first, long, second := d.long(), d.arrive("new", 0, time.Hour), d.long(), d.arrive("new", 0, time.Hour)
-	d.finish(first, ms)
-	wantStates(t, "rr", long, second)
+	d := newDriver(policy.Config{Level: 1})
+	long, j := d.long(), d.arrive("new", 0, 0)
+	j.Class.Learn(ms, policy.Finished)
+	d.dispatch()
+	wantStates(t, "rr", long, j)
 }
 
 func TestAClassDoesNotOvertakeItself(t *testing.T) {
