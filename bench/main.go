@@ -1,6 +1,6 @@
 // Command bench measures Waggle beside its peers, and prints a Markdown table.
 //
-//	go run -C bench .                     # every row
+//	go run -C bench .                     # every row, and docs/img/cohorts.svg
 //	go run -C bench . -rows 'send|tables' # some rows
 //	go run -C bench . -rows tables -plot ../docs/img/cohorts.svg
 //
@@ -23,16 +23,21 @@ import (
 	"github.com/waggle/waggle/bench/rows"
 )
 
+const docsPlot = "../docs/img/cohorts.svg"
+
 func main() {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	filter := flags.String("rows", "", "run only the rows whose names match this `regexp`")
 	var m meter
 	flags.IntVar(&m.repeats, "repeats", 5, "timings of each side, of which the median counts")
 	flags.DurationVar(&m.each, "time", 200*time.Millisecond, "length of one timing")
-	plot := flags.String("plot", "", "with the tables row, draw cost against cohort size in this SVG `file`")
+	plot := flags.String("plot", "", "draw cost against cohort size in this SVG `file` (without -rows, "+docsPlot+")")
 	only := flags.String("only", "", "run one `side:setting` of the tables row and print nothing, as perf needs")
 	_ = flags.Parse(os.Args[1:]) // it exits on an error
 
+	if *filter == "" && *plot == "" {
+		*plot = docsPlot
+	}
 	var err error
 	if *only != "" {
 		err = runForPerf(*only)
