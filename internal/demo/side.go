@@ -104,8 +104,8 @@ func (s *side) measure(ctx context.Context, p load.Plan) (load.Summary, error) {
 
 // figures checks that receipts, orders and stock add up, and reports on all rounds.
 func (s *side) figures(ctx context.Context) (Figures, error) {
-	orders, err := s.store.Audit(ctx)
-	if err != nil {
+	orders, err := s.store.Orders(ctx)
+	if err := errors.Join(err, s.store.Audit(ctx)); err != nil {
 		return Figures{}, fmt.Errorf("%s: %w", s.name, err)
 	}
 	if orders != s.receipts {

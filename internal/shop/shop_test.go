@@ -56,8 +56,9 @@ func check(t *testing.T, err error) {
 
 func wantOrders(t *testing.T, s *Store, want int) {
 	t.Helper()
-	if got, err := s.Audit(t.Context()); got != want || err != nil {
-		t.Errorf("the audit found %d orders, %v; want %d", got, err, want)
+	check(t, s.Audit(t.Context()))
+	if got, err := s.Orders(t.Context()); got != want || err != nil {
+		t.Errorf("found %d orders, %v; want %d", got, err, want)
 	}
 }
 
@@ -233,7 +234,7 @@ func TestAuditSeesLostStock(t *testing.T) {
 	s := newStore(t)
 	_, err := s.reserve(t.Context(), Order{"never saved", 3, 1})
 	check(t, err)
-	if _, err := s.Audit(t.Context()); !strings.Contains(fmt.Sprint(err), "product 3") {
+	if err := s.Audit(t.Context()); !strings.Contains(fmt.Sprint(err), "product 3") {
 		t.Errorf("the audit says %v", err)
 	}
 }

@@ -99,26 +99,31 @@ func (s *Store) setUp(ctx context.Context, size Size, connections int) error {
 // Close closes the database. Its files stay.
 func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
 
-// Audit returns the number of orders, or an error if they and the stock do not
-// add up. No checkout may be in progress.
-func (s *Store) Audit(ctx context.Context) (orders int, err error) {
+// Orders returns how many orders have been saved.
+func (s *Store) Orders(ctx context.Context) (n int, err error) {
+	err = s.readers.QueryRowContext(ctx, `SELECT count(*) FROM orders`).Scan(&n)
+	return n, err
+}
+
+// Audit returns an error unless the orders, the stock in the database and the
+// stock in memory add up. No checkout may be in progress.
+func (s *Store) Audit(ctx context.Context) error {
 	rows, err := s.readers.QueryContext(ctx, `
-		SELECT sku, opening, quantity, coalesce(sold, 0), coalesce(n, 0)
-		FROM stock LEFT JOIN (SELECT sku, sum(quantity) AS sold, count(*) AS n FROM orders GROUP BY sku) USING (sku)`)
+		SELECT sku, opening, quantity, coalesce(sold, 0)
+		FROM stock LEFT JOIN (SELECT sku, sum(quantity) AS sold FROM orders GROUP BY sku) USING (sku)`)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
-		var sku, opening, stored, sold, n int
-		if err := rows.Scan(&sku, &opening, &stored, &sold, &n); err != nil {
-			return 0, err
+		var sku, opening, stored, sold int
+		if err := rows.Scan(&sku, &opening, &stored, &sold); err != nil {
+			return err
 		}
 		if counted := s.bins[sku].count(); stored != opening-sold || counted != stored {
-			return 0, fmt.Errorf("product %d does not add up: %d of %d were ordered, but %d are left in the database and %d in memory",
+			return fmt.Errorf("product %d does not add up: %d of %d were ordered, but %d are left in the database and %d in memory",
 				sku, sold, opening, stored, counted)
 		}
-		orders += n
 	}
-	return orders, rows.Err()
+	return rows.Err()
 }
