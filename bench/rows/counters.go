@@ -35,11 +35,11 @@ func (c *counters) check(want int) {
 }
 
 func countersRow(v variant) Row {
-	partitions := []int{1, 2, runtime.GOMAXPROCS(0), 16}
+	partitions := []int{1, 2, runtime.GOMAXPROCS(0), 16, 64}
 	return Row{
 		Name:   v.name("counters"),
 		Waggle: defaults(v.countInStage),
-		Peers:  []Peer{{"goroutine per partition", 2, sweepBuffered(partitions, []int{64, 1024, 16384}, v.countOverChannels)}},
+		Peers:  []Peer{{"goroutine per partition", 2, sweepBuffered(partitions, []int{64, 1024, 16384, 65536}, v.countOverChannels)}},
 	}
 }
 

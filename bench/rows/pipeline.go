@@ -126,7 +126,7 @@ func (p pipeline[T]) chain(ctxs *contexts, workers, buffer int, finish func(item
 func perStage() []int { return []int{1, 2, runtime.GOMAXPROCS(0)} }
 
 func (p pipeline[T]) channels(target float64) Peer {
-	return Peer{"channels", target, sweepBuffered(perStage(), []int{64, 1024, 16384}, func(b *testing.B, workers, buffer int) {
+	return Peer{"channels", target, sweepBuffered(perStage(), []int{64, 1024, 16384, 65536}, func(b *testing.B, workers, buffer int) {
 		t := newTally(b.N)
 		first := p.chain(p.variant.contexts(b), workers, buffer, func(it item[T]) {
 			p.check(it.value)
