@@ -28,8 +28,8 @@ func run(t *testing.T, adjust func(*Config)) *Result {
 	return result
 }
 
-func at(arrival, length, slack time.Duration) transaction {
-	return transaction{arrival: float64(arrival * unit), length: length * unit, slack: float64(slack * unit)}
+func at(arrival, length, slack float64) transaction {
+	return transaction{arrival: arrival * float64(unit), length: time.Duration(length) * unit, slack: slack * float64(unit)}
 }
 
 func TestSchedulesWorkedByHand(t *testing.T) {

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/waggle/waggle/internal/report"
+	"github.com/waggle/waggle/sim"
+)
+
+func newSimCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sim",
+		Short: "Replay your own log, or repeat the papers' experiments, in simulated time",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newSimReplayCommand(), newSimASETSCommand(), newSimBeesCommand())
+	return cmd
+}
+
+// withReport gives cmd the output flags, and has it write what simulate returns.
+func withReport(cmd *cobra.Command, simulate func(args []string, progress sim.Progress) (*report.Report, error)) *cobra.Command {
+	format := report.Table
+	var page, plots string
+	cmd.Flags().SortFlags = false
+	cmd.Flags().Var(&format, "format", "what to print")
+	cmd.Flags().StringVar(&page, "report", "", "also write a self-contained page with plots to `FILE.html`")
+	cmd.Flags().StringVar(&plots, "plots", "", "also write each plot as an SVG file in `DIR`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// "--report *.log" would otherwise write over the first log.
+		if ext := filepath.Ext(page); page != "" && ext != ".html" && ext != ".htm" {
+			return fmt.Errorf("--report names the page to write, which must end in .html; %s does not", page)
+		}
+		progress, done := newSimProgress(cmd)
+		r, err := simulate(args, progress)
+		done()
+		if err == nil {
+			err = r.Write(cmd.OutOrStdout(), format)
+		}
+		if err == nil && page != "" {
+			err = r.WritePage(page)
+		}
+		if err == nil && plots != "" {
+			err = r.WritePlots(plots)
+		}
+		return err
+	}
+	return cmd
+}
+
+// newSimProgress draws a bar on standard error, if that is a terminal.
+func newSimProgress(cmd *cobra.Command) (progress sim.Progress, done func()) {
+	stderr, ok := cmd.ErrOrStderr().(*os.File)
+	if !ok || !term.IsTerminal(int(stderr.Fd())) {
+		return nil, func() {}
+	}
+	const steps = 1000
+	bar := progressbar.NewOptions(steps,
+		progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription("simulating"),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	return func(share float64) { _ = bar.Set(int(share * steps)) }, func() { _ = bar.Finish() }
+}

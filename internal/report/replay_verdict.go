@@ -1,0 +1,140 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/waggle/waggle/sim"
+	"github.com/waggle/waggle/sim/replay"
+)
+
+// times writes a rate as a multiple of the log's.
+func times(rate float64) string {
+	s := figure(rate, 3)
+	if strings.Contains(s, ".") {
+		s = strings.TrimRight(strings.TrimRight(s, "0"), ".")
+	}
+	return s + "×"
+}
+
+func takes(l replay.Limit) string {
+	if l.Rate == 0 {
+		return "under " + times(replay.MinRate)
+	}
+	return times(l.Rate)
+}
+
+// verdict says in plain words what the replay found. The first paragraph stands alone.
+func verdict(r *replay.Result) []string {
+	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
+	limits := fmt.Sprintf("Before 1%% of requests are late, %s can take %s this log's traffic with Waggle, and %s with no queue",
+		r.Backend, takes(with), takes(without))
+	var lead string
+	switch r.Verdict {
+	case replay.Helps:
+		if lead = "Waggle would help. " + limits; without.Rate > 0 {
+			lead += fmt.Sprintf(": %s more", percent(with.Rate/without.Rate-1))
+		}
+		lead += "."
+	case replay.NoHelp:
+		lead = fmt.Sprintf("Waggle would not help you take more traffic. %s: too close to count.", limits)
+	case replay.Harms:
+		lead = fmt.Sprintf("Waggle would not help: it would do harm. %s.", limits)
+	case replay.CannotTell:
+		lead = "This log cannot tell whether Waggle would help. The figures below are for what they are worth."
+	}
+	paragraphs := []string{lead}
+	for _, reason := range r.Reasons {
+		paragraphs = append(paragraphs, explain(r, reason))
+	}
+	if r.Verdict != replay.CannotTell {
+		paragraphs = append(paragraphs, asides(r)...)
+	}
+	return paragraphs
+}
+
+func explain(r *replay.Result, reason replay.Reason) string {
+	const finerStamps = "Log finer stamps, such as nginx's $msec."
+	sizeFlags := "Check --cores or --workers, and whether the log holds several servers."
+	if r.Blurred {
+		sizeFlags += " Coarse stamps can also cause this. " + finerStamps
+	}
+	switch reason {
+	case replay.TooFewRequests:
+		return fmt.Sprintf("It has %s, and judging a late share of 1%% takes at least %s.", count(r.Requests, "request", "requests"), grouped(replay.MinRequests))
+	case replay.TooFewBursts:
+		return "The difference between Waggle and no queue comes from only a few bursts, and may be chance. Replay a longer log."
+	case replay.BackendLarger:
+		return fmt.Sprintf("Its requests do not slow in a crowd as they would on %s. The back end is larger, or they mostly wait on something else. %s", r.Backend, sizeFlags)
+	case replay.BackendSmaller:
+		return fmt.Sprintf("Its requests slow in a crowd more than they would on %s. The back end is smaller, or something else is the bottleneck. %s", r.Backend, sizeFlags)
+	case replay.NeverCalm:
+		return fmt.Sprintf("Its stamps are too coarse to tell waiting from work, and it has no calm stretch on %s to learn lengths from. %s Or check --workers.", r.Backend, finerStamps)
+	case replay.CoarseDurations:
+		return fmt.Sprintf("Its durations are too coarse: %s of the work stands for requests logged as taking no time.", percent(r.Guessed))
+	case replay.TargetTooTight:
+		return fmt.Sprintf("Even an idle back end misses the target for %s of requests, and no order can mend that. Raise --target.", percent(r.Hopeless))
+	case replay.LateAtEveryRate:
+		return fmt.Sprintf("Over 1%% of requests are late even at %s its rate: they arrive together, so slowing the log does not part them.", times(replay.MinRate))
+	case replay.AlreadyFull:
+		return fmt.Sprintf("With no queue the back end is already %s busy at its limit. Only more capacity takes more traffic.", percent(r.Limits[replay.NoQueue].Rate*r.Load))
+	case replay.ClassesAreAlike:
+		return fmt.Sprintf("Waggle gains by letting short work pass long work, and it tells them apart by class. Here class explains only %s of the variation in length.", percent(r.Explained))
+	}
+	return string(reason)
+}
+
+// asides are what else a reader should know before acting on the verdict.
+func asides(r *replay.Result) (paragraphs []string) {
+	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
+	for _, p := range []replay.Policy{replay.FIFO, replay.EDF, replay.SRPT} {
+		if l := r.Limits[p]; l.Rate > 0 && l.Rate >= replay.Worthwhile*max(with.Rate, without.Rate) {
+			paragraphs = append(paragraphs, fmt.Sprintf("Plain %v at level %d does better than both, and takes %s.", p, l.Gate.Level, takes(l)))
+		}
+	}
+	if without.Rate >= 4 {
+		paragraphs = append(paragraphs, "At today's traffic you need no queue at all.")
+	}
+	top := r.Rungs[len(r.Rungs)-1]
+	return append(paragraphs, fmt.Sprintf("Past the limit, at %s, %s of requests are late with Waggle, and %s with no queue.",
+		times(top.Rate), percent(top.Runs[replay.Waggle].LateShare()), percent(top.Runs[replay.NoQueue].LateShare())))
+}
+
+// assumptions are what the replay took for granted, and what it passed over.
+func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []string {
+	paragraphs := []string{fmt.Sprintf("The log (%s) has %s in %s over %s. Its durations add up to %s, or %s with the crowding taken out: a load of %s on %s.",
+		strings.Join(log.Formats, ", "), count(r.Requests, "request", "requests"), count(len(r.Classes), "class", "classes"), seconds(r.Span.Seconds()),
+		seconds(r.Service.Seconds()), seconds(r.Work.Seconds()), percent(r.Load), r.Backend)}
+	if backendGuessed {
+		paragraphs = append(paragraphs, fmt.Sprintf("The back end is a guess: %s. Say what yours is with --cores or --workers.", r.Backend))
+	}
+	late := "A request is late when it takes over four times its length on an idle back end, or its class's mean if that is more, and over 10 ms. Set your own with --target."
+	if c := r.Config; c.Target != 0 {
+		late = fmt.Sprintf("A request is late when it takes over %s.", seconds(c.Target.Seconds()))
+	}
+	if n := len(r.Config.Targets); n > 0 {
+		late += fmt.Sprintf(" That leaves aside the %s whose target you set.", count(n, "class", "classes"))
+	}
+	paragraphs = append(paragraphs, late+" A refused request counts as late.",
+		fmt.Sprintf("Waggle did not find its own level: it was set by hand from the back end (%s). FIFO, EDF and SRPT have their best level in hindsight. "+
+			"Every gate learned lengths as it went. All of a request's length is taken to use the back end: if much of it is spent waiting on something else, you have more room than this shows.",
+			setting(r.Limits[replay.Waggle].Gate)))
+	paragraphs = append(paragraphs, log.Notes...)
+	if r.Borrowed > 0 {
+		paragraphs = append(paragraphs, fmt.Sprintf("Such stamps do not say who waited for whom, so %s of requests took their lengths from calmer moments of their class.", percent(r.Borrowed)))
+	}
+	for _, skip := range log.Skipped {
+		paragraphs = append(paragraphs, fmt.Sprintf("%s passed over: %s. The first is %s.", count(skip.Lines, "line", "lines"), skip.Reason, skip.First))
+	}
+	return paragraphs
+}
+
+func setting(g *sim.Gate) string {
+	switch {
+	case g == nil:
+		return ""
+	case g.Limit == g.Level:
+		return fmt.Sprint("limit ", g.Limit)
+	}
+	return fmt.Sprint("level ", g.Level)
+}

@@ -1,0 +1,50 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/waggle/waggle/sim/replay"
+)
+
+func TestWords(t *testing.T) {
+	for got, want := range map[string]string{
+		fmt.Sprint([]string{percent(0), percent(0.00001), percent(0.0092), percent(0.0123), percent(0.456)}): "[0% <0.01% 0.92% 1.2% 46%]",
+		fmt.Sprint([]string{seconds(0.0000462), seconds(0.25), seconds(291.4), seconds(86400)}):              "[46.2 µs 250 ms 291 s 24.0 h]",
+		fmt.Sprint([]string{times(0.5), times(1), times(3.591), times(100), times(4096)}):                    "[0.5× 1× 3.59× 100× 4096×]",
+		fmt.Sprint(linearTicks(0, 1.97), logTicks(0.037, 7.9), logTicks(3, 40)):                              "[0 0.5 1 1.5 2] [0.01 0.1 1 10] [2 5 10 20 50]",
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestControlCharactersDoNotReachTheTerminal(t *testing.T) {
+	const name = "a\x1b[2Jb\r"
+	r := Report{sections: []section{{text: []string{name}, table: &grid{[]string{"class"}, [][]cell{{{Text: name}}}}}}}
+	if got := r.text(); strings.ContainsAny(got, "\x1b\r") || strings.Count(got, "[2Jb") != 2 {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestVerdictLeadsInPlainWords(t *testing.T) {
+	for _, tt := range []struct {
+		verdict       replay.Verdict
+		without, with float64
+		want          string
+	}{
+		{replay.Helps, 2, 3, "3× this log's traffic with Waggle, and 2× with no queue: 50% more."},
+		{replay.Helps, 0, 3, "and under 0.0156× with no queue."},
+		{replay.NoHelp, 2, 2.1, "would not help"},
+		{replay.Harms, 3, 2, "would do harm"},
+		{replay.CannotTell, 2, 3, "cannot tell"},
+	} {
+		r := &replay.Result{Verdict: tt.verdict, Rungs: make([]replay.Rung, 1)}
+		r.Limits[replay.NoQueue].Rate, r.Limits[replay.Waggle].Rate = tt.without, tt.with
+		if got := verdict(r)[0]; !strings.Contains(got, tt.want) {
+			t.Errorf("%q does not say %q", got, tt.want)
+		}
+	}
+}
