@@ -118,7 +118,7 @@ func (h *handler) describe(r *http.Request) (work waggle.Work, gated bool) {
 	}
 	pattern, routed := patternOf(h.next, r)
 	if !routed {
-		return work, false // a mux's own 404 or 405 costs less than a wait
+		return work, false // the mux's own answer costs less than a wait
 	}
 	if h.classify != nil {
 		work = h.classify(r)

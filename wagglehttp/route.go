@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -64,15 +65,19 @@ func (rs *routes) target(r *http.Request) target {
 	return target{}
 }
 
+// A mux's redirect comes with the pattern of the route that it leads to, whose
+// length it must not teach, or for CONNECT with a path of the client's choosing.
+var redirect = reflect.TypeOf(http.RedirectHandler("/", http.StatusTemporaryRedirect))
+
 // patternOf returns the pattern of the innermost mux that can be seen to route
 // r, before or after the gate, or "" if there is none. If a mux after the gate
-// has no route for r, routed is false.
+// will answer r itself, with a redirect, a 404 or a 405, routed is false.
 func patternOf(next http.Handler, r *http.Request) (pattern string, routed bool) {
 	pattern = r.Pattern
 	for {
 		switch h := next.(type) {
 		case *http.ServeMux:
-			if next, pattern = h.Handler(r); pattern == "" {
+			if next, pattern = h.Handler(r); pattern == "" || reflect.TypeOf(next) == redirect {
 				return "", false
 			}
 		case *handler:
@@ -86,9 +91,6 @@ func patternOf(next http.Handler, r *http.Request) (pattern string, routed bool)
 // class names r by its method and route, given the patterns that matched it in
 // a mux and among the targets.
 func (rs *routes) class(r *http.Request, pattern, targeted string) string {
-	if r.Method == http.MethodConnect {
-		return r.Method // a mux may give the client's own path as its pattern
-	}
 	switch {
 	case isExact(pattern):
 	case isExact(targeted): // names a route of a router that is out of sight
@@ -114,7 +116,7 @@ func isExact(pattern string) bool {
 func knownMethod(method string) string {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
-		http.MethodDelete, http.MethodOptions, http.MethodTrace:
+		http.MethodDelete, http.MethodOptions, http.MethodConnect, http.MethodTrace:
 		return method
 	}
 	return "OTHER"

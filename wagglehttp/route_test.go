@@ -74,14 +74,16 @@ func TestStrangersMakeNoClasses(t *testing.T) {
 		s.get("/"+word(n)).want(t, 404, "404 page not found\n")
 		s.do(word(n), "/a", nil).want(t, 405, "Method Not Allowed\n")
 		s.do(word(n), "/any", nil).want(t, 200, "ok")
-		conn := s.dial("CONNECT /%s/tree HTTP/1.1\r\nHost: h\r\n\r\n", word(n))
-		if line, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, "307") {
-			t.Fatalf("CONNECT got %q, want a redirect", line)
+		for _, request := range []string{"CONNECT /%s/tree", "GET /%s/../a"} {
+			conn := s.dial(request+" HTTP/1.1\r\nHost: h\r\n\r\n", word(n))
+			if line, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, "307") {
+				t.Fatalf("%s got %q, want a redirect", request, line)
+			}
 		}
 	}
 	s.do("HEAD", "/a", nil).want(t, 200, "")
 	s.do("PURGE", "/a", nil).want(t, 200, "ok")
-	wantClasses(t, gate, "CONNECT", "HEAD /a", "OTHER /any", "PURGE /a")
+	wantClasses(t, gate, "HEAD /a", "OTHER /any", "PURGE /a")
 }
 
 func TestLearnedClassesLevelOff(t *testing.T) {
