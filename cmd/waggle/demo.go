@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +32,8 @@ It takes about 30 seconds, and is fairest on a machine with nothing else to do.`
 				return err
 			}
 			config.LoadCommand, config.Progress = []string{self, "demo", "load"}, cmd.ErrOrStderr()
+			// Neither a closed terminal nor a closed pipe may leave the shops' files behind.
+			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 			result, err := demo.Run(cmd.Context(), config)
 			switch {
 			case cmd.Context().Err() != nil:

@@ -118,24 +118,24 @@ func Run(ctx context.Context, c Config) (_ Result, err error) {
 }
 
 func compare(ctx context.Context, c Config, plain, gated *side, result *Result) (err error) {
-	fmt.Fprint(c.Progress, "Measuring plain Go's capacity: ")
+	fmt.Fprintln(c.Progress, "Measuring plain Go's capacity")
 	if result.Capacity, err = measureCapacity(ctx, c, plain, gated, result.Cores); err != nil {
 		return err
 	}
-	fmt.Fprintf(c.Progress, "%.0f requests a second\n", result.Capacity)
+	fmt.Fprintf(c.Progress, "  %.0f requests a second\n", result.Capacity)
 
 	// The sides take turns, so that a machine whose speed drifts favours neither.
 	rounds := int((c.Duration-1)/roundLength + 1)
 	for round := range rounds {
 		requests := traffic(c, round, result.Capacity)
 		for _, s := range []*side{plain, gated} {
-			fmt.Fprintf(c.Progress, "Round %d of %d, %s: ", round+1, rounds, s.name)
+			fmt.Fprintf(c.Progress, "Round %d of %d, %s\n", round+1, rounds, s.name)
 			// A burst leaves at most about a second's capacity unanswered.
 			summary, err := s.measure(ctx, load.Plan{Requests: requests, Connections: int(result.Capacity)})
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(c.Progress, "%s of %d requests late\n", percent(summary.LateShare), summary.Requests)
+			fmt.Fprintf(c.Progress, "  %s of %d requests late\n", percent(summary.LateShare), summary.Requests)
 		}
 	}
 
