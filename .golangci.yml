@@ -32,7 +32,7 @@ linters:
       require-explanation: true
       require-specific: true
     gomoddirectives:
-      replace-allow-list: [github.com/waggle/waggle] # for bench/
+      replace-local: true # for bench/
     forbidigo:
       analyze-types: true
       forbid:

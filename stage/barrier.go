@@ -15,20 +15,33 @@ type barrier struct {
 // gap stands for a Send that failed upstream, and went on to its callback.
 var gap = new(op)
 
-// admit reports whether o may go on at once.
+// pass lets o through if no earlier Send is still to come.
+func (b *barrier) pass(o *op) bool {
+	if o.seq > b.next {
+		return false
+	}
+	if o.is(isSend) {
+		if len(b.calls) > 0 && len(b.calls[b.next]) > 0 {
+			return false // those Calls came before it, and are not yet released
+		}
+		b.next++
+	}
+	return true
+}
+
+// admit reports whether o may go on at once: in its turn, or because it has failed.
 func (b *barrier) admit(o *op, s *step) bool {
 	switch {
-	case !o.is(isSend):
-		return o.seq <= b.next || o.err != nil
-	case o.seq == b.next:
-		b.next++
-		return true
-	case o.err != nil && b.mayLeaveGap(o, s):
+	case b.pass(o):
+	case o.err == nil:
+		return false
+	case o.is(isSend) && !b.mayLeaveGap(o, s):
+		return false
+	case o.is(isSend):
 		*b.slot(o.seq) = gap
 		b.parked++
-		return true
 	}
-	return false
+	return true
 }
 
 // mayLeaveGap bounds the ring: a failed Send that is too far ahead waits like
@@ -43,10 +56,7 @@ func (b *barrier) park(o *op) {
 		*b.slot(o.seq) = o
 		return
 	}
-	if b.calls == nil {
-		b.calls = map[uint64][]*op{}
-	}
-	b.calls[o.seq] = append(b.calls[o.seq], o)
+	put(&b.calls, o.seq, append(b.calls[o.seq], o))
 }
 
 // release returns the next parked operation that may go on, or nil.

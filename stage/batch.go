@@ -50,9 +50,9 @@ func (b *batch[I, O]) run(c *cohort) {
 	// Each calls the next stage's key function, which may panic too.
 	for len(c.batch) > 0 {
 		n := len(c.batch) - 1
-		c.current, c.batch[n], c.batch = c.batch[n], nil, c.batch[:n]
-		if c.current.err == nil {
-			c.current.succeed()
+		c.keying, c.batch[n], c.batch = c.batch[n], nil, c.batch[:n]
+		if c.keying.err == nil {
+			c.keying.hashNextKey()
 		}
 	}
 }
@@ -62,7 +62,7 @@ func (b *batch[I, O]) call(c *cohort) {
 	if buf == nil {
 		buf = new(buffers[I, O])
 	}
-	c.current = nil
+	c.keying = nil
 	in := buf.in[:0]
 	for _, o := range c.ops {
 		if o.begin(c.started) {
@@ -94,8 +94,8 @@ func (b *batch[I, O]) call(c *cohort) {
 }
 
 func (*batch[I, O]) crashed(c *cohort, err *PanicError) {
-	if c.current != nil {
-		c.current.fail(err)
+	if c.keying != nil {
+		c.keying.fail(err)
 		return
 	}
 	for _, o := range c.batch {

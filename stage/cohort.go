@@ -23,52 +23,43 @@ type cohort struct {
 	claimed atomic.Int32 // how many the worker has claimed, or seized and more
 
 	// The worker's own.
-	worker   *worker
-	current  *op
-	ran      int             // how many calls it made to the handler
-	context  *handlerContext // the last one given out, for operations that can share it
-	contexts []handlerContext
-	heldKeys map[uint64]struct{} // of the parents that began to wait in this cohort
-	batch    []*op               // the operations in the current call to a Batch handler
+	worker    *worker
+	goroutine atomic.Uint64 // its id, once it has run a callback
+	at        int           // the index of the operation that it runs
+	ran       int           // how many calls it made to the handler
+	contexts  []handlerContext
+	heldKeys  map[uint64]struct{} // of the parents that began to wait in this cohort
+	keying    *op                 // the operation of a finished batch whose next key is being read
+	children  anyChildren
+	batch     []*op // the operations in the current call to a Batch handler
 }
 
 const seized = 1 << 30
 
 // claim returns the next operation, or nil.
 func (c *cohort) claim() *op {
-	if i := int(c.claimed.Add(1)) - 1; i < len(c.ops) {
-		c.current = c.ops[i]
-		return c.current
+	i := int(c.claimed.Add(1)) - 1
+	if i >= len(c.ops) {
+		return nil
 	}
-	return nil
-}
-
-// next claims operations until one should run, and returns it, or nil.
-func (c *cohort) next() *op {
-	for {
-		o := c.claim()
-		if o == nil {
-			return nil
-		}
-		if o.begin(c.started) {
-			c.ran++
-			return o
-		}
-	}
+	c.at = i
+	return c.ops[i]
 }
 
 // begin reports whether a handler should be called for o, and fails it if not.
 func (o *op) begin(now time.Duration) bool {
-	if o.is(cancellable|isOrdered) && !o.has(committed) {
-		err := o.whyStop(now)
-		if err == nil && o.traits&(isSend|cancellable) == cancellable && !o.has(begun) &&
-			o.receiver.waiter().state.Or(started)&abandoned != 0 {
-			err = o.ctx.Err()
-		}
-		if err != nil {
-			o.fail(err)
-			return false
-		}
+	return !o.is(cancellable|isOrdered) || o.has(committed) || o.beginUnlessStopped(now)
+}
+
+func (o *op) beginUnlessStopped(now time.Duration) bool {
+	err := o.whyStop(now)
+	if err == nil && o.traits&(isSend|cancellable) == cancellable && !o.has(begun) &&
+		o.receiver.waiter().state.Or(started)&abandoned != 0 {
+		err = o.ctx.Err()
+	}
+	if err != nil {
+		o.fail(err)
+		return false
 	}
 	o.progress |= begun
 	return true
@@ -89,24 +80,11 @@ func (o *op) whyStop(now time.Duration) error {
 	return nil
 }
 
-// complete records a handler's result for one operation.
-func complete[O any](o *op, out O, err error) {
-	if err != nil {
-		o.fail(err)
-		return
-	}
-	*cell[O](o, o.pos+1) = out
-	o.succeed()
-}
-
-// succeed makes an operation whose output is stored ready for its next step.
-func (o *op) succeed() {
-	s := o.step()
-	if s.stage.serial() {
-		o.progress |= committed
-	}
-	if s.nextKey != nil {
-		o.hash = s.nextKey.hashAt(o, o.pos+1)
+// hashNextKey finishes an operation whose output is stored. The key function is
+// the user's, so it runs here and not under the lock.
+func (o *op) hashNextKey() {
+	if k := o.step().nextKey; k != nil {
+		o.hash = k.hashAt(o, o.pos+1)
 	}
 }
 
@@ -114,7 +92,7 @@ func (o *op) succeed() {
 func (rt *Runtime) begin(w *worker, l *lane) {
 	s := l.stage
 	w.lane, w.started, w.mine = l, rt.now, w.ops
-	w.ran, w.context = 0, nil
+	w.ran, w.at = 0, 0
 	w.claimed.Store(0)
 	rt.count(w, true)
 	if p := w.processor; p != nil {
@@ -127,9 +105,9 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 		w.ops[0].flow().vacate(len(w.ops), nil)
 	}
 	if l.style == stepsStyle {
-		for _, o := range w.ops {
+		for i, o := range w.ops {
 			if j := o.join; j != nil { // its later steps close over the context of its first
-				j.ctx.worker, j.ctx.epoch = w, w.epoch
+				j.ctx.worker, j.ctx.epoch, j.ctx.index = w, w.epoch, uint16(i)
 			}
 		}
 	}
@@ -197,15 +175,25 @@ func (rt *Runtime) conclude(l *lane, ops []*op) {
 		rt.retire(ops[0].flow(), 0, ops)
 		return
 	}
-	for _, o := range ops {
-		if l.style == stepsStyle && !rt.stepped(l, o) {
-			continue
+	if l.style == stepsStyle {
+		done := ops[:0]
+		for _, o := range ops {
+			if rt.stepped(l, o) {
+				done = append(done, o)
+			}
 		}
-		if s.counts.Finished++; o.err != nil {
-			s.counts.Failed++
-		}
-		rt.advance(o)
+		ops = done
 	}
+	s.counts.Finished += uint64(len(ops))
+	rt.advanceAll(s, ops)
+}
+
+// current returns the index of the operation that a worker is running.
+func (w *worker) current() int {
+	if w.wasSeized {
+		return w.seizedAt
+	}
+	return int(w.claimed.Load()) - 1
 }
 
 // seize takes from a worker its processor, and all of its cohort but the
@@ -221,7 +209,7 @@ func (rt *Runtime) seize(w *worker) {
 	}
 	l := w.lane
 	done, rest := w.ops[:max(n-1, 0)], w.ops[n:]
-	w.mine, w.wasSeized = w.ops[len(done):n], true
+	w.mine, w.wasSeized, w.seizedAt = w.ops[len(done):n], true, n-1
 	l.stage.cohortLimit = 1
 	if len(done) > 0 {
 		rt.conclude(l, done)

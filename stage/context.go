@@ -2,7 +2,6 @@ package stage
 
 import (
 	"context"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -15,9 +14,13 @@ import (
 type handlerContext struct {
 	parent context.Context
 	rt     *Runtime
-	worker *worker // with epoch, the cohort; guarded by the runtime's lock once shared
-	epoch  uint32
 	ending ending
+
+	// Where its handler runs. Guarded by the runtime's lock once the handler has it.
+	shared bool   // it stands for a row of the cohort's operations
+	index  uint16 // or else for this one
+	epoch  uint32
+	worker *worker
 }
 
 // An ending says what ends a handler's context.
@@ -31,29 +34,32 @@ const (
 
 type handlerKey struct{}
 
-const contextsPerSlab = 64
+const contextsPerSlab = 102 // 4 KB
 
-// contextFor returns the context for an operation's handler. Operations that
-// come in a row from one context share one.
 func (c *cohort) contextFor(o *op) *handlerContext {
-	parent, ending := o.lineage()
-	if last := c.context; last != nil && last.ending == ending && identical(last.parent, parent) {
-		return last
+	if !o.is(fromHandler) {
+		return c.newContext(o.lineage())
 	}
-	return c.newContext(parent, ending)
+	// In a slab it would point to an older slab, and so on back to the first.
+	ctx := new(handlerContext)
+	parent, ending := o.lineage()
+	c.fill(ctx, parent, ending)
+	return ctx
 }
 
 func (c *cohort) newContext(parent context.Context, ending ending) *handlerContext {
 	if len(c.contexts) == 0 {
 		c.contexts = make([]handlerContext, contextsPerSlab)
 	}
-	c.context, c.contexts = &c.contexts[0], c.contexts[1:]
-	c.fill(c.context, parent, ending)
-	return c.context
+	ctx := &c.contexts[len(c.contexts)-1]
+	c.contexts = c.contexts[:len(c.contexts)-1]
+	c.fill(ctx, parent, ending)
+	return ctx
 }
 
 func (c *cohort) fill(ctx *handlerContext, parent context.Context, e ending) {
 	ctx.parent, ctx.rt, ctx.worker, ctx.epoch, ctx.ending = parent, c.rt, c.worker, c.epoch, e
+	ctx.index = uint16(c.at)
 }
 
 // lineage returns the parent and the ending of the context for o's handlers.
@@ -61,7 +67,9 @@ func (o *op) lineage() (context.Context, ending) {
 	parent, e := o.ctx, withCaller
 	// Handlers that keep sending with their own contexts must not build a chain.
 	if sender, ok := parent.(*handlerContext); ok && sender.rt == o.flow().rt {
-		parent, e = sender.parent, sender.ending
+		if parent = sender.parent; sender.ending == withRuntime {
+			e = withRuntime
+		}
 	}
 	if o.has(committed) || !o.is(cancellable) {
 		e = withRuntime
@@ -76,10 +84,18 @@ func identical(a, b context.Context) bool {
 
 // running returns the worker on which this context's handler still runs, or nil.
 func (c *handlerContext) running() *worker {
-	if w := c.worker; w.epoch == c.epoch {
+	if w := c.worker; w.epoch == c.epoch && (c.shared || w.current() == int(c.index)) {
 		return w
 	}
 	return nil
+}
+
+// seizeRunning is running, but first makes sure that the answer will last.
+func (c *handlerContext) seizeRunning() *worker {
+	if w := c.running(); w != nil {
+		c.rt.seize(w)
+	}
+	return c.running()
 }
 
 // Admitted reports whether the handler is still running.
@@ -141,64 +157,3 @@ func (c *handlerContext) Value(key any) any {
 
 // String keeps fmt from reading the runtime's fields without the lock.
 func (c *handlerContext) String() string { return "stage handler context" }
-
-// links are children of callers' contexts that Close can also cancel. One is
-// made only when a handler asks for Done, and serves all of that caller's
-// operations: one for each would pile up in a context that lives long.
-type links struct {
-	mu        sync.Mutex
-	byDone    map[<-chan struct{}]link
-	sweepAt   int
-	cancelled bool
-}
-
-type link struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-}
-
-func (ls *links) to(parent context.Context) context.Context {
-	done := parent.Done()
-	ls.mu.Lock()
-	l, ok := ls.byDone[done]
-	ls.mu.Unlock()
-	if ok {
-		return l.ctx
-	}
-	if parent.Err() != nil {
-		return parent
-	}
-	l.ctx, l.cancel = context.WithCancel(parent) // calls into the parent, so not under the lock
-	return ls.add(done, l)
-}
-
-func (ls *links) add(done <-chan struct{}, l link) context.Context {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if first, ok := ls.byDone[done]; ok {
-		l.cancel()
-		return first.ctx
-	}
-	if len(ls.byDone) >= ls.sweepAt {
-		kept := map[<-chan struct{}]link{}
-		for done, l := range ls.byDone {
-			if l.ctx.Err() == nil {
-				kept[done] = l
-			}
-		}
-		ls.byDone, ls.sweepAt = kept, 2*len(kept)+64
-	}
-	if ls.byDone[done] = l; ls.cancelled {
-		l.cancel()
-	}
-	return l.ctx
-}
-
-func (ls *links) cancelAll() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.cancelled = true
-	for _, l := range ls.byDone {
-		l.cancel()
-	}
-}

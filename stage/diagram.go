@@ -66,5 +66,14 @@ func mermaidText(name string) string {
 	return b.String()
 }
 
-// dotText doubles backslashes, which Graphviz expands even in an HTML label.
-func dotText(name string) string { return strings.ReplaceAll(html.EscapeString(name), `\`, `\\`) }
+// dotText also doubles backslashes, which Graphviz expands even in an HTML
+// label, and replaces the characters that its XML parser refuses.
+func dotText(name string) string {
+	printable := strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, name)
+	return strings.ReplaceAll(html.EscapeString(printable), `\`, `\\`)
+}

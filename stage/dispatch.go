@@ -40,6 +40,21 @@ func (rt *Runtime) reviewLanes() {
 	rt.touched = rt.touched[:0]
 }
 
+// touchSome has a few ready lanes reviewed, in rotation. Time alone changes
+// which of a lane's parcels is the most urgent.
+func (rt *Runtime) touchSome() {
+	const stages, lanesEach = 4, 2
+	rt.turn++
+	for i := range uint(min(stages, len(rt.ready))) {
+		ready := rt.ready[(rt.turn*stages+i)%uint(len(rt.ready))].ready
+		for j := range uint(min(lanesEach, len(ready))) {
+			if l := ready[(rt.turn*lanesEach+j)%uint(len(ready))]; len(l.parcels) > 1 {
+				l.touch()
+			}
+		}
+	}
+}
+
 // review makes a lane ready, with its head's urgency, if it has work that may start.
 func (rt *Runtime) review(l *lane) {
 	head := l.admitter.Peek(rt.now)
@@ -89,8 +104,10 @@ func (rt *Runtime) findReady(id int) (int, bool) {
 func (rt *Runtime) lingers(l *lane) bool {
 	if l.waiting == 0 {
 		l.gathered = policy.Never
+	} else if l.waiting >= l.stage.config.MinCohort {
+		l.gathered = 0 // all of these go, though it may take several cohorts
 	}
-	if l.waiting == 0 || l.waiting >= l.stage.config.MinCohort || rt.now >= l.gathered || rt.phase != open {
+	if l.waiting == 0 || rt.now >= l.gathered || rt.phase != open {
 		delete(rt.lingering, l)
 		return false
 	}
@@ -128,6 +145,7 @@ func (rt *Runtime) assign(w *worker) bool {
 	rt.collect()
 	for {
 		rt.lodgeArrivals()
+		rt.touchSome()
 		rt.reviewLanes()
 		l := rt.choose(w)
 		if l == nil {
@@ -157,7 +175,7 @@ func (rt *Runtime) choose(w *worker) *lane {
 	}
 	swept := rt.sweep(w)
 	pooled := rt.pooled.Peek(rt.now)
-	if pooled == nil || swept != nil && rt.dueAt(&swept.urgency) <= rt.dueAt(pooled) {
+	if pooled == nil || swept != nil && rt.dueAt(&swept.urgency) < rt.dueAt(pooled) {
 		return swept
 	}
 	return pooled.Owner
@@ -168,7 +186,7 @@ func (rt *Runtime) dueAt(j *policy.Job[*lane]) time.Duration { return max(j.Targ
 // starvingLane gives one turn in every few to the lanes that are far past their
 // targets, in rotation, so that endless short work elsewhere cannot starve them.
 func (rt *Runtime) starvingLane(w *worker) *lane {
-	if rt.turn++; rt.turn%policy.StarvingShare != 0 {
+	if rt.turn%policy.StarvingShare != 0 {
 		return nil
 	}
 	for _, l := range rt.ready[rt.turn/policy.StarvingShare%uint(len(rt.ready))].ready {

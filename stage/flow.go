@@ -75,11 +75,15 @@ type step struct {
 	nextKey keyer    // of the next step's stage
 	inOrder bool     // Sends start here in order, because this step or a later one needs that
 	barrier *barrier // restores that order, if steps upstream may upset it
-	// detained is the Sends that have left their line, to wait for children or
-	// for a key, while a barrier ahead waits for them.
+	// detained is the Sends that have left their line, to wait for children, a
+	// key or a Call, while a barrier ahead waits for them.
 	detained map[*op]struct{}
 	lines    []line // what waits, by partition
 }
+
+// mayHoldUpOthers reports whether others may wait for an operation that runs
+// at this step. To find a cycle there, we must know just which one waits.
+func (s *step) mayHoldUpOthers() bool { return s.inOrder || s.stage.config.Limit != unlimited }
 
 // flowOf returns the one plain flow through these stages.
 func (rt *Runtime) flowOf(stages []*stage) *flow {
@@ -129,11 +133,12 @@ func (rt *Runtime) newFlow(stages []*stage, orderedFrom *flow) *flow {
 // newExit returns the stage that runs a flow's callbacks. As a stage, it learns
 // whether they are slow, and its cohort is rescued when one blocks.
 func (rt *Runtime) newExit(f *flow) *stage {
-	k := shared
+	// A callback has freed its place, so only this limit holds back the sender when they block.
+	k, c := shared, Config{Limit: max(f.room, rt.config.Workers)}
 	if f.ordered {
-		k = exclusive
+		k, c = exclusive, Config{}
 	}
-	s := newStage(rt, f.stages[len(f.stages)-1].name, k, Config{})
+	s := newStage(rt, f.stages[len(f.stages)-1].name, k, c)
 	s.id, s.exit = rt.newStageID(), true
 	s.lanes = []*lane{newLane(rt, s, callbacks{})}
 	return s

@@ -32,10 +32,7 @@ func (u use) String() string {
 // observe records that a handler of s used f.
 func (rt *Runtime) observe(s *stage, f *flow, u use) {
 	if known := s.uses[f.base]; known&u == 0 {
-		if s.uses == nil {
-			s.uses = map[*flow]use{}
-		}
-		s.uses[f.base] = known | u
+		put(&s.uses, f.base, known|u)
 		rt.announceChange()
 	}
 }
@@ -110,6 +107,9 @@ func (rt *Runtime) Check() error {
 		case s.config.Limit != unlimited:
 			when = ", once it is at its limit"
 		default:
+			if s.waitsBehindItself() {
+				faults = append(faults, fmt.Errorf("%w: %[2]s -> %[2]s, behind the Send that it runs", ErrCycle, s.name))
+			}
 			continue
 		}
 		if path := pathTo(s, s.used(holding), calls|spawns|passes, map[*stage]bool{}); path != nil {
@@ -117,6 +117,16 @@ func (rt *Runtime) Check() error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// waitsBehindItself reports whether s waits for a flow that has s, and keeps order after it.
+func (s *stage) waitsBehindItself() bool {
+	for f, u := range s.uses {
+		if i := slices.Index(f.stages, s); i >= 0 && u&^sends != 0 && f.steps[i+1].inOrder {
+			return true
+		}
+	}
+	return false
 }
 
 // An edge joins two stages: by Then if its use is zero.

@@ -45,10 +45,40 @@ func (fn each[I, O]) run(c *cohort) {
 			return plain(ctx, in)
 		}
 	}
-	for o := c.next(); o != nil; o = c.next() {
-		out, err := fn(c.contextFor(o), takeInput[I](o))
-		complete(o, out, err)
+	// Operations in a row mostly share a page and a context, so both are looked up once.
+	var (
+		last    op
+		ctx     *handlerContext
+		inputs  *column[I]
+		outputs *column[O]
+		keyed   bool
+		sharing bool
+		zero    I
+	)
+	for o := c.claim(); o != nil; o = c.claim() {
+		if !o.begin(c.started) {
+			continue
+		}
+		if o.page != last.page || o.pos != last.pos {
+			last.page, last.pos, keyed = o.page, o.pos, o.step().nextKey != nil
+			inputs, outputs = columnOf[I](o.page, o.pos), columnOf[O](o.page, o.pos+1)
+			sharing = !o.step().mayHoldUpOthers()
+		}
+		if !sharing || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
+			last.ctx, last.progress, ctx = o.ctx, o.progress, c.contextFor(o)
+			ctx.shared = sharing
+		}
+		i := o.index % pageSize
+		in := inputs[i]
+		inputs[i] = zero
+		c.ran++
+		out, err := fn(ctx, in)
+		if err != nil {
+			o.fail(err)
+		} else if outputs[i] = out; keyed {
+			o.hashNextKey()
+		}
 	}
 }
 
-func (each[I, O]) crashed(c *cohort, err *PanicError) { c.current.fail(err) }
+func (each[I, O]) crashed(c *cohort, err *PanicError) { c.ops[c.at].fail(err) }

@@ -11,10 +11,7 @@ func (c *cohort) holdKey(o *op) {
 	if !c.lane.stage.serial() || o.join.passed || len(c.ops) == 1 {
 		return
 	}
-	if c.heldKeys == nil {
-		c.heldKeys = map[uint64]struct{}{}
-	}
-	c.heldKeys[o.key] = struct{}{}
+	put(&c.heldKeys, o.key, struct{}{})
 }
 
 func (c *cohort) keyIsHeld(o *op) bool {
@@ -27,10 +24,7 @@ func (c *cohort) keyIsHeld(o *op) bool {
 
 func (l *lane) keepKey(o *op) {
 	if o.place != ownsKey {
-		if l.holds == nil {
-			l.holds = map[uint64]hold{}
-		}
-		l.holds[o.key] = hold{owner: o}
+		put(&l.holds, o.key, hold{owner: o})
 	}
 	o.place = keepsKey
 }

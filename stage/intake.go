@@ -7,6 +7,7 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // intake is a flow's entrance. Senders meet here, under a lock of its own, and
@@ -17,7 +18,7 @@ type intake struct {
 
 	_ [64]byte // what workers read is above; what senders write is below
 
-	mu      sync.Mutex
+	mu      mutex
 	held    int    // places taken in the room
 	sends   uint64 // how many were accepted
 	posted  bool   // the flow is in the runtime's list of inboxes to collect
@@ -35,15 +36,9 @@ func (f *flow) enter(s *submission) error {
 	rt := f.rt
 	for {
 		rt.mu.Lock()
-		var sender *worker // the handler of this runtime that submits, if any
-		if s.from != nil && s.from.rt == rt {
-			sender = s.from.running()
-		}
+		sender := s.sender(rt)
 		if sender != nil {
 			rt.observe(sender.lane.stage, f, s.use())
-			if s.use() == calls {
-				rt.seize(sender) // now, as this may collect f's inbox
-			}
 		}
 		f.mu.Lock()
 		ok, err := f.claimPlace(s, sender)
@@ -62,6 +57,17 @@ func (f *flow) enter(s *submission) error {
 			return err
 		}
 	}
+}
+
+// sender returns the worker of rt whose handler submits, if any.
+func (s *submission) sender(rt *Runtime) *worker {
+	switch {
+	case s.from == nil || s.from.rt != rt:
+		return nil
+	case s.use() == calls:
+		return s.from.seizeRunning() // before the Call is in an inbox that this may collect
+	}
+	return s.from.running()
 }
 
 func (s *submission) use() use {
@@ -88,14 +94,12 @@ func (f *flow) claimPlace(s *submission, sender *worker) (ok bool, err error) {
 	case ok || f.held < f.room:
 	case !s.wait:
 		return false, waggle.ErrRoomFull
-	case sender == nil:
-		return false, nil
-	case s.traits&isSend == 0:
+	case sender != nil && s.use() == calls:
 		// A handler's Call is part of work that has begun, and as bounded as that is.
-	case !f.leadsTo(sender.lane.stage):
+	case sender != nil && !f.leadsTo(sender.lane.stage), sender == nil && !f.waitsForThisCallback():
 		return false, nil
 	case f.held-f.room >= maxOverflow:
-		return false, fmt.Errorf("%w: %q is full, and drains only through %q", ErrCycle, f, sender.lane.stage.name)
+		return false, fmt.Errorf("%w: %q is full, and drains only through the work that sends to it", ErrCycle, f)
 	}
 	f.held++
 	return true, nil
@@ -218,8 +222,15 @@ func (rt *Runtime) collectAndUnlock(f *flow) {
 // welcome gives new operations their default targets, and routes them.
 func (rt *Runtime) welcome(f *flow, ops []*op) {
 	rt.live += len(ops)
-	labels, due := ops[0].labels, policy.Never
-	for _, o := range ops {
+	s := f.stages[0]
+	mask, want := rt.straightInto(s)
+	var (
+		labels work.View
+		due    = policy.Never
+		all    traits
+		from   int
+	)
+	for i, o := range ops {
 		if !o.is(hasTarget) {
 			if due == policy.Never || o.labels != labels {
 				class, length := o.labels.Kind()
@@ -227,7 +238,14 @@ func (rt *Runtime) welcome(f *flow, ops []*op) {
 			}
 			o.target = min(o.target, due)
 		}
-		rt.proceed(o)
+		o.aim(s)
+		if all |= o.traits; o.traits&mask != want {
+			rt.arrivals, from = append(rt.arrivals, ops[from:i]...), i+1
+			rt.proceed(o)
+		}
+	}
+	if from < len(ops) {
+		rt.arrive(s, ops[from:], all)
 	}
 }
 

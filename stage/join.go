@@ -64,7 +64,7 @@ func (j *join) adopt(f *flow, r receiver) *op {
 	f.held++
 	f.mu.Unlock()
 	o.ctx, o.labels, o.receiver, o.target = parent.ctx, parent.labels.Nested(), r, parent.target
-	o.traits = parent.traits&(cancellable|hasDeadline) | hasTarget | isNested | f.traits()
+	o.traits = parent.traits&(cancellable|hasDeadline|fromHandler) | hasTarget | isNested | f.traits()
 	if j.timeout != nil {
 		o.ctx = j.timeout.children
 		o.traits |= cancellable
@@ -103,19 +103,8 @@ func (rt *Runtime) stepped(l *lane, o *op) bool {
 		j.end()
 	}
 	l.freeKey(o)
-	if detained := o.step().detained; len(detained) > 0 {
-		delete(detained, o)
-	}
+	o.undetain()
 	return true
-}
-
-func (o *op) detain() {
-	if s := o.step(); o.is(isSend) && s.flow.steps[o.pos+1].inOrder {
-		if s.detained == nil {
-			s.detained = map[*op]struct{}{}
-		}
-		s.detained[o] = struct{}{}
-	}
 }
 
 // awaitChildren starts a parent's children, in the order in which they were spawned.
@@ -137,6 +126,9 @@ func (rt *Runtime) awaitChildren(l *lane, o *op) {
 		children = append(children, c.op)
 	}
 	rt.live += len(children)
+	if j.passed && len(children) == 1 && j.timeout == nil && o.isTail() {
+		rt.replace(o, children[0])
+	}
 	var f *flow
 	var sent uint64
 	for _, child := range slices.Backward(children) {
@@ -148,6 +140,26 @@ func (rt *Runtime) awaitChildren(l *lane, o *op) {
 		child.seq = sent
 		rt.proceed(child)
 	}
+}
+
+// isTail reports whether o was passed here, and its result would go straight back.
+func (o *op) isTail() bool {
+	if !o.is(isNested) || o.is(isOrdered) || int(o.pos)+1 < len(o.flow().stages) {
+		return false
+	}
+	parent := o.receiver.waiter().parent
+	return parent != nil && parent.passed
+}
+
+// replace puts a successor in the place of an operation that passes itself on,
+// so that one that does so for ever needs no more records.
+func (rt *Runtime) replace(o, successor *op) {
+	successor.receiver = o.receiver
+	o.receiver.waiter().op = successor
+	o.step().stage.counts.Finished++
+	o.join.end()
+	o.place, o.partition = inLane, 0
+	rt.finished = append(rt.finished, o)
 }
 
 func (j *join) use() use {

@@ -43,62 +43,30 @@ func newLane(rt *Runtime, s *stage, r runner) *lane {
 	return l
 }
 
-// A parcel is a row of like operations whose targets never fall. Arrival order
-// is then ASETS order, so the whole row is one job, ranked by its first.
-type parcel struct {
-	job    policy.Job[*parcel]
-	ops    []*op // those before head are gone
-	head   int
-	line   *line
-	inLine bool    // it holds Sends that must start in order
-	next   *parcel // in its line
-	listed int     // its index in lane.parcels
-}
-
-// A line is what one step has waiting in one lane.
-type line struct {
-	first, last *parcel // the Sends that must start in order
-	open        *parcel // where other operations are added
-}
-
-func (p *parcel) first() *op { return p.ops[p.head] }
-
-// accepts reports whether o can follow the parcel's last operation.
-func (p *parcel) accepts(o *op) bool {
-	last := p.ops[len(p.ops)-1]
-	if o.target < last.target {
-		return false
+// add makes the first of ops wait in the lane, and as many after it as are
+// plainly like it. It returns how many that is.
+func (l *lane) add(ops []*op) int {
+	o := ops[0]
+	p := l.parcelFor(o)
+	n, top := 1, max(p.top, o.target)
+	if o.place == inLane && o.join == nil && !o.is(isNested) && l.stage.config.MinCohort == 0 {
+		for _, next := range ops[1:] {
+			if next.page.flow != o.page.flow || next.pos != o.pos || next.partition != o.partition ||
+				next.traits != o.traits || next.labels != o.labels || next.target < top-sameTarget ||
+				next.place != inLane || next.join != nil {
+				break
+			}
+			n, top = n+1, max(top, next.target)
+		}
 	}
-	if o.labels != last.labels && !o.labels.Like(last.labels) {
-		return false
-	}
-	return !o.is(isNested) && !last.is(isNested) || o.parentRemaining()/time.Millisecond == last.parentRemaining()/time.Millisecond
-}
-
-// add makes an operation wait in the lane.
-func (l *lane) add(o *op) {
-	s := o.step()
-	ln := &s.lines[l.index]
-	// An operation that holds its key has had its place in line.
-	inLine := s.inOrder && o.is(isSend) && o.place == inLane && o.join == nil
-	p := ln.open
-	if inLine {
-		p = ln.last
-	}
-	if p == nil || !p.accepts(o) {
-		p = l.newParcel(o, ln, inLine)
-	} else if len(p.ops) == cap(p.ops) && p.head > len(p.ops)/2 {
-		n := copy(p.ops, p.ops[p.head:])
-		clear(p.ops[n:])
-		p.ops, p.head = p.ops[:n], 0
-	}
-	p.ops = append(p.ops, o)
-	l.waiting++
+	p.push(ops[:n], top)
+	l.waiting += n
 	l.rt.noteWaiting(o)
 	if l.stage.config.MinCohort > 0 {
 		l.shortenLinger(o, p.job.Length)
 	}
 	l.touch()
+	return n
 }
 
 // shortenLinger leaves o time to spare for a slow run and a late timer.
@@ -117,54 +85,6 @@ func (o *op) givenTarget() (time.Duration, bool) {
 	return o.target, o.is(hasTarget)
 }
 
-func (l *lane) newParcel(o *op, ln *line, inLine bool) *parcel {
-	rt := l.rt
-	var p *parcel
-	if n := len(rt.spareParcels); n > 0 {
-		p, rt.spareParcels = rt.spareParcels[n-1], rt.spareParcels[:n-1]
-	} else {
-		p = new(parcel)
-		p.job.Owner, p.job.Patience = p, policy.Patient
-	}
-	p.line, p.inLine, p.listed = ln, inLine, len(l.parcels)
-	l.parcels = append(l.parcels, p)
-	switch {
-	case !inLine:
-		ln.open = p
-	case ln.last == nil:
-		ln.first, ln.last = p, p
-	default:
-		ln.last.next, ln.last = p, p
-	}
-	p.job.Target, p.job.Length = o.target, o.remaining()
-	l.admitter.Enqueue(&p.job, rt.now)
-	return p
-}
-
-const maxSpareParcels = 256
-
-// drop removes a parcel whose operations have all been taken. If it is in line, it is first.
-func (l *lane) drop(p *parcel) {
-	l.admitter.Withdraw(&p.job)
-	switch ln := p.line; {
-	case ln.open == p:
-		ln.open = nil
-	case ln.first == p:
-		if ln.first = p.next; p.next == nil {
-			ln.last = nil
-		}
-	}
-	n := len(l.parcels) - 1
-	last := l.parcels[n]
-	l.parcels[p.listed], last.listed = last, p.listed
-	l.parcels[n], l.parcels = nil, l.parcels[:n]
-
-	if rt := l.rt; len(rt.spareParcels) < maxSpareParcels && cap(p.ops) <= 4*defaultMaxCohort {
-		p.ops, p.head, p.line, p.next = reuse(p.ops), 0, nil, nil
-		rt.spareParcels = append(rt.spareParcels, p)
-	}
-}
-
 // remaining returns the expected length of all that is left of an operation's
 // flow, and of the flows of the parents that wait for it.
 func (o *op) remaining() time.Duration {
@@ -179,12 +99,12 @@ func (o *op) remaining() time.Duration {
 // the Sends that are in line now.
 func (l *lane) putBack(ops []*op) {
 	later := map[*line]line{}
-	for _, o := range ops {
-		ln := &o.step().lines[l.index]
+	for len(ops) > 0 {
+		ln := &ops[0].step().lines[l.index]
 		if _, ok := later[ln]; !ok {
 			later[ln], *ln = *ln, line{}
 		}
-		l.add(o)
+		ops = ops[l.add(ops):]
 	}
 	for ln, rest := range later {
 		switch {
@@ -207,7 +127,7 @@ func (l *lane) evict(doomed func(*op) bool) (gone []*op) {
 		p.ops = p.ops[:p.head+len(kept)]
 		if len(kept) == 0 {
 			emptied = append(emptied, p)
-		} else if len(gone) > before {
+		} else if len(gone) > before && !p.mixed {
 			l.admitter.Rerank(&p.job, p.first().target, p.job.Length)
 		}
 	}
@@ -224,15 +144,4 @@ func (l *lane) evict(doomed func(*op) bool) (gone []*op) {
 		l.touch()
 	}
 	return l.evictKeyWaiters(gone, doomed)
-}
-
-func (ln *line) unlinkEmpty() {
-	link := &ln.first
-	ln.last = nil
-	for p := ln.first; p != nil; p = p.next {
-		if p.head < len(p.ops) {
-			*link, link, ln.last = p, &p.next, p
-		}
-	}
-	*link = nil
 }

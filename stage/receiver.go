@@ -3,7 +3,6 @@ package stage
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 )
 
@@ -27,32 +26,6 @@ func outcome[O any](o *op) (out O, err *Error) {
 		return out, o.err
 	}
 	return takeInput[O](o), nil
-}
-
-// A callback receives a Send's outcome, on a worker.
-type callback[O any] func(O, error)
-
-func (done callback[O]) waiter() *caller { return nil }
-
-func (done callback[O]) receive(o *op) {
-	out, err := outcome[O](o)
-	done(out, err.orNil())
-}
-
-// callbacks is the handler of a flow's exit stage.
-type callbacks struct{}
-
-func (callbacks) style() style { return eachStyle }
-
-func (callbacks) run(c *cohort) {
-	for o := c.claim(); o != nil; o = c.claim() {
-		c.ran++
-		o.receiver.receive(o)
-	}
-}
-
-func (callbacks) crashed(c *cohort, err *PanicError) {
-	slog.Error("waggle: a callback panicked", "stage", c.lane.stage.name, "error", err)
 }
 
 // A reply receives the outcome of a Call or a child, under the runtime's lock.

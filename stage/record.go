@@ -42,7 +42,9 @@ const (
 	isOrdered                      // its flow is
 	cancellable                    // its context can end
 	hasDeadline
-	hasTarget // its target is given, and not the default
+	hasCallback
+	fromHandler // its context derives from a handler's
+	hasTarget   // its target is given, and not the default
 )
 
 type progress uint8
@@ -97,10 +99,10 @@ func newColumn[T any]() anyColumn { return new(column[T]) }
 
 func (c *column[T]) clear(i uint8) { c[i] = *new(T) }
 
+func columnOf[T any](p *page, pos uint16) *column[T] { return p.columns[pos].(*column[T]) }
+
 // cell returns where an operation keeps its input for the step at pos.
-func cell[T any](o *op, pos uint16) *T {
-	return &o.page.columns[pos].(*column[T])[o.index%pageSize]
-}
+func cell[T any](o *op, pos uint16) *T { return &columnOf[T](o.page, pos)[o.index%pageSize] }
 
 // takeInput moves an operation's input out of its record.
 func takeInput[T any](o *op) (in T) {
@@ -157,18 +159,20 @@ func newPage(f *flow) *page {
 
 // put takes back records that were wiped.
 func (r *records) put(ops []*op) {
-	for _, o := range ops {
-		p := o.page
+	for len(ops) > 0 {
+		p, freed := ops[0].page, uint64(0)
+		for ; len(ops) > 0 && ops[0].page == p; ops = ops[1:] {
+			freed |= 1 << (ops[0].index % pageSize)
+		}
 		if p.free == 0 {
 			p.listed = len(r.partial)
 			r.partial = append(r.partial, p)
 		}
-		if p.free |= 1 << (o.index % pageSize); p.free != allFree {
-			continue
-		}
-		if r.empty < r.spare {
+		switch p.free |= freed; {
+		case p.free != allFree:
+		case r.empty < r.spare:
 			r.empty++
-		} else {
+		default:
 			r.unlist(p)
 			r.surplus.Put(p)
 		}

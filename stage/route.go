@@ -15,6 +15,10 @@ func (rt *Runtime) route(o *op) {
 		return
 	}
 	rt.proceed(o)
+	rt.releaseParked(b)
+}
+
+func (rt *Runtime) releaseParked(b *barrier) {
 	if b.parked == 0 {
 		return
 	}
@@ -43,17 +47,13 @@ func (rt *Runtime) park(o *op, b *barrier) {
 // proceed adds an operation that is past its step's barrier to the arrivals.
 func (rt *Runtime) proceed(o *op) {
 	s := o.step().stage
-	o.partition, o.key = 0, 0
-	if s.exit {
-		if o.is(isSend) && o.receiver != nil {
+	if o.aim(s); s.exit {
+		if o.is(hasCallback) {
 			rt.arrivals = append(rt.arrivals, o)
 		} else {
 			rt.finish(o)
 		}
 		return
-	}
-	if s.keyer != nil {
-		o.partition, o.key = partitionOf(o.hash, len(s.lanes)), o.hash
 	}
 	if o.err == nil && rt.phase >= aborted {
 		o.fail(unknownIf(o.has(begun), ErrClosed))
@@ -65,16 +65,98 @@ func (rt *Runtime) proceed(o *op) {
 	rt.arrivals = append(rt.arrivals, o)
 }
 
+// aim sets the lane of s that an operation is for.
+func (o *op) aim(s *stage) {
+	if s.keyer == nil {
+		o.partition, o.key = 0, 0
+	} else {
+		o.partition, o.key = partitionOf(o.hash, len(s.lanes)), o.hash
+	}
+}
+
 // advance moves on an operation that its step is done with.
 func (rt *Runtime) advance(o *op) {
 	o.pos++
 	rt.route(o)
 }
 
+// advanceAll moves on operations that s has run, or failed.
+func (rt *Runtime) advanceAll(s *stage, ops []*op) {
+	gained := begun
+	if s.serial() {
+		gained |= committed
+	}
+	for len(ops) > 0 {
+		n := rt.advanceRow(ops, gained)
+		if n == 0 {
+			if o := ops[0]; o.err == nil {
+				o.progress |= gained
+			} else {
+				s.counts.Failed++
+			}
+			rt.advance(ops[0])
+			n = 1
+		}
+		ops = ops[n:]
+	}
+}
+
+// advanceRow is advance for a row of operations that all go straight into the
+// same next step. It returns how many at the start of ops did.
+func (rt *Runtime) advanceRow(ops []*op, gained progress) (n int) {
+	f, pos := ops[0].flow(), ops[0].pos
+	next := &f.steps[pos+1]
+	s, b := next.stage, next.barrier
+	mask, want := rt.straightInto(s)
+	var all traits
+	for _, o := range ops {
+		if o.page.flow != f || o.pos != pos || o.err != nil || o.traits&mask != want || b != nil && !b.pass(o) {
+			break
+		}
+		o.pos, o.progress, all = pos+1, o.progress|gained, all|o.traits
+		o.aim(s)
+		n++
+	}
+	if n > 0 {
+		rt.arrive(s, ops[:n], all)
+		if b != nil {
+			rt.releaseParked(b)
+		}
+	}
+	return n
+}
+
+// straightInto says which operations need none of proceed's care on entering s:
+// those for which traits&mask == want.
+func (rt *Runtime) straightInto(s *stage) (mask, want traits) {
+	switch {
+	case s.exit:
+		return hasCallback, hasCallback
+	case rt.phase >= aborted:
+		return 0, isSend
+	case len(rt.calling) > 0:
+		return isNested, 0
+	}
+	return 0, 0
+}
+
+// A row is the first n arrivals, if they are known to be for one step and lane.
+type row struct {
+	n      int
+	traits traits // of any of them
+}
+
+func (rt *Runtime) arrive(s *stage, ops []*op, all traits) {
+	if len(rt.arrivals) == 0 && (s.keyer == nil || len(ops) == 1) {
+		rt.row = row{len(ops), all}
+	}
+	rt.arrivals = append(rt.arrivals, ops...)
+}
+
 // lodgeArrivals puts the arrivals in their lanes.
 func (rt *Runtime) lodgeArrivals() {
-	for _, o := range rt.arrivals {
-		o.lane().add(o)
+	for ops := rt.arrivals; len(ops) > 0; {
+		ops = ops[ops[0].lane().add(ops):]
 	}
-	rt.arrivals = reuse(rt.arrivals)
+	rt.arrivals, rt.row = reuse(rt.arrivals), row{}
 }

@@ -28,7 +28,7 @@ type Runtime struct {
 	// mu guards what follows, and every stage, lane, barrier and worker. It is
 	// taken once for each cohort, and never held around a handler or a callback.
 	// The unexported methods of these types expect it to be held.
-	mu    sync.Mutex
+	mu    mutex
 	now   time.Duration
 	phase phase
 	live  int // operations collected and not yet retired
@@ -42,6 +42,7 @@ type Runtime struct {
 	// Work on its way. All but posted are empty whenever the lock is free.
 	posted   []*flow // those with something in their inbox
 	arrivals []*op   // past their barriers, and in no lane yet
+	row      row
 	touched  []*lane
 	finished []*op
 
@@ -62,7 +63,9 @@ type Runtime struct {
 	busyInCallbacks    int // of those
 	resuming           int // handlers that wait to be counted again
 	workerFreed        sync.Cond
-	recruiting         bool // a worker is on its way to look for work
+	recruiting         bool  // a worker is on its way to look for work
+	givingWay          int   // workers that will look once the callers they woke have run
+	answers            uint8 // wraps round
 	toWake, lastToWake *sleeper
 
 	timer          *time.Timer
@@ -72,8 +75,9 @@ type Runtime struct {
 
 	drained, stopped chan struct{} // closed once no operation, and then no worker, is left
 
-	spareInbox   []*op
-	spareParcels []*parcel
+	spareInbox    []*op
+	spareParcels  []*parcel
+	spareCapacity int // of their slices
 }
 
 // NewRuntime returns a runtime with no stages. It panics if c is not valid.

@@ -75,9 +75,44 @@ func Spawn[P, I, O any](op *Op[P], f Flow[I, O], in I) *Child[O] {
 	if k := fl.stages[0].keyer; k != nil {
 		hash = k.(inputKeyer[I])(in)
 	}
-	child := new(Child[O])
+	child := newChild[O](j)
 	o := j.adopt(fl, &child.reply)
 	o.hash, *cell[I](o, 0) = hash, in
+	return child
+}
+
+// anyChildren is the rest of a slab of children, as a *childSlab[O].
+type anyChildren interface{ drop() }
+
+type childSlab[O any] struct {
+	rest []Child[O]
+	size int // how many children the last parent had
+	used int
+}
+
+// drop ends a step's use of the slab, so that one parent's children never keep another's results.
+func (s *childSlab[O]) drop() {
+	if s.used > 0 {
+		s.rest, s.size, s.used = nil, s.used, 0
+	}
+}
+
+// newChild allocates a step's children together, on the guess that it has as many as the last.
+func newChild[O any](j *join) *Child[O] {
+	c := &j.ctx.worker.cohort
+	slab, ok := c.children.(*childSlab[O])
+	if !ok && j.children != nil {
+		return new(Child[O])
+	}
+	if !ok {
+		slab = new(childSlab[O])
+		c.children = slab
+	}
+	if len(slab.rest) == 0 {
+		slab.rest = make([]Child[O], min(max(slab.size-slab.used, 1), 16))
+	}
+	child := &slab.rest[0]
+	slab.rest, slab.used = slab.rest[1:], slab.used+1
 	return child
 }
 
@@ -108,6 +143,7 @@ func (fn steps[I, O]) run(c *cohort) {
 			o.progress |= deferred
 		case o.begin(c.started):
 			c.ran++
+			o.progress |= begun
 			op := new(Op[O])
 			ctx := op.join.start(c, o)
 			c.follow(o, fn(ctx, op, takeInput[I](o)))
@@ -116,7 +152,7 @@ func (fn steps[I, O]) run(c *cohort) {
 }
 
 func (steps[I, O]) crashed(c *cohort, err *PanicError) {
-	o := c.current
+	o := c.ops[c.at]
 	if o.join == nil { // it was done, and the next stage's key function panicked
 		o.fail(err)
 		return
@@ -135,6 +171,7 @@ func (c *cohort) follow(o *op, next Next) {
 	}
 	if j.children != nil {
 		j.next = next
+		c.children.drop()
 		c.holdKey(o)
 		return
 	}
@@ -145,6 +182,6 @@ func (c *cohort) follow(o *op, next Next) {
 	case !next.done:
 		o.fail(errZeroNext)
 	default:
-		o.succeed()
+		o.hashNextKey()
 	}
 }

@@ -36,7 +36,7 @@ func (f Flow[I, O]) TrySend(ctx context.Context, in I, done func(O, error)) erro
 func (f Flow[I, O]) send(ctx context.Context, in I, done func(O, error), wait bool) error {
 	s := submission{ctx: ctx, traits: isSend, wait: wait}
 	if done != nil {
-		s.receiver = callback[O](done)
+		s.receiver, s.traits = callback[O](done), isSend|hasCallback
 	}
 	return submit(f.must(), &s, &in)
 }
@@ -63,10 +63,25 @@ func (f Flow[I, O]) call(ctx context.Context, in I, wait bool) (out O, err error
 	r.value, r.err = *new(O), nil
 	r.state.Store(waiting)
 	f.flow.replies.Put(r)
-	if err != nil && begun && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		err = unknownIf(true, err) // as if the context had won the race with the answer
+	if begun && err != nil {
+		err = asIfAbandoned(ctx, err)
 	}
 	return out, err
+}
+
+// asIfAbandoned gives a Call that its context cut short the same error, whether
+// the answer or the context's end reached the caller first.
+func asIfAbandoned(ctx context.Context, err error) error {
+	ended := ctx.Err()
+	switch {
+	case ended == nil:
+		return err
+	case errors.Is(err, ended):
+		return unknownIf(true, err)
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return unknownIf(true, ended)
+	}
+	return err
 }
 
 // A submission is an operation on its way into a flow.
@@ -133,7 +148,9 @@ func (s *submission) read(f *flow) error {
 			s.target = min(s.target, deadline)
 		}
 	}
-	s.from, _ = ctx.Value(handlerKey{}).(*handlerContext)
+	if s.from, _ = ctx.Value(handlerKey{}).(*handlerContext); s.from != nil {
+		s.traits |= fromHandler
+	}
 	return nil
 }
 

@@ -2,11 +2,9 @@ package stage
 
 import "slices"
 
-// suspend stops counting a worker while its handler waits in a Call or a Send,
-// and lets others have the rest of its cohort. call is the Call, if this
-// runtime runs it.
+// suspend stops counting a worker, whose cohort has been seized, while its
+// handler waits in a Call or a Send. call is the Call, if this runtime runs it.
 func (rt *Runtime) suspend(w *worker, call *caller) {
-	rt.seize(w)
 	rt.count(w, false)
 	w.waits++
 	if call == nil {
@@ -17,6 +15,7 @@ func (rt *Runtime) suspend(w *worker, call *caller) {
 	}
 	for _, o := range w.mine {
 		rt.calling[o] = w
+		o.detain()
 	}
 	if l := w.lane; l.stage.config.Limit != unlimited {
 		l.suspended = append(l.suspended, w)
@@ -27,7 +26,7 @@ func (rt *Runtime) suspend(w *worker, call *caller) {
 func (c *handlerContext) suspend() bool {
 	c.rt.lock()
 	defer c.rt.unlock()
-	w := c.running()
+	w := c.seizeRunning()
 	if w != nil {
 		c.rt.suspend(w, nil)
 	}
@@ -78,6 +77,9 @@ func (rt *Runtime) forgetCalls(w *worker) {
 	w.calls = w.calls[:0]
 	for _, o := range w.mine {
 		delete(rt.calling, o)
+		if w.lane.style != stepsStyle {
+			o.undetain()
+		}
 	}
 	l := w.lane
 	if i := slices.Index(l.suspended, w); i >= 0 {

@@ -11,6 +11,8 @@ const (
 	cohortBudget = 500 * time.Microsecond
 	// lifoFrom is the cohort size from which the first results are colder than the last.
 	lifoFrom = 64
+	// maxOtherTenants is how many of their parcels a batch looks past for more of its own tenant's.
+	maxOtherTenants = 32
 )
 
 // take fills a worker's cohort with the most urgent operations of a ready lane.
@@ -24,7 +26,7 @@ func (l *lane) take(w *worker) {
 	for p := head.Owner; ; {
 		p = p.due()
 		if len(w.ops) > 0 && l.style == batchStyle && !l.mayShareBatch(w.ops[0], p.first()) {
-			if p.inLine || len(otherTenants) >= most {
+			if p.inLine || len(otherTenants) == maxOtherTenants {
 				break
 			}
 			l.admitter.Withdraw(&p.job)
@@ -72,14 +74,7 @@ func (l *lane) takeFrom(p *parcel, w *worker, n int) int {
 	ops := p.ops[p.head:]
 	ops = ops[:min(n, len(ops))]
 	if len(l.parcels) > 1 {
-		// Another parcel's operations may belong between these.
-		sends := p.line.first
-		for i, o := range ops[1:] {
-			if o.target != ops[0].target || !p.inLine && sends != nil && o.follows(sends) {
-				ops = ops[:i+1]
-				break
-			}
-		}
+		ops = ops[:p.leading(ops)]
 	}
 	if len(l.holds) == 0 {
 		w.ops = append(w.ops, ops...)
@@ -94,8 +89,26 @@ func (l *lane) takeFrom(p *parcel, w *worker, n int) int {
 	l.waiting -= len(ops)
 	if p.head += len(ops); p.head == len(p.ops) {
 		l.drop(p)
-	} else if o := p.first(); len(l.parcels) > 1 || o.target != p.job.Target || !l.stage.fast() {
+	} else if o := p.first(); !p.mixed {
 		l.admitter.Rerank(&p.job, o.target, o.remaining())
+	}
+	return len(ops)
+}
+
+// leading returns how many of ops, the parcel's first, no other parcel's belong between.
+func (p *parcel) leading(ops []*op) int {
+	sends := p.line.first
+	if p.inLine {
+		sends = nil
+	}
+	until := ops[0].target + sameTarget
+	if p.mixed || sends == nil && p.top <= until {
+		return len(ops)
+	}
+	for i, o := range ops[1:] {
+		if o.target > until || sends != nil && o.follows(sends) {
+			return i + 1
+		}
 	}
 	return len(ops)
 }
@@ -161,15 +174,13 @@ func (rt *Runtime) carry(w *worker) *lane {
 		if n > l.cohortSize(n) || l.style != batchStyle && time.Duration(n)*s.perCall.Value() > cohortBudget {
 			return nil
 		}
-		var all traits
-		for _, o := range ops {
-			all |= o.traits
-			if o.page.flow != head.page.flow || o.pos != head.pos || o.partition != head.partition ||
-				l.style == batchStyle && !l.mayShareBatch(head, o) {
+		all, ok := rt.row.traits, rt.row.n == n && l.style != batchStyle
+		if !ok {
+			if all, ok = l.alike(ops); !ok {
 				return nil
 			}
 		}
-		if head.pos == 0 && all&(hasTarget|hasDeadline) != 0 && !slices.IsSortedFunc(ops, byTarget) {
+		if head.pos == 0 && all&(hasTarget|hasDeadline) != 0 && !inTargetOrder(ops) {
 			return nil // no lane has put them in order yet
 		}
 		if n >= lifoFrom && head.pos > 0 && all&(hasTarget|hasDeadline) == 0 &&
@@ -177,9 +188,31 @@ func (rt *Runtime) carry(w *worker) *lane {
 			slices.Reverse(ops)
 		}
 	}
-	w.ops, rt.arrivals = ops, w.ops
+	w.ops, rt.arrivals, rt.row = ops, w.ops, row{}
 	l.admitter.Start(&w.slot, rt.now)
 	return l
 }
 
-func byTarget(a, b *op) int { return int(min(max(a.target-b.target, -1), 1)) }
+// alike reports whether ops can be one cohort in l, and returns the traits of any of them.
+func (l *lane) alike(ops []*op) (all traits, ok bool) {
+	head := ops[0]
+	for _, o := range ops {
+		if o.page.flow != head.page.flow || o.pos != head.pos || o.partition != head.partition ||
+			l.style == batchStyle && !l.mayShareBatch(head, o) {
+			return 0, false
+		}
+		all |= o.traits
+	}
+	return all, true
+}
+
+func inTargetOrder(ops []*op) bool {
+	top := ops[0].target
+	for _, o := range ops {
+		if o.target < top-sameTarget {
+			return false
+		}
+		top = max(top, o.target)
+	}
+	return true
+}

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -45,7 +46,8 @@ func (rt *Runtime) watchIfStuck() {
 	}
 	waitsForProcessor := len(rt.posted) > 0 || rt.swept.Len() > 0
 	waitsForWorker := waitsForProcessor || rt.pooled.Len() > 0 || rt.resuming > 0
-	if waitsForProcessor && rt.idleProcessors < len(rt.processors) || waitsForWorker && rt.busyInCallbacks > 0 {
+	if waitsForProcessor && (rt.idleProcessors < len(rt.processors) || rt.givingWay > 0) ||
+		waitsForWorker && rt.busyInCallbacks > 0 {
 		rt.watch()
 	}
 }
@@ -61,7 +63,8 @@ func (rt *Runtime) ring() {
 	}
 	if rt.now >= rt.reapAt {
 		rt.reapAt, rt.mayNeedReaping = policy.Never, false
-		rt.evict(rt.reap)
+		cycles := search{rt: rt, steps: math.MaxInt}
+		rt.evict(func(o *op) bool { return rt.reap(o, &cycles) })
 	}
 	rt.setAlarm(rt.reapAt)
 }
@@ -107,12 +110,12 @@ func (rt *Runtime) planReaping() {
 
 // reap fails a waiting operation that should go no further. Without it, that
 // operation would keep its place and its callback until its turn came.
-func (rt *Runtime) reap(o *op) bool {
+func (rt *Runtime) reap(o *op, cycles *search) bool {
 	if o.join != nil {
 		return false // a parent always resumes
 	}
 	// A cycle can also close later, when an operation that o waits for blocks.
-	if o.is(isNested) && rt.failIfEndless(o) {
+	if o.is(isNested) && rt.mayBeEndless(o) && cycles.failIfEndless(o) {
 		return true
 	}
 	if o.is(cancellable|isOrdered) && !o.has(committed) {

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"runtime"
 	"runtime/debug"
 
 	"github.com/waggle/waggle/internal/policy"
@@ -21,6 +22,7 @@ type worker struct {
 	mine      []*op               // those of its cohort that it must settle
 	carries   int                 // how many cohorts in a row it has carried
 	wasSeized bool
+	seizedAt  int  // the index of the operation that it kept
 	counted   bool // against RuntimeConfig.Workers
 
 	waits int       // how many Calls and Sends its handler waits in
@@ -85,7 +87,7 @@ func (rt *Runtime) hasUnclaimedWork() bool {
 		return true
 	case rt.idleProcessors == 0:
 		return false
-	case len(rt.posted) > 0:
+	case len(rt.posted) > 0 && rt.givingWay == 0:
 		return true
 	}
 	return rt.swept.Len() > 0 && (!rt.hasPlacement || rt.idleProcessorWithWork() != nil)
@@ -102,7 +104,9 @@ func (w *worker) work(midCohort bool) {
 		}
 		rt.lock()
 		if midCohort {
-			rt.settle(w)
+			if rt.settle(w); rt.shouldGiveWay() {
+				rt.giveWay(w)
+			}
 		} else {
 			rt.recruiting = false
 		}
@@ -118,6 +122,29 @@ func (w *worker) work(midCohort bool) {
 			return
 		}
 	}
+}
+
+// shouldGiveWay reports whether a worker has just answered several Calls, and
+// has nothing to do but what has been posted since. Now and then one Call will
+// do, as a caller and a worker that wake each other shut out other callers.
+func (rt *Runtime) shouldGiveWay() bool {
+	if rt.toWake == nil || len(rt.arrivals)+len(rt.touched)+len(rt.ready) > 0 {
+		return false
+	}
+	rt.answers++
+	return rt.toWake != rt.lastToWake || rt.answers == 0
+}
+
+// giveWay lets the callers that a worker has answered run before it looks for
+// work. Their next Calls then make one cohort. Were each to wake a worker, every
+// cohort would have one operation, and cross between CPUs twice.
+func (rt *Runtime) giveWay(w *worker) {
+	rt.releaseProcessor(w)
+	rt.givingWay++
+	rt.unlock()
+	runtime.Gosched()
+	rt.lock()
+	rt.givingWay--
 }
 
 // restAndUnlock waits to be recruited, or reports that the worker should end.
@@ -151,6 +178,7 @@ func (w *worker) run() (finished bool) {
 		w.lane.runner.crashed(&w.cohort, &PanicError{value, debug.Stack()})
 		if value == nil { // runtime.Goexit, which nothing can stop
 			w.thread = thread{}
+			w.goroutine.Store(0)
 			go w.work(true)
 		}
 	}()
