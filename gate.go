@@ -12,8 +12,9 @@ import (
 // A Gate decides which callers use a scarce thing now, and which wait. It has
 // no goroutine of its own, and needs no closing.
 type Gate struct {
-	config policy.Config
-	clock  work.Clock
+	config       policy.Config
+	clock        work.Clock
+	leaseCeiling int
 
 	// mu guards what follows, and all of the gate's seats and permits. It is
 	// held around every method whose name ends in Locked, and never around a
@@ -46,10 +47,11 @@ func NewGate(c Config) *Gate {
 	}
 	config := c.withDefaults()
 	return &Gate{
-		config:   config,
-		clock:    work.NewClock(),
-		admitter: policy.NewAdmitter[occupants](config),
-		alarm:    policy.Never,
+		config:       config,
+		clock:        work.NewClock(),
+		leaseCeiling: max(mostLeases, c.Level),
+		admitter:     policy.NewAdmitter[occupants](config),
+		alarm:        policy.Never,
 	}
 }
 
@@ -77,8 +79,11 @@ func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 // Entering with a context that this gate gave borrows that context's slot.
 // Several borrowers take it in turn, or take free slots.
 func (g *Gate) Enter(ctx context.Context) (*Permit, error) {
-	var e entrant
-	if p, err := g.arrive(ctx, &e); e.seat == nil {
+	return g.enter(ctx, &entrant{})
+}
+
+func (g *Gate) enter(ctx context.Context, e *entrant) (*Permit, error) {
+	if p, err := g.arrive(ctx, e); e.seat == nil {
 		return p, err
 	}
 	// Few frames lie under the wait, so that it fits a new goroutine's stack.
@@ -86,11 +91,12 @@ func (g *Gate) Enter(ctx context.Context) (*Permit, error) {
 	case <-e.wake:
 	case <-ctx.Done():
 	}
-	return g.settle(ctx, &e)
+	return g.settle(ctx, e)
 }
 
 // An entrant is one call of Enter.
 type entrant struct {
+	lease    bool
 	given    *Permit // this gate's innermost permit in the context
 	nested   bool    // the context came from some gate or stage
 	deadline time.Duration
@@ -108,14 +114,19 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	request := policy.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
 	if scope := work.ScopeOf(ctx); scope != nil {
-		e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
 		e.nested, request.Begun = true, scope.Admitted()
+		if !e.lease {
+			e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
+		}
 	}
 
 	g.lock()
 	defer g.mu.Unlock()
 	if g.now >= e.deadline { // the context's own timer can lag
 		return nil, context.DeadlineExceeded
+	}
+	if e.lease {
+		g.admitter.SetCeiling(g.leaseCeiling)
 	}
 	if lender := e.given.holderLocked(); lender != nil && lender.canLendLocked() {
 		return g.permitLocked(ctx, e, lender.seat), nil

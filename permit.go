@@ -58,11 +58,13 @@ func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
 func (p *Permit) Context() context.Context { return (*permitContext)(p) }
 
 // Fail says that the work's length teaches nothing. Call it before Leave.
-func (p *Permit) Fail() {
+func (p *Permit) Fail() { p.report(policy.Void) }
+
+func (p *Permit) report(o policy.Outcome) {
 	p.gate.mu.Lock()
 	defer p.gate.mu.Unlock()
 	if !p.left.Load() {
-		p.outcome = policy.Void
+		p.outcome = max(p.outcome, o)
 	}
 }
 

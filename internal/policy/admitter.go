@@ -35,6 +35,8 @@ type Admitter[T any] struct {
 
 	running    int
 	overtakers int // of those
+	resting    int // of those; see Rest
+	ceiling    int // on running jobs, unless they all rest
 	crowd      crowd[T]
 	guard      guard
 
@@ -44,7 +46,7 @@ type Admitter[T any] struct {
 }
 
 // NewAdmitter returns an Admitter with nothing running or waiting.
-func NewAdmitter[T any](c Config) *Admitter[T] { return &Admitter[T]{config: c} }
+func NewAdmitter[T any](c Config) *Admitter[T] { return &Admitter[T]{config: c, ceiling: c.Limit} }
 
 // Running returns the number of jobs that hold a slot.
 func (a *Admitter[T]) Running() int { return a.running }
@@ -57,6 +59,24 @@ func (a *Admitter[T]) Level() int { return a.config.Level }
 
 // Backlog returns about how long the waiting jobs will take to clear.
 func (a *Admitter[T]) Backlog() time.Duration { return a.backlog / time.Duration(a.config.Level) }
+
+// SetCeiling keeps the running jobs to n, overtakers included, unless they all rest.
+func (a *Admitter[T]) SetCeiling(n int) {
+	a.ceiling = min(n, a.config.Limit)
+	a.config.Level = min(a.config.Level, n)
+}
+
+// Rest says whether a running job is keeping its slot without working. When all
+// do, they may be waiting for a job that waits, so one starts above the level.
+func (a *Admitter[T]) Rest(j *Job[T], resting bool) {
+	switch {
+	case resting && !j.resting:
+		a.resting++
+	case !resting && j.resting:
+		a.resting--
+	}
+	j.resting = resting
+}
 
 // A Request is what is known of work when it arrives.
 type Request struct {
@@ -248,8 +268,8 @@ func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {
 	served := a.stop(j, now)
 	j.Patience = Begun
 	if j.Length -= served; j.Length <= 0 {
-		// Work that has outrun its estimate tends to run as long again.
-		j.Length = min(max(j.served, 1), MaxLength)
+		// Most work that outruns its estimate is nearly done, but some is far from it.
+		j.Length = min(max(j.served/4, 1), MaxLength)
 	}
 }
 
@@ -271,6 +291,7 @@ func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
 	if j.state == overtaking {
 		a.overtakers--
 	}
+	a.Rest(j, false)
 	a.running--
 	a.crowd.remove(j)
 	j.state = idle

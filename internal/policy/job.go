@@ -30,6 +30,7 @@ type Job[T any] struct {
 	state    state
 	band     band
 	Patience Patience
+	resting  bool
 	late     bool // it is in the SRPT heap, not the EDF heap
 }
 

@@ -55,8 +55,12 @@ func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 	switch {
 	case a.running >= a.config.Limit:
 		return false
+	case a.running == a.resting:
+		return true
+	case a.running >= a.ceiling:
+		return false
 	case a.running-a.overtakers < a.config.Level:
-		return a.running+1 < a.config.Limit || !a.keepsLastSlot(b, now)
+		return a.running+1 < a.ceiling || !a.keepsLastSlot(b, now)
 	}
 	return a.mayOvertake(b)
 }
@@ -99,7 +103,7 @@ func (a *Admitter[T]) recountMeasured() {
 // Where the limit leaves no room to overtake, long work may not fill every slot
 // while short work keeps arriving: within about one of the long job's lengths.
 func (a *Admitter[T]) keepsLastSlot(b band, now time.Duration) bool {
-	if a.config.Level < a.config.Limit || a.running == 0 || b == unmeasured {
+	if a.config.Level < a.ceiling || b == unmeasured {
 		return false
 	}
 	a.recountMeasured()

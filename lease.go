@@ -1,0 +1,51 @@
+package waggle
+
+import (
+	"context"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// mostLeases is about as many connections as a database should get from one process.
+const mostLeases = 32
+
+// A Lease is a slot that stands for a real resource, such as a connection. It
+// is for adapters. Unlike a [Permit] it has no context, so it is never lent, and
+// neither Yield nor Outside gives it back.
+type Lease Permit
+
+// Lease waits for a slot as Enter does, but never borrows one. A gate that
+// gives leases gives at most 32 at once, or Config.Level if that is
+// higher, unless they are all idle.
+func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
+	p, err := g.enter(ctx, &entrant{lease: true})
+	return (*Lease)(p), err
+}
+
+// SetIdle says whether the holder keeps the resource without using it, as in
+// open rows or between the statements of a transaction. While every holder is
+// idle, a waiter starts above the level, but never above the limit: the holders
+// may be waiting for it.
+func (l *Lease) SetIdle(idle bool) {
+	g := l.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if l.left.Load() {
+		return
+	}
+	g.admitter.Rest(l.seat, idle)
+	if g.admitter.Waiting() > 0 {
+		g.now = max(g.now, g.clock.Now())
+		g.admitter.Moved(g.now)
+		g.dispatchLocked()
+	}
+}
+
+// Fail says that the work's length teaches nothing. Call it before Leave.
+func (l *Lease) Fail() { (*Permit)(l).Fail() }
+
+// CutOff says that the work would have taken at least as long as it did. Call it before Leave.
+func (l *Lease) CutOff() { (*Permit)(l).report(policy.CutOff) }
+
+// Leave frees the slot. Calling it again does nothing.
+func (l *Lease) Leave() { (*Permit)(l).Leave() }
