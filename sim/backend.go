@@ -61,7 +61,7 @@ type server struct {
 	Backend
 	running  event.Processor
 	workers  int
-	line     event.Agenda[time.Duration] // by ticket
+	line     event.Agenda // by ticket
 	tickets  time.Duration
 	changeAt time.Duration
 }

@@ -59,11 +59,12 @@ func playForReal(ctx context.Context, gate *waggle.Gate, classes []string, reque
 func TestSimulatedGateIsTheRealGate(t *testing.T) {
 	const level = 3
 	for _, tt := range []struct {
-		name   string
-		config waggle.Config
-		adjust func(*sim.Gate)
-		alter  func(*sim.Request)
-		expect sim.Fate // some request must end so, or the case shows nothing
+		name    string
+		config  waggle.Config
+		adjust  func(*sim.Gate)
+		classes []sim.Class
+		alter   func(*sim.Request)
+		expect  sim.Fate // some request must end so, or the case shows nothing
 	}{
 		{name: "overtaking"},
 		{name: "default targets", alter: func(r *sim.Request) { r.Unstated = true }},
@@ -71,11 +72,10 @@ func TestSimulatedGateIsTheRealGate(t *testing.T) {
 		{name: "SRPT", config: waggle.Config{Order: waggle.SRPT}},
 		{
 			name: "kept slot", config: waggle.Config{Limit: level}, adjust: func(g *sim.Gate) { g.Limit = level },
-			// Short work stops for a while, so that only the alarm frees the slot.
-			alter: func(r *sim.Request) {
-				if r.Class == 0 && r.Arrival/time.Second%2 == 1 {
-					r.Arrival = r.Arrival.Truncate(time.Second) - r.Arrival%time.Second/4
-				}
+			// Short work is so rare that often only the alarm frees the slot.
+			classes: []sim.Class{
+				{Name: "short", Rate: 5, Work: time.Millisecond, Within: time.Second},
+				{Name: "long", Rate: 30, Work: 100 * time.Millisecond, Spread: sim.LogNormal(1), Within: time.Second / 2},
 			},
 		},
 		{name: "full room", config: waggle.Config{Room: 20}, adjust: func(g *sim.Gate) { g.Room = 20 }, expect: sim.Refused},
@@ -88,11 +88,13 @@ func TestSimulatedGateIsTheRealGate(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			traffic := sim.Traffic{Classes: sim.Mix(2*level, sim.LogNormal(0.5)), Phases: sim.Bursts(), Duration: 6 * time.Second}
+			if tt.classes != nil {
+				traffic.Classes, traffic.Duration = tt.classes, time.Minute
+			}
 			requests := slices.Collect(traffic.Requests(1))
 			for i := 0; i < len(requests) && tt.alter != nil; i++ {
 				tt.alter(&requests[i])
 			}
-			slices.SortFunc(requests, func(a, b sim.Request) int { return int(a.Arrival - b.Arrival) })
 
 			gate := sim.NewGate(sim.Order(tt.config.Order), level)
 			if tt.adjust != nil {

@@ -79,9 +79,9 @@ type world struct {
 	server server
 	result Result
 
-	deadlines event.Agenda[time.Duration] // of flights
-	sleepers  event.Agenda[time.Duration] // of flights
-	alarms    event.Agenda[time.Duration] // of gates
+	deadlines event.Agenda // of flights
+	sleepers  event.Agenda // of flights
+	alarms    event.Agenda // of gates
 }
 
 // A flight is a request from its arrival to its end.

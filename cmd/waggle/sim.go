@@ -42,7 +42,7 @@ func withReport(cmd *cobra.Command, simulate func(args []string, progress sim.Pr
 		r, err := simulate(args, progress)
 		done()
 		if err == nil {
-			err = r.Write(cmd.OutOrStdout(), format)
+			err = r.Write(cmd.OutOrStdout(), cmd.ErrOrStderr(), format)
 		}
 		if err == nil && page != "" {
 			err = r.WritePage(page)

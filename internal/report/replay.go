@@ -45,6 +45,9 @@ func Replay(log *replay.Log, result *replay.Result, backendGuessed bool) *Report
 	r := &Report{title: "Replay on " + result.Backend.String(), sections: []section{
 		{text: words}, limitsSection(result), late, tardiness, classesSection(result), {heading: "What this rests on", text: assumed},
 	}}
+	if r.caveats = passedOver(log); result.Verdict == replay.CannotTell {
+		r.caveats = slices.Concat(words, r.caveats)
+	}
 	r.csv, r.json = replayRows(result), replayData(log, result, words, assumed)
 	return r
 }

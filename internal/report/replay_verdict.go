@@ -41,7 +41,7 @@ func verdict(r *replay.Result) []string {
 	case replay.Harms:
 		lead = fmt.Sprintf("Waggle would not help: it would do harm. %s.", limits)
 	case replay.CannotTell:
-		lead = "This log cannot tell whether Waggle would help. The figures below are for what they are worth."
+		lead = "This log cannot tell whether Waggle would help. Do not rely on its figures."
 	}
 	paragraphs := []string{lead}
 	for _, reason := range r.Reasons {
@@ -79,7 +79,11 @@ func explain(r *replay.Result, reason replay.Reason) string {
 	case replay.AlreadyFull:
 		return fmt.Sprintf("With no queue the back end is already %s busy at its limit. Only more capacity takes more traffic.", percent(r.Limits[replay.NoQueue].Rate*r.Load))
 	case replay.ClassesAreAlike:
-		return fmt.Sprintf("Waggle gains by letting short work pass long work, and it tells them apart by class. Here class explains only %s of the variation in length.", percent(r.Explained))
+		const how = "Waggle gains by letting short work pass long work, and it tells them apart by class. "
+		if len(r.Classes) == 1 {
+			return how + "This log has only one."
+		}
+		return how + fmt.Sprintf("Here class explains only %s of the variation in length.", percent(r.Explained))
 	}
 	return string(reason)
 }
@@ -123,6 +127,10 @@ func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []strin
 	if r.Borrowed > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("Such stamps do not say who waited for whom, so %s of requests took their lengths from calmer moments of their class.", percent(r.Borrowed)))
 	}
+	return append(paragraphs, passedOver(log)...)
+}
+
+func passedOver(log *replay.Log) (paragraphs []string) {
 	for _, skip := range log.Skipped {
 		paragraphs = append(paragraphs, fmt.Sprintf("%s passed over: %s. The first is %s.", count(skip.Lines, "line", "lines"), skip.Reason, skip.First))
 	}

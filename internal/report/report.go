@@ -20,6 +20,7 @@ type Report struct {
 	sections []section
 	csv      [][]string // holds no text from a log, so a spreadsheet finds no formula in it
 	json     any
+	caveats  []string // what a reader of the CSV must not miss
 }
 
 // A section is shown in this order. Only the page has the charts.
@@ -63,10 +64,14 @@ func (f *Format) Set(name string) error {
 	return nil
 }
 
-// Write writes the report in a format.
-func (r *Report) Write(w io.Writer, f Format) error {
+// Write writes the report to w in a format. CSV has no place for warnings, so
+// its go to aside.
+func (r *Report) Write(w, aside io.Writer, f Format) error {
 	switch f {
 	case CSV:
+		for _, caveat := range r.caveats {
+			fmt.Fprintln(aside, printable(caveat))
+		}
 		return csv.NewWriter(w).WriteAll(r.csv)
 	case JSON:
 		encoder := json.NewEncoder(w)

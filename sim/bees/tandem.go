@@ -34,11 +34,11 @@ type schedule struct {
 	every time.Duration
 }
 
-// share returns a stage's part of the service time of a request that arrives then.
-func (s schedule) share(stage int, arrival time.Duration) float64 {
+// share returns a stage's part of the service time at that time.
+func (s schedule) share(stage int, at time.Duration) float64 {
 	p := s.p[0]
 	if len(s.p) > 1 {
-		p = s.p[int(arrival/s.every)%len(s.p)]
+		p = s.p[int(at/s.every)%len(s.p)]
 	}
 	if stage == upstream {
 		return 1 / (1 + p)
@@ -64,7 +64,7 @@ type tandem struct {
 	tasks   []task     // by worker
 	idle    []event.ID // workers
 	cpu     event.Processor
-	waits   event.Agenda[time.Duration]
+	waits   event.Agenda
 	sojourn float64 // summed, in seconds
 }
 
@@ -138,8 +138,7 @@ func (t *tandem) start(stage int) {
 
 	worker := t.idle[len(t.idle)-1]
 	t.idle = t.idle[:len(t.idle)-1]
-	r := &t.requests[h.request]
-	length := r.size[stage] * t.service * t.schedule.share(stage, r.arrival)
+	length := t.requests[h.request].size[stage] * t.service * t.schedule.share(stage, t.now)
 	t.tasks[worker] = task{h.request, stage, time.Duration(length * (1 - t.r))}
 	if t.r > 0 {
 		t.cpu.Add(worker, time.Duration(length*t.r), t.now)

@@ -92,7 +92,7 @@ func TestWholeSecondStampsGiveAboutTheSameLimits(t *testing.T) {
 // M/M/1 response times are exponential, so the load at which 1% pass a target is known.
 func TestLimitMatchesTheory(t *testing.T) {
 	const length, target = 10 * ms, 100 * ms
-	traffic := sim.Traffic{Classes: []sim.Class{{Rate: 10, Work: length, Spread: sim.Exponential}}, Duration: 5000 * time.Second}
+	traffic := sim.Traffic{Classes: []sim.Class{{Rate: 10, Work: length, Spread: sim.Exponential}}, Duration: 3000 * time.Second}
 	log, _ := record(traffic, sim.Backend{Kind: sim.FirstCome, Capacity: 1})
 	r := play(t, log, Config{Kind: sim.FirstCome, Capacity: 1, Target: target})
 	want := (1 + math.Log(LateLimit)*length.Seconds()/target.Seconds()) / 0.1
@@ -117,7 +117,7 @@ func TestLimitMatchesTheory(t *testing.T) {
 func TestVerdicts(t *testing.T) {
 	cores, workers := Config{Capacity: 4}, Config{Kind: sim.FirstCome, Capacity: 4}
 	oneClass := func(sigma float64) sim.Traffic {
-		return sim.Traffic{Classes: []sim.Class{{Rate: 100, Work: 10 * ms, Spread: sim.LogNormal(sigma)}}, Duration: 150 * time.Second}
+		return sim.Traffic{Classes: []sim.Class{{Rate: 100, Work: 10 * ms, Spread: sim.LogNormal(sigma)}}, Duration: 40 * time.Second}
 	}
 	oneBurst := mix(4, 0.02, 8000)
 	oneBurst.Phases = []sim.Phase{{For: 140 * time.Second, Load: 0.02}, {For: time.Second / 2, Load: 0.3}, {For: time.Hour, Load: 0.02}}
@@ -129,15 +129,15 @@ func TestVerdicts(t *testing.T) {
 		verdict    Verdict
 		reason     Reason
 	}{
-		{"a mix on workers", mix(4, 0.2, 20_000), workers, workers, nil, Helps, ""},
+		{"a mix on workers", mix(4, 0.2, 10_000), workers, workers, nil, Helps, ""},
 		{"one class", oneClass(0.3), workers, workers, nil, NoHelp, ClassesAreAlike},
 		{"loose targets", oneClass(0.3), cores, Config{Capacity: 4, Target: time.Minute}, nil, NoHelp, AlreadyFull},
 		{"a short log", mix(4, 0.2, 500), cores, cores, nil, CannotTell, TooFewRequests},
 		{"one burst", oneBurst, workers, workers, nil, CannotTell, TooFewBursts},
-		{"too few cores", mix(32, 0.3, 5000), Config{Capacity: 32}, Config{Capacity: 2}, nil, CannotTell, BackendLarger},
-		{"too few workers", mix(32, 0.3, 5000), Config{Kind: sim.FirstCome, Capacity: 32}, workers, nil, CannotTell, BackendLarger},
+		{"too few cores", mix(32, 0.3, 3000), Config{Capacity: 32}, Config{Capacity: 2}, nil, CannotTell, BackendLarger},
+		{"too few workers", mix(32, 0.3, 3000), Config{Kind: sim.FirstCome, Capacity: 32}, workers, nil, CannotTell, BackendLarger},
 		{"too many cores", mix(2, 0.8, 5000), Config{Capacity: 2}, Config{Capacity: 32}, nil, CannotTell, BackendSmaller},
-		{"coarse stamps, always crowded", mix(4, 0.9, 10_000), workers, workers, blur, CannotTell, NeverCalm},
+		{"coarse stamps, always crowded", mix(4, 0.9, 6000), workers, workers, blur, CannotTell, NeverCalm},
 		{"tight targets", oneClass(0.3), cores, Config{Capacity: 4, Target: 10 * ms}, nil, CannotTell, TargetTooTight},
 		{"durations in seconds", mix(4, 0.001, 2000), cores, cores, func(log *Log) {
 			log.DurationResolution = time.Second

@@ -43,7 +43,7 @@ func duration(log *Log, r Request) time.Duration {
 // sweep calls begin and end for each request in order of time, with the number
 // in progress just before.
 func (u *uncrowded) sweep(log *Log, begin, end func(id event.ID, now time.Duration, inProgress int)) {
-	var ends event.Agenda[time.Duration]
+	var ends event.Agenda
 	endUntil := func(until time.Duration) {
 		for ends.Due() <= until {
 			now, n := ends.Due(), ends.Len()

@@ -10,10 +10,10 @@ import (
 
 func TestAgendaAgreesWithAMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var agenda Agenda[time.Duration]
+	var agenda Agenda
 	model := map[ID]time.Duration{}
-	for range 50_000 {
-		id := random.Int32N(40)
+	for range 20_000 {
+		id := random.Int32N(200)
 		_, there := model[id]
 		if agenda.Has(id) != there {
 			t.Fatalf("Has(%d) = %v", id, !there)

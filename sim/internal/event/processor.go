@@ -1,6 +1,9 @@
 package event
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // A ShareClock runs at the speed of one job among those that share some cores
 // equally. A job's work is how far this clock moves while the job runs.
@@ -31,7 +34,7 @@ func (c *ShareClock) Advance(now time.Duration, jobs int) float64 {
 // departure changes, so every operation takes O(log n) time.
 type Processor struct {
 	clock ShareClock
-	jobs  Agenda[float64]
+	jobs  Agenda // by the bits of the reading, which sort as the readings do
 	due   time.Duration
 }
 
@@ -54,7 +57,8 @@ func (p *Processor) First() ID { return p.jobs.First() }
 
 // Add starts a job that would take work on a core of its own.
 func (p *Processor) Add(id ID, work, now time.Duration) {
-	p.jobs.Add(id, p.clock.Advance(now, p.Len())+float64(work))
+	ends := p.clock.Advance(now, p.Len()) + float64(work)
+	p.jobs.Add(id, time.Duration(math.Float64bits(ends)))
 	p.plan()
 }
 
@@ -78,7 +82,7 @@ func (p *Processor) plan() {
 		p.due = Never
 		return
 	}
-	left := p.jobs.Due() - p.clock.reading
+	left := math.Float64frombits(uint64(p.jobs.Due())) - p.clock.reading
 	if n > p.clock.Cores {
 		left = left * float64(n) / float64(p.clock.Cores)
 	}
