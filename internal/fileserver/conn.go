@@ -1,0 +1,162 @@
+package fileserver
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+type listener struct {
+	*net.TCPListener
+	serving context.Context
+	stall   time.Duration
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	tcp, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{TCPConn: tcp, stall: l.stall}
+	c.renewDeadline()
+	// Browsers open spare connections, and Shutdown would wait 5 s for each to speak.
+	c.forget = context.AfterFunc(l.serving, func() {
+		if !c.used.Load() {
+			tcp.Close()
+		}
+	})
+	return c, nil
+}
+
+// A conn is a client's connection. Its writes fail only if the client takes
+// nothing for a time, however long they last, and it can gather them into one.
+type conn struct {
+	*net.TCPConn
+	stall  time.Duration
+	used   atomic.Bool // a request has arrived
+	forget func() bool
+
+	// Only the goroutine that net/http runs for the connection uses these.
+	held    *[]byte // while gathering, what is written but not sent
+	parts   [2][]byte
+	pending net.Buffers // what is left of parts; a field, so that it is not allocated
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, c)
+}
+
+func connOf(r *http.Request) *conn { return r.Context().Value(connKey{}).(*conn) }
+
+func (c *conn) Close() error {
+	c.forget()
+	return c.TCPConn.Close()
+}
+
+// maxHeld is two of net/http's write buffers: the most that it writes in pieces.
+const maxHeld = 8 << 10
+
+var heldPool = sync.Pool{New: func() any { return new(make([]byte, 0, maxHeld)) }}
+
+// gather sends what respond writes to w in one system call. Left alone, net/http
+// sends the first 4 KiB of a response by itself, which costs a packet and a wake-up.
+// respond must set Content-Length.
+func (c *conn) gather(w http.ResponseWriter, respond func()) {
+	c.held = heldPool.Get().(*[]byte)
+	defer func() {
+		heldPool.Put(c.held)
+		c.held = nil
+	}()
+	respond()
+	w.(http.Flusher).Flush()
+	if _, err := c.send(nil); err != nil {
+		c.Close() // net/http believes those bytes sent
+	}
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	if c.held != nil && len(*c.held)+len(p) <= maxHeld {
+		*c.held = append(*c.held, p...)
+		return len(p), nil
+	}
+	return c.send(p)
+}
+
+// send writes what is held and then p, and returns how much of p went.
+func (c *conn) send(p []byte) (int, error) {
+	var held []byte
+	if c.held != nil {
+		held, *c.held = *c.held, (*c.held)[:0]
+	}
+	if len(held)+len(p) == 0 {
+		return 0, nil
+	}
+	c.parts = [2][]byte{held, p}
+	c.pending = c.parts[:]
+	n, err := c.persist(func(int64) (int64, error) { return c.pending.WriteTo(c.TCPConn) })
+	return max(int(n)-len(held), 0), err
+}
+
+// ReadFrom keeps sendfile for the files that [http.ServeContent] copies.
+func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+	var f *os.File
+	part, ok := r.(*io.LimitedReader)
+	if ok {
+		f, ok = part.R.(*os.File)
+	}
+	if !ok {
+		return io.Copy(struct{ io.Writer }{c}, r)
+	}
+	start, err := f.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return 0, err
+	}
+	size := part.N
+	return c.persist(func(sent int64) (int64, error) {
+		// A copy that timed out may have read more than it sent.
+		if part.N != size-sent {
+			part.N = size - sent
+			if _, err := f.Seek(start+sent, io.SeekStart); err != nil {
+				return 0, err
+			}
+		}
+		return c.TCPConn.ReadFrom(part)
+	})
+}
+
+// stallChecks is how often in each stall timeout a blocked write is tried again.
+// The kernel wakes a writer only when much of its buffer is free, so trying is
+// the way to see that a slow client has taken a little.
+const stallChecks = 4
+
+// persist calls write, with the bytes sent so far, until it ends other than by
+// the deadline, or the client has stalled.
+func (c *conn) persist(write func(sent int64) (int64, error)) (sent int64, err error) {
+	for fruitless := 0; ; fruitless++ {
+		n, err := write(sent)
+		sent += n
+		if n > 0 {
+			fruitless = 0
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) || fruitless > stallChecks {
+			return sent, err
+		}
+		c.renewDeadline()
+	}
+}
+
+// SetWriteDeadline does nothing, because net/http clears the deadline after each
+// response. Ours stands until it passes, so most writes touch no timer.
+func (c *conn) SetWriteDeadline(time.Time) error { return nil }
+
+func (c *conn) renewDeadline() {
+	_ = c.TCPConn.SetWriteDeadline(time.Now().Add(c.stall / stallChecks)) // if it is closed, the write says so
+}
