@@ -28,5 +28,8 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newDemoCommand())
+	root.AddCommand(newSimCommand())
+	root.AddCommand(newServeCommand())
 	return root
 }
