@@ -1,0 +1,165 @@
+//go:build !race
+
+// The race detector allocates, and makes sync.Pool forget.
+
+package stage_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"testing"
+	"weak"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/stage"
+)
+
+func heapNow() int64 {
+	runtime.GC()
+	runtime.GC() // empties every sync.Pool
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestOperationsDoNotAllocate(t *testing.T) {
+	const operations = 5000
+	rt := newRuntime(t, stage.RuntimeConfig{Room: 1024})
+	one, names := shared(rt, "one", echo()), []string{"a", "bb", "ccc"}
+	keyed := stage.Partitioned(rt, "keyed", func(n int) string { return names[n%3] }, func(stage.Partition) handler { return echo() }, stage.Config{})
+	four := stage.Then(stage.Then(one, shared(rt, "two", echo())), stage.Then(keyed, exclusive(rt, "four", echo())))
+	flows := map[string]flow{
+		"one stage": one, "four stages": four, "Ordered": stage.Ordered(four),
+		"Batch": exclusive(rt, "batch", batching(func(context.Context, []int) error { return nil })),
+	}
+	for name, f := range flows {
+		var wg sync.WaitGroup
+		done := func(int, error) { wg.Done() }
+		for form, submit := range map[string]func(int){
+			"Send": func(n int) { wg.Add(1); wantOK(t, f.Send(bg, n, done)) },
+			"Call": func(n int) { _, err := f.Call(bg, n); wantOK(t, err) },
+		} {
+			each := testing.AllocsPerRun(3, func() {
+				for n := range operations {
+					submit(n)
+				}
+				wg.Wait()
+			}) / operations
+			if each >= 0.05 {
+				t.Errorf("%s, %s: %.3f allocations each", form, name, each)
+			}
+		}
+	}
+}
+
+func TestAnIdleFlowKeepsOnlyItsSpareRecords(t *testing.T) {
+	const burst = 4096
+	type big [1024]byte
+	for _, spare := range []int{0, burst} {
+		bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+			l := newLatch(t)
+			f := stage.Exclusive(rt, "big", stage.Each(func(context.Context, big) (bool, error) { l.wait(); return true, nil }), stage.Config{SpareRecords: spare})
+			before := heapNow()
+			for range burst {
+				wantOK(t, f.Send(bg, big{}, nil))
+			}
+			l.open()
+			pass(soon)
+			kept, want := int(heapNow()-before)/len(big{}), max(spare, 256)
+			if kept < want || kept > want+burst/4 {
+				t.Errorf("SpareRecords %d: about %d were kept", spare, kept)
+			}
+		})
+	}
+}
+
+func TestFinishedOperationsLetGoOfTheirValues(t *testing.T) {
+	type value [64]byte
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		var made trace[weak.Pointer[value]]
+		fresh := func(n int) *value {
+			v := &value{byte(n)}
+			made.add(weak.Make(v))
+			return v
+		}
+		first := stage.Shared(rt, "first", stage.Each(func(_ context.Context, v *value) (*value, error) { return fresh(int(v[0])), nil }), stage.Config{})
+		f := stage.Then(first, stage.Exclusive(rt, "second", stage.Batch(func(_ context.Context, in []*value, out []stage.Result[*value]) error {
+			for i, v := range in {
+				if out[i].Value = fresh(0); v[0]%2 == 1 {
+					out[i].Err = errBoom
+				}
+			}
+			return nil
+		}), stage.Config{}))
+		for n := range 10 {
+			wantOK(t, f.Send(bg, fresh(n), nil))
+			wantOK(t, f.Send(bg, fresh(n), func(*value, error) {}))
+			_, _ = f.Call(bg, fresh(n))
+		}
+		pass(soon)
+		runtime.GC()
+		for _, p := range made.take() {
+			wantEqual(t, "a value is still held", p.Value() != nil, false)
+		}
+	})
+}
+
+func TestMemoryLevelsOff(t *testing.T) {
+	const operations = 20_000
+	for name, build := range map[string]func(*stage.Runtime) func(n int) error{
+		"with distinct keys, classes and tenants": func(rt *stage.Runtime) func(int) error {
+			disk := shared(rt, "disk", echo())
+			f := byTens(rt, "cache", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, disk, n) }), stage.Config{})
+			return func(n int) error {
+				_, err := f.Call(waggle.With(bg, waggle.Work{Class: fmt.Sprint(n), Tenant: fmt.Sprint(n)}), 10*n)
+				return err
+			}
+		},
+		"with nested calls on derived contexts": func(rt *stage.Runtime) func(int) error {
+			inner := shared(rt, "inner", echo())
+			f := shared(rt, "outer", stage.Each(func(ctx context.Context, n int) (int, error) {
+				return inner.Call(waggle.With(ctx, waggle.Work{Class: "query"}), n)
+			}))
+			return func(n int) error { _, err := f.Call(bg, n); return err }
+		},
+		"with handlers that watch their contexts": func(rt *stage.Runtime) func(int) error {
+			f := shared(rt, "watch", stage.Each(func(ctx context.Context, n int) (int, error) { ctx.Done(); return n, nil }))
+			return func(n int) error {
+				ctx, cancel := context.WithCancel(bg)
+				defer cancel()
+				_, err := f.Call(ctx, n)
+				return err
+			}
+		},
+		"with flows joined and ordered afresh": func(rt *stage.Runtime) func(int) error {
+			a, b := shared(rt, "a", echo()), exclusive(rt, "b", echo())
+			return func(n int) (err error) {
+				if n%10 == 0 {
+					_, err = stage.Ordered(stage.Then(a, b)).Call(bg, n)
+				}
+				return err
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			operation := build(newRuntime(t, stage.RuntimeConfig{}))
+			heapAfter := func(from int) int64 {
+				var callers sync.WaitGroup
+				for caller := range 4 {
+					callers.Go(func() {
+						for n := caller; n < operations; n += 4 {
+							wantOK(t, operation(from+n))
+						}
+					})
+				}
+				callers.Wait()
+				return heapNow()
+			}
+			if before, after := heapAfter(0), heapAfter(operations); after-before > 16*operations {
+				t.Errorf("each operation left %d bytes behind", (after-before)/operations)
+			}
+		})
+	}
+}
