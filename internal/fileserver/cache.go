@@ -74,7 +74,8 @@ type entry struct {
 	checked time.Duration
 }
 
-func (e *entry) size() int64 { return int64(entryOverhead + len(e.name) + cap(e.file.body)) }
+// size allows a quarter more for the name, which the allocator rounds up.
+func (e *entry) size() int64 { return int64(entryOverhead + len(e.name)*5/4 + cap(e.file.body)) }
 
 // An lru is one partition's entries. Their sizes add up to used, and used <= limit.
 type lru struct {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxCachedFile is the largest file kept in memory. Beyond it, opening the
-	// file for sendfile costs less than copying the body to the socket.
+	// maxCachedFile is the largest file kept in memory. Beyond it, sendfile
+	// is as fast, and leaves the room to smaller files.
 	maxCachedFile = 256 << 10
 
 	// maxName is the longest name looked for: Linux's PATH_MAX.
