@@ -20,6 +20,7 @@ func (r Result) String() string {
 	}
 	fmt.Fprintf(&b, ".\nTimes are in ms. Tardiness is time past the target.\n\n%s\n\n", r.table())
 	fmt.Fprintf(&b, "Mean tardiness: %s.\n", verdict(r.Plain.MeanTardiness, r.Waggle.MeanTardiness))
+	fmt.Fprintf(&b, "Late: %s with Waggle, %s without.\n", percent(r.Waggle.LateShare), percent(r.Plain.LateShare))
 	b.WriteString("Receipts, orders and stock add up on both sides.\n")
 	return b.String()
 }
