@@ -89,7 +89,7 @@ func (rt *Runtime) abort() {
 	running := slices.DeleteFunc(slices.Clone(rt.workers), func(w *worker) bool { return w.lane == nil })
 	for _, w := range running {
 		rt.seize(w)
-		rt.count(w, false)
+		rt.uncount(w, false)
 	}
 	rt.evict(func(o *op) bool {
 		o.fail(unknownIf(o.has(begun), ErrClosed))

@@ -94,7 +94,10 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 	w.lane, w.started, w.mine = l, rt.now, w.ops
 	w.ran, w.at = 0, 0
 	w.claimed.Store(0)
-	rt.count(w, true)
+	rt.count(w)
+	if rt.recruiter.Dances() {
+		rt.dance(s, w.ops)
+	}
 	if p := w.processor; p != nil {
 		p.at, l.home = s.id, p.id
 		if len(w.ops) > 1 && l.style != batchStyle {
@@ -118,7 +121,7 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 func (rt *Runtime) settle(w *worker) {
 	l := w.lane
 	rt.forgetWaits(w)
-	rt.count(w, false)
+	rt.uncount(w, len(w.mine) > 0 && w.mine[0].err == nil)
 	l.admitter.Leave(&w.slot, rt.now, policy.Void)
 	if l.waiting > 0 {
 		l.touch()

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/waggle/waggle/internal/policy"
 )
 
 // RuntimeConfig sets up a [Runtime]. The zero value is right for most programs.
@@ -22,6 +24,30 @@ type RuntimeConfig struct {
 
 	// Pin ties each processor to one CPU. It does nothing except on Linux.
 	Pin bool
+
+	// Dance, if set, divides the Workers by the published honeybee dance. It is
+	// for comparison: the default is faster, and does not collapse under load.
+	Dance Dance
+}
+
+// A Dance gives each stage a quota of workers, even at first, and moves them
+// one at a time by how long operations wait: from the stage upstream if they
+// wait long, and to it if not. Begin with [PublishedDance].
+type Dance struct {
+	M     float64       // the highest probability of moving no worker, from 0.5 to 1
+	Tm    time.Duration // the mean wait at which it is reached
+	W     time.Duration // no mean wait counts as shorter than this
+	Group int           // how many waits are averaged for each decision
+}
+
+// PublishedDance returns the parameters of Randić, Jednaković and Blašković's experiment.
+func PublishedDance() Dance { return Dance(policy.PublishedDance()) }
+
+func (d Dance) validate() error {
+	if err := policy.DanceConfig(d).Validate(); err != nil && d != (Dance{}) {
+		return fmt.Errorf("stage: RuntimeConfig.Dance: %w", err)
+	}
+	return nil
 }
 
 // Config sets up a stage. The zero value is right for most stages.
@@ -33,6 +59,10 @@ type Config struct {
 	// Limit is the most handlers of a shared stage that run at once. The
 	// default leaves that to the runtime's Workers.
 	Limit int
+
+	// MinWorkers is how many of the runtime's Workers no other stage may take,
+	// even while this one is idle. The stages together must leave at least one.
+	MinWorkers int
 
 	// Timeout ends a handler's context after this long, or when the handler
 	// is done. The default is none.
@@ -94,6 +124,7 @@ func (c RuntimeConfig) Validate() error {
 		checkRange("RuntimeConfig.Workers", c.Workers, unlimited),
 		checkRange("RuntimeConfig.Room", c.Room, unlimited),
 		checkRange("RuntimeConfig.Processors", c.Processors, maxProcessors),
+		c.Dance.validate(),
 	)
 }
 
@@ -102,6 +133,7 @@ func (c Config) Validate() error {
 	faults := []error{
 		checkRange("Config.Partitions", c.Partitions, maxPartitions),
 		checkRange("Config.Limit", c.Limit, unlimited),
+		checkRange("Config.MinWorkers", c.MinWorkers, unlimited),
 		checkRange("Config.Timeout", c.Timeout, maxDuration),
 		checkRange("Config.Room", c.Room, unlimited),
 		checkRange("Config.MaxCohort", c.MaxCohort, maxCohort),
@@ -111,6 +143,9 @@ func (c Config) Validate() error {
 	}
 	if c.MaxCohort > 0 && c.MinCohort > c.MaxCohort {
 		faults = append(faults, fmt.Errorf("stage: Config.MinCohort (%d) is above MaxCohort (%d)", c.MinCohort, c.MaxCohort))
+	}
+	if c.Limit > 0 && c.MinWorkers > c.Limit {
+		faults = append(faults, fmt.Errorf("stage: Config.MinWorkers (%d) is above Limit (%d)", c.MinWorkers, c.Limit))
 	}
 	for _, p := range c.Processors {
 		faults = append(faults, checkRange("Config.Processors", p, maxProcessors-1))

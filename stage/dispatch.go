@@ -38,6 +38,9 @@ func (rt *Runtime) reviewLanes() {
 		rt.review(l)
 	}
 	rt.touched = rt.touched[:0]
+	if len(rt.holding) > 0 {
+		rt.recall()
+	}
 }
 
 // touchSome has a few ready lanes reviewed, in rotation. Time alone changes
@@ -65,30 +68,48 @@ func (rt *Runtime) review(l *lane) {
 		rt.unready(l)
 		return
 	}
-	queue := &rt.pooled
-	if l.stage.swept() {
-		queue = &rt.swept
-	}
-	if l.readyIn == queue && l.urgency.Target == head.Target && l.urgency.Length == head.Length {
+	s := l.stage
+	held := l.readyIn == &s.held
+	if (held || l.readyIn == rt.queueFor(s)) && l.urgency.Target == head.Target && l.urgency.Length == head.Length {
 		return
 	}
-	if s := l.stage; l.readyIn != nil {
+	l.urgency.Target, l.urgency.Length = head.Target, head.Length
+	if held || l.readyIn == nil && (s.isHolding || rt.refuses(s)) {
+		rt.holdBack(l)
+	} else {
+		rt.makeReady(l)
+	}
+}
+
+func (rt *Runtime) queueFor(s *stage) *policy.Queue[*lane] {
+	if s.swept() {
+		return &rt.swept
+	}
+	return &rt.pooled
+}
+
+// makeReady queues a lane that is not held back, by its urgency.
+func (rt *Runtime) makeReady(l *lane) {
+	s := l.stage
+	if l.readyIn != nil {
 		l.readyIn.Remove(&l.urgency)
 	} else if s.ready = append(s.ready, l); len(s.ready) == 1 {
 		i, _ := rt.findReady(s.id)
 		rt.ready = slices.Insert(rt.ready, i, s)
 	}
-	l.urgency.Target, l.urgency.Length, l.readyIn = head.Target, head.Length, queue
-	queue.Push(&l.urgency)
+	l.readyIn = rt.queueFor(s)
+	l.readyIn.Push(&l.urgency)
 }
 
 func (rt *Runtime) unready(l *lane) {
-	if l.readyIn == nil {
+	s, queue := l.stage, l.readyIn
+	if queue == nil {
 		return
 	}
-	l.readyIn.Remove(&l.urgency)
-	l.readyIn = nil
-	s := l.stage
+	queue.Remove(&l.urgency)
+	if l.readyIn = nil; queue == &s.held {
+		return
+	}
 	i := slices.Index(s.ready, l)
 	if s.ready = slices.Delete(s.ready, i, i+1); len(s.ready) == 0 {
 		i, _ := rt.findReady(s.id)
@@ -151,6 +172,10 @@ func (rt *Runtime) assign(w *worker) bool {
 		if l == nil {
 			rt.releaseProcessor(w)
 			return false
+		}
+		if rt.refuses(l.stage) {
+			rt.holdBack(l)
+			continue
 		}
 		if l.readyIn == &rt.pooled {
 			rt.releaseProcessor(w)

@@ -27,6 +27,14 @@
 // through shared stages upstream. Concurrent Calls have no order among
 // themselves. Callbacks may overlap, unless the flow is [Ordered].
 //
+// # Workers
+//
+// The stages share the runtime's Workers, and an idle worker goes to the most
+// urgent operation at any stage. But the last ones are a reserve for the stages
+// that needed them lately, and a stage whose operations have stopped succeeding
+// gets none of those. So a stage that hangs does not stop the others.
+// [Config] can also bound a stage by hand, with MinWorkers and Limit.
+//
 // # Nested work
 //
 // A handler or a callback may Call or Send. A handler should pass on its own

@@ -33,6 +33,7 @@ func (u use) String() string {
 func (rt *Runtime) observe(s *stage, f *flow, u use) {
 	if known := s.uses[f.base]; known&u == 0 {
 		put(&s.uses, f.base, known|u)
+		f.stages[0].feeder = s
 		rt.announceChange()
 	}
 }

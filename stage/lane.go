@@ -22,7 +22,7 @@ type lane struct {
 
 	home    int                  // the processor whose cache has its state
 	urgency policy.Job[*lane]    // its head's, while it is ready
-	readyIn *policy.Queue[*lane] // nil unless it is ready
+	readyIn *policy.Queue[*lane] // nil unless it is ready, or held back
 	touched bool                 // it is in the runtime's list to review
 
 	holds     map[uint64]hold // by key hash
@@ -61,6 +61,9 @@ func (l *lane) add(ops []*op) int {
 	}
 	p.push(ops[:n], top)
 	l.waiting += n
+	if l.rt.recruiter.Dances() {
+		l.rt.noteQueued(ops[:n])
+	}
 	l.rt.noteWaiting(o)
 	if l.stage.config.MinCohort > 0 {
 		l.shortenLinger(o, p.job.Length)

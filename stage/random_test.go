@@ -1,6 +1,7 @@
 package stage_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -49,11 +50,12 @@ type parcel struct {
 }
 
 type randomGraph struct {
-	t     *testing.T
-	seed  uint64
-	tick  time.Duration
-	chaos uint64 // one operation in this many meets each kind of trouble
-	flows []randomFlow
+	t      *testing.T
+	seed   uint64
+	tick   time.Duration
+	chaos  uint64 // one operation in this many meets each kind of trouble
+	flows  []randomFlow
+	unkept int // workers that no stage's MinWorkers has claimed
 
 	mu       sync.Mutex
 	accepted int
@@ -71,7 +73,12 @@ var errRandom = errors.New("a random failure")
 func runRandomGraph(t *testing.T, seed uint64, tick time.Duration) {
 	r := rand.New(rand.NewPCG(seed, 1))
 	g := &randomGraph{t: t, seed: seed, tick: tick, chaos: oneOf[uint64](r, 12, 50, 1000), outcomes: map[uint64]int{}}
-	rt := stage.NewRuntime(stage.RuntimeConfig{Workers: oneOf(r, 0, 0, 1, 3), Room: oneOf(r, 0, 0, 1, 8)})
+	c := stage.RuntimeConfig{Workers: oneOf(r, 0, 0, 1, 2, 3, 5, 16), Room: oneOf(r, 0, 0, 1, 8)}
+	if r.IntN(4) == 0 {
+		c.Dance = stage.Dance{M: 0.5, Tm: tick, Group: 3}
+	}
+	g.unkept = cmp.Or(c.Workers, 1024)
+	rt := stage.NewRuntime(c)
 	stages := make([]stage.Flow[parcel, parcel], 1+r.IntN(6))
 	for i := range stages {
 		stages[i] = g.newStage(rt, r, uint64(i))
@@ -210,6 +217,10 @@ func (g *randomGraph) newStage(rt *stage.Runtime, r *rand.Rand, id uint64) stage
 		c.Processors = []int{0}
 	case 4:
 		c.NoBalance = true
+	}
+	if g.unkept > 1 && r.IntN(3) == 0 {
+		c.MinWorkers = 1
+		g.unkept--
 	}
 	handler := func(stage.Partition) stage.Handler[parcel, parcel] {
 		s := &state{serial: kind != 0, ordered: !c.Unordered, latest: map[[2]int]int{}, held: map[int]bool{}}

@@ -81,6 +81,8 @@ type page struct {
 	columns []anyColumn // the input of each step
 	ops     [pageSize]op
 
+	queued *column[time.Duration] // when each joined its lane: only for the dance, under the runtime's lock
+
 	// Guarded by the flow's lock.
 	free   uint64 // a bit for each record
 	listed int    // its index in records.partial, while free is not zero

@@ -3,6 +3,7 @@ package stage
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"time"
@@ -50,12 +51,14 @@ type Runtime struct {
 	swept     policy.Queue[*lane] // ready lanes that need a processor
 	pooled    policy.Queue[*lane] // ready lanes that need only a worker
 	ready     []*stage            // the stages of both, by id
+	holding   []*stage            // those with lanes that the recruiter holds back
 	turn      uint
 	lingering map[*lane]struct{}
 	barriers  map[*barrier]struct{} // those where something is parked
 	calling   map[*op]*worker       // operations whose handlers wait in a Call
 
 	// Who runs it.
+	recruiter          *policy.Recruiter
 	processors         []processor
 	idleProcessors     int
 	workers, idle      []*worker
@@ -98,10 +101,15 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 		calling:        map[*op]*worker{},
 		processors:     make([]processor, c.Processors),
 		idleProcessors: c.Processors,
+		recruiter:      policy.NewRecruiter(c.Workers),
 		alarm:          policy.Never,
 		reapAt:         policy.Never,
 		drained:        make(chan struct{}),
 		stopped:        make(chan struct{}),
+	}
+	if c.Dance != (Dance{}) {
+		chance := rand.New(rand.NewPCG(1, 1)) // fixed, so that a run can be repeated
+		rt.recruiter = policy.NewDancingRecruiter(c.Workers, policy.DanceConfig(c.Dance), chance)
 	}
 	rt.closing, rt.beginStop = context.WithCancel(context.Background())
 	rt.life, rt.endLife = context.WithCancelCause(context.Background())
@@ -137,7 +145,7 @@ func (rt *Runtime) unlock() {
 		rt.recycle()
 	}
 	rt.reviewLanes()
-	if rt.resuming > 0 && rt.busy < rt.config.Workers {
+	if rt.resuming > 0 && rt.busy+rt.recruiter.Kept() < rt.config.Workers {
 		rt.workerFreed.Signal()
 	}
 	rt.recruit()

@@ -67,6 +67,7 @@ type stage struct {
 	ready       []*lane
 	uses        map[*flow]use // the flows that its handlers were seen to use
 	counts      Counts
+	share
 }
 
 func newStage(rt *Runtime, name string, k kind, c Config) *stage {
@@ -95,6 +96,9 @@ func newStage(rt *Runtime, name string, k kind, c Config) *stage {
 	case exclusive:
 		c.Partitions, c.Limit = 1, 1
 	}
+	if most := c.Partitions * c.Limit; c.MinWorkers > most {
+		panic(fmt.Sprintf("stage: Config.MinWorkers is %d, but %q is %v and can use only %d", c.MinWorkers, name, k, most))
+	}
 	return &stage{name: name, kind: k, config: c, cohortLimit: 1}
 }
 
@@ -108,7 +112,15 @@ func declare[I, O any](rt *Runtime, s *stage, newHandler func(Partition) Handler
 		s.lanes = append(s.lanes, newLane(rt, s, h.runner))
 	}
 	rt.mu.Lock()
-	defer rt.mu.Unlock()
+	defer rt.unlock()
+	c := &s.config
+	if c.MinWorkers > 0 {
+		if left := rt.config.Workers - 1 - rt.recruiter.Promised(); c.MinWorkers > left {
+			panic(fmt.Sprintf("stage: Config.MinWorkers of %q is %d, but only %d more of the runtime's %d Workers can be kept",
+				s.name, c.MinWorkers, left, rt.config.Workers))
+		}
+	}
+	s.pool = rt.recruiter.Add(c.MinWorkers, c.Partitions*c.Limit)
 	s.id = rt.newStageID()
 	rt.stages = append(rt.stages, s)
 	rt.hasPlacement = rt.hasPlacement || s.placed()

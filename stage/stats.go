@@ -12,10 +12,12 @@ type Stats struct {
 
 // StageStats is one stage's state.
 type StageStats struct { //nolint:revive // Stats is the runtime's
-	Name    string
-	Waiting int           // operations that wait for their turn
-	Running int           // cohorts
-	Length  time.Duration // of one call to the handler; zero until measured
+	Name     string
+	Waiting  int           // operations that wait for their turn
+	Running  int           // cohorts
+	HeldBack bool          // work waits that could start, but the idle workers are for other stages
+	Quota    int           // the workers that the Dance gives it; zero without one
+	Length   time.Duration // of one call to the handler; zero until measured
 	Counts
 }
 
@@ -32,9 +34,10 @@ func (rt *Runtime) Stats() Stats {
 	defer rt.unlock()
 	rt.collect()
 	rt.lodgeArrivals()
+	rt.reviewLanes()
 	stats := Stats{Workers: len(rt.workers), Busy: rt.busy, InProgress: rt.live}
 	for _, s := range rt.stages {
-		st := StageStats{Name: s.name, Counts: s.counts}
+		st := StageStats{Name: s.name, HeldBack: s.isHolding && rt.refuses(s), Quota: s.pool.Quota(), Counts: s.counts}
 		if s.perCall.Samples() > 0 {
 			st.Length = s.perCall.Value()
 		}

@@ -5,7 +5,7 @@ import "slices"
 // suspend stops counting a worker, whose cohort has been seized, while its
 // handler waits in a Call or a Send. call is the Call, if this runtime runs it.
 func (rt *Runtime) suspend(w *worker, call *caller) {
-	rt.count(w, false)
+	rt.uncount(w, false)
 	w.waits++
 	if call == nil {
 		return
@@ -48,10 +48,10 @@ func (c *handlerContext) resume(call *caller, patient bool) {
 	} else if i >= 0 {
 		w.calls = slices.Delete(w.calls, i, i+1)
 	}
-	epoch := w.epoch
+	epoch, pool := w.epoch, w.lane.stage.pool
 	if w.waits == 1 {
 		rt.resuming++
-		for patient && rt.busy >= rt.config.Workers && rt.phase < aborted {
+		for patient && !rt.recruiter.Fits(pool, rt.config.Workers-rt.busy) && rt.phase < aborted {
 			rt.watchIfStuck()
 			rt.workerFreed.Wait()
 		}
@@ -61,7 +61,7 @@ func (c *handlerContext) resume(call *caller, patient bool) {
 		return
 	}
 	if w.waits--; w.waits == 0 && rt.phase < aborted {
-		rt.count(w, true)
+		rt.count(w)
 	}
 }
 

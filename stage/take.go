@@ -170,6 +170,9 @@ func (rt *Runtime) carry(w *worker) *lane {
 		l.admitter.Running() >= s.config.Limit || !w.processor.mayRun(l) {
 		return nil
 	}
+	if s.isHolding || rt.recruiter.Dances() || rt.refuses(s) {
+		return nil
+	}
 	if n := len(ops); n > 1 {
 		if n > l.cohortSize(n) || l.style != batchStyle && time.Duration(n)*s.perCall.Value() > cohortBudget {
 			return nil

@@ -22,8 +22,9 @@ type worker struct {
 	mine      []*op               // those of its cohort that it must settle
 	carries   int                 // how many cohorts in a row it has carried
 	wasSeized bool
-	seizedAt  int  // the index of the operation that it kept
-	counted   bool // against RuntimeConfig.Workers
+	seizedAt  int          // the index of the operation that it kept
+	counted   bool         // against RuntimeConfig.Workers
+	tenure    policy.Claim // in its stage's pool, while it is counted
 
 	waits int       // how many Calls and Sends its handler waits in
 	calls []*caller // the Calls among them
@@ -44,23 +45,6 @@ func (rt *Runtime) wake(s *sleeper) {
 		rt.lastToWake.next = s
 	}
 	rt.lastToWake = s
-}
-
-// mayStartWorker reports whether Workers allows one more. Handlers that are
-// back from a wait go before new work.
-func (rt *Runtime) mayStartWorker() bool { return rt.busy+rt.resuming < rt.config.Workers }
-
-func (rt *Runtime) count(w *worker, counted bool) {
-	if w.counted == counted {
-		return
-	}
-	by := -1
-	if w.counted = counted; counted {
-		by = 1
-	}
-	if rt.busy += by; w.lane.stage.exit {
-		rt.busyInCallbacks += by
-	}
 }
 
 // recruit sends for a worker if there is work for one. Only one is on its way
