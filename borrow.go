@@ -54,7 +54,7 @@ func (p *Permit) offerTurnLocked() {
 		(*p.turns)[0], *p.turns = turn{}, (*p.turns)[1:]
 		if !t.over() {
 			g.admitter.Pause(p.seat, g.now)
-			p.seat.Owner.lent = true
+			p.seat.Marked = true
 			g.admitter.Start(t.seat, g.now)
 			startedLocked(t.seat)
 		}
@@ -65,8 +65,8 @@ func (p *Permit) offerTurnLocked() {
 // seat that has lent its own, if there is one.
 func (p *Permit) repayLocked() {
 	for ; p != nil; p = p.given {
-		if s := p.seat; !p.left.Load() && s.Owner.lent {
-			s.Owner.lent = false
+		if s := p.seat; !p.left.Load() && s.Marked {
+			s.Marked = false
 			p.gate.admitter.Start(s, p.gate.now)
 			startedLocked(s)
 			return

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
@@ -12,8 +14,8 @@ import (
 // An Order is a rule for which waiting work goes next.
 type Order uint8
 
-// The orders. All but ASETS are the textbook rules, with no overtaking, and are
-// there to compare with.
+// The orders. All but ASETS are the textbook rules, with no overtaking, no weights
+// and no found level, and are there to compare with.
 const (
 	ASETS      = Order(policy.ASETS)      // by target while that can be met, and by length after
 	EDF        = Order(policy.EDF)        // earliest target first
@@ -22,16 +24,24 @@ const (
 	FCFS       = Order(policy.FCFS)       // first come, first served
 )
 
-// Config sets up a [Gate]. The zero value holds nothing back.
+// Config sets up a [Gate]. The zero value finds its own level: it holds nothing
+// back until work slows down, and lets go if that does not help.
 type Config struct {
 	// Limit is the most work that is ever in progress. The default is 65,536.
 	Limit int
 
-	// Level is how much work runs before the rest waits: about as much as the
-	// resource can serve at full speed. Too low a level does more harm than too
-	// high. Short work may overtake it, up to four times the level in all.
-	// The default is Limit.
+	// Level sets by hand how much work runs before the rest waits. Too low a
+	// level does more harm than too high. Short work may overtake it, up to
+	// four times the level in all. By default the gate finds the level.
 	Level int
+
+	// MinLevel is the least level that the gate may find.
+	MinLevel int
+
+	// ClassLimits and TenantLimits give some classes and tenants a limit of
+	// their own, such as two exports at a time.
+	ClassLimits  map[string]int
+	TenantLimits map[string]int
 
 	// Room is how much new work may wait. The default is 65,536.
 	Room int
@@ -44,15 +54,9 @@ type Config struct {
 	Order Order
 }
 
-const (
-	defaultLimit   = 65_536
-	defaultRoom    = 65_536
-	defaultMaxWait = 30 * time.Second
-)
-
 // Validate returns every fault in c, or nil.
 func (c Config) Validate() error {
-	limit := cmp.Or(c.Limit, defaultLimit)
+	limit := cmp.Or(c.Limit, policy.DefaultLimit)
 	var faults []error
 	check := func(ok bool, format string, args ...any) {
 		if !ok {
@@ -62,6 +66,15 @@ func (c Config) Validate() error {
 	check(c.Limit >= 0, "Limit is negative (%d)", c.Limit)
 	check(c.Level >= 0, "Level is negative (%d)", c.Level)
 	check(c.Level <= limit || limit < 0, "Level (%d) is above Limit (%d)", c.Level, limit)
+	check(c.MinLevel >= 0, "MinLevel is negative (%d)", c.MinLevel)
+	check(c.MinLevel <= limit || limit < 0, "MinLevel (%d) is above Limit (%d)", c.MinLevel, limit)
+	check(c.MinLevel <= 0 || c.Level <= 0, "MinLevel and Level are both set")
+	for _, class := range slices.Sorted(maps.Keys(c.ClassLimits)) {
+		check(c.ClassLimits[class] > 0, "ClassLimits[%q] is not positive (%d)", class, c.ClassLimits[class])
+	}
+	for _, tenant := range slices.Sorted(maps.Keys(c.TenantLimits)) {
+		check(c.TenantLimits[tenant] > 0, "TenantLimits[%q] is not positive (%d)", tenant, c.TenantLimits[tenant])
+	}
 	check(c.Room >= 0, "Room is negative (%d)", c.Room)
 	check(c.MaxWait >= 0, "MaxWait is negative (%v)", c.MaxWait)
 	check(c.Order <= FCFS, "Order is unknown (%d)", c.Order)
@@ -69,12 +82,14 @@ func (c Config) Validate() error {
 }
 
 func (c Config) withDefaults() policy.Config {
-	limit := cmp.Or(c.Limit, defaultLimit)
 	return policy.Config{
-		Order:   policy.Order(c.Order),
-		Limit:   limit,
-		Level:   cmp.Or(c.Level, limit),
-		Room:    cmp.Or(c.Room, defaultRoom),
-		MaxWait: cmp.Or(c.MaxWait, defaultMaxWait),
-	}
+		Order:        policy.Order(c.Order),
+		Limit:        c.Limit,
+		Level:        c.Level,
+		MinLevel:     c.MinLevel,
+		Room:         c.Room,
+		MaxWait:      c.MaxWait,
+		ClassLimits:  c.ClassLimits,
+		TenantLimits: c.TenantLimits,
+	}.WithDefaults()
 }

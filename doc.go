@@ -3,7 +3,7 @@
 // A [Gate] stands in front of anything scarce. The caller's own goroutine does
 // the work, once the gate lets it in:
 //
-//	gate := waggle.NewGate(waggle.Config{Level: 8})
+//	gate := waggle.NewGate(waggle.Config{})
 //
 //	ctx = waggle.With(ctx, waggle.Work{Class: "search", Within: 100 * time.Millisecond})
 //	err := gate.Do(ctx, search)
@@ -14,7 +14,7 @@
 //   - The deadline is the context's. Work past it never starts.
 //   - A class is a kind of work, and its length is the service time learned for it.
 //   - The limit is a hard ceiling on work in progress.
-//   - The level is how much work runs at once, at or under the limit.
+//   - The level is how much work runs at once, at or under the limit. A gate finds it.
 //   - Overtaking is short work starting above the level while long work fills it.
 //
 // Package [github.com/waggle/waggle/stage] passes work between stages on

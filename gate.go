@@ -30,12 +30,12 @@ type Gate struct {
 }
 
 // A seat is one piece of work's claim on a slot, from Enter to the last Leave.
+// It is Marked while its slot is with a seat that came under it.
 type seat = policy.Job[occupants]
 
 type occupants struct {
 	top  *Permit       // the last borrower in, or else the holder
 	wake chan struct{} // closed when the seat stops waiting
-	lent bool          // its slot is with a seat that came under it
 }
 
 const maxSpareSeats = 256
@@ -49,7 +49,7 @@ func NewGate(c Config) *Gate {
 	return &Gate{
 		config:       config,
 		clock:        work.NewClock(),
-		leaseCeiling: max(mostLeases, c.Level),
+		leaseCeiling: max(mostLeases, c.Level, c.MinLevel),
 		admitter:     policy.NewAdmitter[occupants](config),
 		alarm:        policy.Never,
 	}
@@ -113,6 +113,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	e.deadline = g.clock.Deadline(ctx)
 	request := policy.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
+	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
 	if scope := work.ScopeOf(ctx); scope != nil {
 		e.nested, request.Begun = true, scope.Admitted()
 		if !e.lease {
@@ -133,7 +134,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	}
 	s := g.newSeatLocked()
 	g.admitter.Plan(s, request, g.now)
-	g.admitter.Arrive(s, g.now)
+	refusal := g.admitter.Arrive(s, g.now)
 	switch {
 	case s.Running():
 		return g.permitLocked(ctx, e, s), nil
@@ -141,7 +142,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		e.seat, e.wake = s, g.watchLocked(s, e.given)
 		return nil, nil
 	}
-	return nil, g.refuseLocked(s, ErrRoomFull)
+	return nil, g.refuseLocked(s, refusal)
 }
 
 // settle ends e's wait, once its seat has stopped waiting or ctx has ended.
@@ -160,10 +161,8 @@ func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
 		return nil, err
 	case e.seat.Running():
 		return g.permitLocked(ctx, e, e.seat), nil
-	case e.seat.Patience == policy.Begun:
-		return nil, g.refuseLocked(e.seat, ErrStalled)
 	}
-	return nil, g.refuseLocked(e.seat, ErrWaitedTooLong)
+	return nil, g.refuseLocked(e.seat, e.seat.Refusal())
 }
 
 // watchLocked returns a channel that is closed when s, which came under the
@@ -215,7 +214,7 @@ func (g *Gate) vacateLocked(s *seat, given *Permit, o policy.Outcome) {
 		wake(s)
 	}
 	g.admitter.Leave(s, g.now, o)
-	s.Owner = occupants{}
+	s.Owner, s.Marked = occupants{}, false
 	if hadSlot && given != nil {
 		given.repayLocked()
 	}
@@ -225,10 +224,10 @@ func (g *Gate) vacateLocked(s *seat, given *Permit, o policy.Outcome) {
 	g.dispatchLocked()
 }
 
-func (g *Gate) refuseLocked(s *seat, reason error) error {
+func (g *Gate) refuseLocked(s *seat, why policy.Refusal) error {
 	g.counts.Refused++
 	g.vacateLocked(s, nil, policy.Void)
-	return &OverloadError{Reason: reason, RetryAfter: g.admitter.Backlog()}
+	return &OverloadError{Reason: reasons[why], RetryAfter: g.admitter.Backlog()}
 }
 
 // dispatchLocked starts everything that may start. It follows every event.

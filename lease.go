@@ -15,8 +15,8 @@ const mostLeases = 32
 type Lease Permit
 
 // Lease waits for a slot as Enter does, but never borrows one. A gate that
-// gives leases gives at most 32 at once, or Config.Level if that is
-// higher, unless they are all idle.
+// gives leases gives at most 32 at once, or Config.Level or MinLevel if
+// that is higher, unless they are all idle.
 func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 	p, err := g.enter(ctx, &entrant{lease: true})
 	return (*Lease)(p), err

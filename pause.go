@@ -89,7 +89,7 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 	since := g.now
 	for {
 		holder := p.holderLocked()
-		if holder == nil || holder.seat.Running() || holder.seat.Owner.lent {
+		if holder == nil || holder.seat.Running() || holder.seat.Marked {
 			return nil
 		}
 		s := holder.seat

@@ -43,7 +43,7 @@ func (c *crowd) call(ctx context.Context, random *rand.Rand, depth int) {
 		defer cancel()
 	}
 	err := c.gate.Do(ctx, func(ctx context.Context) error { return c.work(ctx, random, depth) })
-	if err != nil && (!c.timeout || !errors.Is(err, context.DeadlineExceeded)) {
+	if err != nil && (!c.timeout || !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, waggle.ErrTooLate)) {
 		c.t.Error(err)
 	}
 }

@@ -26,11 +26,12 @@ type Work struct {
 	// than the class does.
 	Length time.Duration
 
-	// Weight is how much this work's tardiness matters; zero means 1.
-	// It travels with the context, but no order uses it yet.
+	// Weight is how much this work's tardiness matters, from 1e-6 to 1e6; zero
+	// means 1. Late work of weight 3 goes before late work under 3 times shorter.
 	Weight float64
 
-	// Tenant says whose work this is. Tenants do not share a batch.
+	// Tenant says whose work this is. Tenants that wait share service time
+	// evenly, and do not share a batch.
 	Tenant string
 }
 
@@ -44,7 +45,7 @@ func With(ctx context.Context, w Work) context.Context {
 		l.Length = w.Length
 	}
 	if w.Weight > 0 {
-		l.Weight = w.Weight
+		l.Weight = min(max(w.Weight, 1e-6), 1e6)
 	}
 	if w.Tenant != "" {
 		l.Tenant = w.Tenant

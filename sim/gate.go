@@ -11,7 +11,7 @@ import (
 // order. A test plays the same requests through both, and compares each one.
 
 // A Gate is the settings of a simulated gate. Its fields mean what those of
-// waggle.Config do, but have no defaults: begin with [NewGate].
+// waggle.Config do, and the zero Gate finds its own level.
 type Gate = policy.Config
 
 // An Order is a rule for which waiting request goes next.
@@ -27,9 +27,7 @@ const (
 )
 
 // NewGate returns the settings that waggle.Config{Order: order, Level: level} stands for.
-func NewGate(order Order, level int) *Gate {
-	return &Gate{Order: order, Level: level, Limit: max(level, 65_536), Room: 65_536, MaxWait: 30 * time.Second}
-}
+func NewGate(order Order, level int) *Gate { return &Gate{Order: order, Level: level} }
 
 type seat = policy.Job[event.ID]
 
@@ -62,6 +60,9 @@ func (w *world) enter(g *gate, id event.ID) {
 		f.seat = &seat{Owner: id}
 	}
 	request := policy.Request{Class: w.Classes[f.Class], Target: f.Arrival + f.Within, Deadline: f.deadline()}
+	if request.Weight = float64(f.Weight); len(w.Tenants) > 0 {
+		request.Tenant = w.Tenants[f.Tenant]
+	}
 	if f.Unstated {
 		request.Target = policy.Never
 	}
@@ -95,10 +96,18 @@ func (w *world) dispatch(g *gate) {
 	if g.admitter.Waiting() == 0 && g.alarm == policy.Never {
 		return
 	}
+	var refused []event.ID
 	for s := g.admitter.Next(w.now); s != nil; s = g.admitter.Next(w.now) {
-		w.start(s.Owner)
+		if s.Running() {
+			w.start(s.Owner)
+		} else {
+			refused = append(refused, s.Owner)
+		}
 	}
 	w.setAlarm(g)
+	for _, id := range refused {
+		w.end(id, Refused)
+	}
 }
 
 // setAlarm makes the gate ring no later than it needs to, and not at all once

@@ -122,6 +122,7 @@ const (
 // linked in line, it is first.
 func (l *lane) drop(p *parcel) {
 	l.admitter.Withdraw(&p.job)
+	l.admitter.Leave(&p.job, l.rt.now, policy.Void)
 	ln := p.line
 	for i, open := range &ln.open {
 		if open == p {

@@ -1,44 +1,34 @@
 package policy
 
-import (
-	"math/bits"
-	"time"
-)
-
-// Config is an Admitter's settings. Every field but Order must be positive.
-type Config struct {
-	Order   Order
-	Limit   int           // jobs that may run, whatever the reason
-	Level   int           // jobs that may run without overtaking; at most Limit
-	Room    int           // new jobs that may wait
-	MaxWait time.Duration // see Patience
-}
+import "time"
 
 // An Admitter decides which jobs run, and when.
 //
-// Offer a new job with Arrive. After every other event (Leave, Pause, Enqueue,
-// Withdraw, or the time that Wake named), call Expire and Next until each
-// returns nil.
+// Offer a new job with Plan and Arrive, and end it with Leave. After every other
+// event (Leave, Pause, Enqueue, Withdraw, Rest, or the time that Wake named),
+// call Expire and Next until each returns nil.
 //
-// Only ASETS overtakes, keeps a slot and guards against starvation. The other
-// orders stay as published, so that they can serve as baselines.
+// Only ASETS finds its level, overtakes, keeps a slot, weighs jobs and guards
+// against starvation. The other orders stay as published, to serve as baselines.
 type Admitter[T any] struct {
 	Lengths Lengths
 	config  Config
+	level   int
+	ceiling int // on running jobs, unless they all rest
+	finder  finder
 
-	queues   []Queue[T] // by band
-	occupied uint32     // bit b is set if queues[b] is not empty
+	shares   shares[T]
 	waiting  int
-	backlog  time.Duration // the sum of the waiting lengths
+	backlog  float64 // the sum of the waiting lengths, in nanoseconds
 	pushed   uint64
 	expiring [Begun + 1]list[T] // by patience, oldest first
+	guard    guard
 
 	running    int
 	overtakers int // of those
+	exempted   int // of those
 	resting    int // of those; see Rest
-	ceiling    int // on running jobs, unless they all rest
 	crowd      crowd[T]
-	guard      guard
 
 	moved time.Duration // when a job last started or stopped
 	lost  time.Duration // how far crowding has set the service clock back
@@ -46,7 +36,14 @@ type Admitter[T any] struct {
 }
 
 // NewAdmitter returns an Admitter with nothing running or waiting.
-func NewAdmitter[T any](c Config) *Admitter[T] { return &Admitter[T]{config: c, ceiling: c.Limit} }
+func NewAdmitter[T any](c Config) *Admitter[T] {
+	c = c.WithDefaults()
+	a := &Admitter[T]{config: c, ceiling: c.Limit}
+	a.finder.on = c.Level == 0 && c.Order == ASETS
+	a.shares.init(c)
+	a.setLevel()
+	return a
+}
 
 // Running returns the number of jobs that hold a slot.
 func (a *Admitter[T]) Running() int { return a.running }
@@ -55,27 +52,33 @@ func (a *Admitter[T]) Running() int { return a.running }
 func (a *Admitter[T]) Waiting() int { return a.waiting }
 
 // Level returns how many jobs may run without overtaking.
-func (a *Admitter[T]) Level() int { return a.config.Level }
+func (a *Admitter[T]) Level() int { return a.level }
 
-// Backlog returns about how long the waiting jobs will take to clear.
-func (a *Admitter[T]) Backlog() time.Duration { return a.backlog / time.Duration(a.config.Level) }
+func (a *Admitter[T]) setLevel() {
+	a.level = a.ceiling
+	switch {
+	case a.config.Level > 0:
+		a.level = min(a.level, a.config.Level)
+	case a.finder.level > 0:
+		a.level = min(a.level, max(a.finder.level, a.config.MinLevel))
+	}
+}
 
 // SetCeiling keeps the running jobs to n, overtakers included, unless they all rest.
 func (a *Admitter[T]) SetCeiling(n int) {
 	a.ceiling = min(n, a.config.Limit)
-	a.config.Level = min(a.config.Level, n)
+	a.setLevel()
 }
 
-// Rest says whether a running job is keeping its slot without working. When all
-// do, they may be waiting for a job that waits, so one starts above the level.
-func (a *Admitter[T]) Rest(j *Job[T], resting bool) {
-	switch {
-	case resting && !j.resting:
-		a.resting++
-	case !resting && j.resting:
-		a.resting--
+// counted returns the number of running jobs that crowd the back end.
+func (a *Admitter[T]) counted() int { return a.running - a.exempted }
+
+// capacity returns how many jobs the back end is thought to serve at full speed.
+func (a *Admitter[T]) capacity() float64 {
+	if a.finder.capacity > 0 {
+		return a.finder.capacity
 	}
-	j.resting = resting
+	return float64(a.level)
 }
 
 // A Request is what is known of work when it arrives.
@@ -84,13 +87,15 @@ type Request struct {
 	Length   time.Duration // zero for the class's
 	Target   time.Duration // Never for the default
 	Deadline time.Duration // Never for none
+	Weight   float64       // zero for 1
+	Tenant   string
 	Begun    bool
 }
 
 // Plan fills in an idle job from its request and what has been learned.
 func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
-	j.Class, j.Length, j.served = a.Lengths.Class(r.Class), min(r.Length, MaxLength), 0
-	j.band = 0
+	j.Class, j.Length = a.Lengths.Class(r.Class), min(r.Length, MaxLength)
+	j.band, j.startBy = 0, 0
 	if j.Length <= 0 {
 		j.Length = j.Class.Length()
 		if !j.Class.Measured() {
@@ -109,20 +114,26 @@ func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 	default:
 		j.Patience = Bounded
 	}
+	if r.Deadline != Never {
+		j.startBy = r.Deadline // Arrive makes it earlier, if the job must wait
+	}
+	a.Assign(j, r.Tenant, r.Weight)
 }
 
-// Arrive starts a job, or makes it wait, or, if the waiting room is full,
-// leaves it idle. Ask the job which.
-func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) {
+// Arrive starts a job, or makes it wait, or leaves it idle and says why.
+func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 	a.classify(j)
-	a.crowd.arrived[j.band] = max(now, 1)
+	a.crowd.arrive(j.band, now)
 	// Whatever could start has started, so those who wait cannot use this slot.
-	if a.mayStart(j.band, now) {
-		j.Arrived = now
+	if g := a.groupOf(j); g.hasQuota() && (a.mayStart(j.band, now) || a.isFree(j, now) && a.mayStart(free, now)) {
 		a.Start(j, now)
-	} else if a.waiting < a.config.Room || j.Patience == Begun {
-		a.Enqueue(j, now)
+		return NotRefused
 	}
+	refusal := a.refusal(j, now)
+	if refusal == NotRefused {
+		a.enqueue(j, now)
+	}
+	return refusal
 }
 
 // classify puts a job in its length's band, unless its length is still a guess.
@@ -137,9 +148,22 @@ func (a *Admitter[T]) classify(j *Job[T]) {
 
 // Enqueue makes an idle job wait, even if it could start or the room is full.
 func (a *Admitter[T]) Enqueue(j *Job[T], now time.Duration) {
-	j.Arrived, j.state = now, waiting
 	a.classify(j)
+	j.startBy = 0
+	a.enqueue(j, now)
+}
+
+func (a *Admitter[T]) enqueue(j *Job[T], now time.Duration) {
+	if a.waiting == 0 {
+		a.finder.beginHolding(now)
+	}
+	if a.isFree(j, now) {
+		j.band = free
+	}
+	j.Arrived = now
+	j.state |= waiting
 	a.waiting++
+	a.shares.addWaiter(a.groupOf(j).tenant)
 	a.expiring[j.Patience].add(admitterChain, j)
 	a.pushed++
 	a.push(j, a.pushed)
@@ -149,78 +173,58 @@ func (a *Admitter[T]) Enqueue(j *Job[T], now time.Duration) {
 func (a *Admitter[T]) Withdraw(j *Job[T]) {
 	a.pull(j)
 	a.expiring[j.Patience].remove(admitterChain, j)
-	a.waiting--
-	j.state = idle
+	a.shares.removeWaiter(j.group.tenant)
+	if a.waiting--; a.waiting == 0 {
+		a.backlog = 0 // with its rounding errors
+	}
+	j.state &^= waiting
+}
+
+// Rerank gives a waiting job a new target and length. It still wins the ties
+// that it would have won.
+func (a *Admitter[T]) Rerank(j *Job[T], target, length time.Duration) {
+	seq := j.group.queues[j.band].seq(j)
+	a.pull(j)
+	j.Target, j.Length = target, length
+	if a.classify(j); a.isFree(j, a.tick) {
+		j.band = free
+	}
+	a.push(j, seq)
 }
 
 func (a *Admitter[T]) push(j *Job[T], seq uint64) {
-	for len(a.queues) <= int(j.band) {
-		a.queues = append(a.queues, Queue[T]{Order: a.config.Order})
+	g := j.group
+	for len(g.queues) <= int(j.band) {
+		g.queues = append(g.queues, bandQueue[T]{Queue: Queue[T]{Order: a.config.Order}})
 	}
-	a.queues[j.band].push(j, seq)
-	a.occupied |= 1 << j.band
-	a.backlog += j.Length
+	q := &g.queues[j.band]
+	if q.Len() == 0 {
+		q.backlog, q.latest = 0, j.Target
+	}
+	q.push(j, seq)
+	g.occupied |= 1 << j.band
+	q.backlog, q.latest = q.backlog+float64(j.Length), max(q.latest, j.Target)
+	a.backlog += float64(j.Length)
 }
 
 func (a *Admitter[T]) pull(j *Job[T]) {
-	q := &a.queues[j.band]
+	q := &j.group.queues[j.band]
 	if q.Remove(j); q.Len() == 0 {
-		a.occupied &^= 1 << j.band
+		j.group.occupied &^= 1 << j.band
 	}
-	a.backlog -= j.Length
+	q.backlog -= float64(j.Length)
+	a.backlog -= float64(j.Length)
 }
 
-// Peek returns the waiting job that should start now, or nil if none may.
-func (a *Admitter[T]) Peek(now time.Duration) *Job[T] {
-	a.crowd.keptUntil = 0
-	if a.waiting == 0 || a.running >= a.config.Limit {
-		return nil
-	}
-	a.rankMeasured(now)
-	var best entry[T]
-	for set := a.occupied; set != 0; set &= set - 1 {
-		b := band(bits.TrailingZeros32(set))
-		head := a.queues[b].head(now)
-		if (best.job == nil || head.before(best.rank)) && a.mayStart(b, now) {
-			best = head
-		}
-	}
-	if j := a.starving(now); j != nil && a.guard.affords(j.Length) {
-		return j
-	}
-	return best.job
-}
-
-// Best returns the most urgent waiting job, whether or not it may start.
-func (a *Admitter[T]) Best(now time.Duration) *Job[T] {
-	var best entry[T]
-	for set := a.occupied; set != 0; set &= set - 1 {
-		if head := a.queues[bits.TrailingZeros32(set)].head(now); best.job == nil || head.before(best.rank) {
-			best = head
-		}
-	}
-	return best.job
-}
-
-// rankMeasured gives jobs that queued on a guess the length learned since.
-func (a *Admitter[T]) rankMeasured(now time.Duration) {
-	for a.occupied&(1<<unmeasured) != 0 {
-		head := a.queues[unmeasured].head(now)
-		j := head.job
-		if !j.Class.Measured() {
-			return
-		}
-		a.pull(j)
-		j.Length = j.Class.Length()
-		j.band = bandOf(j.Length)
-		a.push(j, head.seq)
-	}
-}
-
-// Next starts and returns the job that Peek names.
+// Next starts and returns the job that Peek names. One that could no longer meet
+// its deadline is returned too, but idle.
 func (a *Admitter[T]) Next(now time.Duration) *Job[T] {
 	j := a.Peek(now)
-	if j != nil {
+	switch {
+	case j == nil:
+	case j.startBy != 0 && now > j.startBy:
+		a.Withdraw(j)
+	default:
 		a.Start(j, now)
 	}
 	return j
@@ -229,82 +233,110 @@ func (a *Admitter[T]) Next(now time.Duration) *Job[T] {
 // Start gives a slot to a waiting or idle job. The caller has made sure, with
 // Peek or by counting, that the limit allows one more.
 func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
-	if j.state == waiting {
+	if j.Waiting() {
 		a.guard.spend(j.Length, j == a.starving(now))
 		a.Withdraw(j)
 	}
-	j.started = a.serviceClock(now)
-	j.state = running
-	if a.running-a.overtakers >= a.config.Level {
-		j.state = overtaking
+	if j.band == free {
+		a.classify(j)
+	}
+	j.served -= a.serviceClock(now)
+	j.state |= running
+	switch {
+	case j.Class != nil && j.Class.profile.exempt:
+		j.state |= exempt
+		a.exempted++
+	case a.counted()-a.overtakers >= a.level:
+		j.state |= overtaking
 		a.overtakers++
 	}
 	a.running++
+	j.Arrived, j.index, a.moved = now, int32(a.counted()), now
 	a.crowd.add(j)
-	a.moved = now
+	a.groupOf(j).start(j.Length)
 }
 
 // Split starts part of a waiting job as the idle job part. The whole keeps its
 // place: the caller goes on to Rerank or Withdraw it.
 func (a *Admitter[T]) Split(whole, part *Job[T], now time.Duration) {
 	a.guard.spend(whole.Length, whole == a.starving(now))
-	part.Length, part.band = whole.Length, whole.band
+	a.crowd.arrive(bandOf(whole.Length), now)
+	part.Length, part.band, part.Class, part.group = whole.Length, whole.band, whole.Class, whole.group
+	part.group.hold()
 	a.Start(part, now)
 }
 
-// Rerank gives a waiting job a new target and length. It still wins the ties
-// that it would have won.
-func (a *Admitter[T]) Rerank(j *Job[T], target, length time.Duration) {
-	seq := a.queues[j.band].seq(j)
-	a.pull(j)
-	j.Target, j.Length = target, length
-	a.classify(j)
-	a.push(j, seq)
+// Rest says whether a running job is keeping its slot without working. When all
+// do, they may be waiting for a job that waits, so one starts above the level.
+func (a *Admitter[T]) Rest(j *Job[T], rests bool) {
+	switch was := j.state&resting != 0; {
+	case rests && !was:
+		a.resting++
+		j.state |= resting
+	case was && !rests:
+		a.resting--
+		j.state &^= resting
+	}
 }
 
 // Pause takes a running job's slot and leaves the job idle. To resume it, offer
 // it again with Arrive or Enqueue: it is then Begun, and as long as what remains.
 func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {
-	served := a.stop(j, now)
-	j.Patience = Begun
-	if j.Length -= served; j.Length <= 0 {
+	stint := a.stop(j, now)
+	j.Patience, j.startBy, j.state = Begun, 0, resumed
+	if j.Length -= stint; j.Length <= 0 {
 		// Most work that outruns its estimate is nearly done, but some is far from it.
 		j.Length = min(max(j.served/4, 1), MaxLength)
 	}
 }
 
-// Leave ends a job that is running or paused, and learns from its service time.
+// Leave ends a job that is running or idle, and learns from its service time.
 func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o Outcome) {
 	if j.Running() {
+		if a.finder.on {
+			a.observe(j, now, o)
+		}
 		a.stop(j, now)
 	}
 	if j.Class != nil {
 		j.Class.Learn(j.served, o)
 	}
-	j.served = 0
+	j.served, j.state = 0, 0
+	a.shares.release(j)
 }
 
-// stop frees a job's slot, and returns its service time since it last started.
+// stop frees a job's slot, and returns about how much service it has had since it started.
 func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
-	served := max(a.serviceClock(now)-j.started, 0)
-	j.served += served
-	if j.state == overtaking {
+	elapsed := now - j.Arrived
+	if j.served += a.serviceClock(now); j.state&(exempt|resumed) == exempt {
+		j.served = elapsed
+	}
+	stint := elapsed
+	if j.state&resumed == 0 {
+		stint = j.served
+	} else if n, c := float64(a.counted()), a.capacity(); n > c {
+		stint = time.Duration(float64(elapsed) * c / n)
+	}
+	if j.state&overtaking != 0 {
 		a.overtakers--
+	}
+	if j.state&exempt != 0 {
+		a.exempted--
 	}
 	a.Rest(j, false)
 	a.running--
 	a.crowd.remove(j)
-	j.state = idle
+	j.group.stop(stint - j.Length)
 	a.moved = now
-	a.guard.earn(served, a.starving(now) != nil)
-	return served
+	a.guard.earn(stint, a.waiting > 0 && a.starving(now) != nil)
+	return stint
 }
 
-// serviceClock runs at the speed of one job on a back end that shares Level
-// processors, so the lengths that it measures are free of crowding.
+// serviceClock runs at the speed of one job on a back end that is shared by
+// all, so the lengths that it measures are free of crowding.
 func (a *Admitter[T]) serviceClock(now time.Duration) time.Duration {
-	if excess := a.running - a.config.Level; excess > 0 {
-		a.lost += (now - a.tick) / time.Duration(a.running) * time.Duration(excess)
+	if n, c := float64(a.counted()), a.capacity(); n > c {
+		a.lost += time.Duration(float64(now-a.tick) * (1 - c/n))
 	}
 	a.tick = now
 	return now - a.lost

@@ -18,7 +18,10 @@ func (a *Admitter[T]) Expire(now time.Duration) *Job[T] {
 func (a *Admitter[T]) Wake() time.Duration {
 	_, at := a.nextToExpire()
 	if a.waiting > 0 && a.crowd.keptUntil != 0 {
-		return min(at, a.crowd.keptUntil)
+		at = min(at, a.crowd.keptUntil)
+	}
+	if a.waiting > 0 && a.level < a.ceiling && a.finder.level > 0 && a.running < a.config.Limit {
+		at = min(at, a.finder.stallsAt())
 	}
 	return at
 }

@@ -35,10 +35,14 @@ func (g *guard) spend(length time.Duration, starving bool) {
 // starving returns the job furthest past its target, if that is far enough.
 func (a *Admitter[T]) starving(now time.Duration) *Job[T] {
 	var oldest *Job[T]
-	for set := a.occupied; set != 0; set &= set - 1 {
-		j := a.queues[bits.TrailingZeros32(set)].LongestLate()
-		if j != nil && j.Target < now-StarvingAfter && (oldest == nil || j.Target < oldest.Target) {
-			oldest = j
+	for _, t := range a.shares.waiting {
+		for _, g := range t.groups {
+			for set := g.occupied; set != 0 && g.hasQuota(); set &= set - 1 {
+				j := g.queues[bits.TrailingZeros32(set)].LongestLate()
+				if j != nil && j.Target < now-StarvingAfter && (oldest == nil || j.Target < oldest.Target) {
+					oldest = j
+				}
+			}
 		}
 	}
 	return oldest

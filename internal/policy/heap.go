@@ -30,27 +30,30 @@ type entry[T any] struct {
 
 // A heap is a min-heap with four children to a node: half as deep as a binary
 // one, which halves the cache misses of a long queue.
-type heap[T any] []entry[T]
+type heap[T any] struct {
+	entries []entry[T]
+	mark    int32 // xored into its jobs' indexes
+}
 
 const arity = 4
 
 func (h *heap[T]) push(e entry[T]) {
-	*h = append(*h, e)
-	h.raise(len(*h)-1, e)
+	h.entries = append(h.entries, e)
+	h.raise(len(h.entries)-1, e)
 }
 
 func (h *heap[T]) remove(i int) {
-	n := len(*h) - 1
-	last := (*h)[n]
-	(*h)[n].job = nil
-	*h = (*h)[:n]
+	n := len(h.entries) - 1
+	last := h.entries[n]
+	h.entries[n].job = nil
+	h.entries = h.entries[:n]
 	switch {
 	case i < n:
 		// The last entry nearly always belongs at the bottom again, so it is
 		// cheaper to sink the hole all the way than to compare on the way down.
 		h.raise(h.sinkHole(i), last)
-	case n == 0 && cap(*h) > 1024:
-		*h = nil // a burst's memory goes with the burst
+	case n == 0 && cap(h.entries) > 1024:
+		h.entries = nil // a burst's memory goes with the burst
 	}
 }
 
@@ -59,18 +62,18 @@ func (h heap[T]) sinkHole(i int) int {
 		first := arity*i + 1
 		least := first
 		switch {
-		case first+arity <= len(h):
-			c := (*[arity]entry[T])(h[first:])
+		case first+arity <= len(h.entries):
+			c := (*[arity]entry[T])(h.entries[first:])
 			a, b := c[1].precedes(c[0].rank), 2+c[3].precedes(c[2].rank)
 			least += a + (b-a)*c[b&3].precedes(c[a&3].rank)
-		case first < len(h):
-			for c := first + 1; c < len(h); c++ {
-				least += (c - least) * h[c].precedes(h[least].rank)
+		case first < len(h.entries):
+			for c := first + 1; c < len(h.entries); c++ {
+				least += (c - least) * h.entries[c].precedes(h.entries[least].rank)
 			}
 		default:
 			return i
 		}
-		h.set(i, h[least])
+		h.set(i, h.entries[least])
 		i = least
 	}
 }
@@ -79,16 +82,16 @@ func (h heap[T]) sinkHole(i int) int {
 func (h heap[T]) raise(i int, e entry[T]) {
 	for i > 0 {
 		parent := (i - 1) / arity
-		if !e.before(h[parent].rank) {
+		if !e.before(h.entries[parent].rank) {
 			break
 		}
-		h.set(i, h[parent])
+		h.set(i, h.entries[parent])
 		i = parent
 	}
 	h.set(i, e)
 }
 
 func (h heap[T]) set(i int, e entry[T]) {
-	h[i] = e
-	e.job.index = int32(i)
+	h.entries[i] = e
+	e.job.index = int32(i) ^ h.mark
 }

@@ -14,24 +14,27 @@ import (
 const Never = time.Duration(math.MaxInt64)
 
 // A Job is one piece of work as the policies see it. It is in at most one
-// [Queue] or [Admitter], and its exported fields do not change while it is.
+// [Queue] or [Admitter], and its caller leaves its fields alone while it is.
+// A gate has one for each waiter, so each byte counts.
 type Job[T any] struct {
 	Owner   T             // the caller's own record
-	Arrived time.Duration // when it began to wait
+	Arrived time.Duration // when it began to wait, and then when it started
 	Target  time.Duration // when its answer is wanted
 	Length  time.Duration // the service time expected to remain
 	Class   *Class        // what its service time teaches; nil for nothing
 
-	started time.Duration // the service clock when it last started
-	served  time.Duration // its service time before that
+	served  time.Duration // while it runs, less the service clock at its start
+	startBy time.Duration // after this a Patient job would miss its deadline; zero for never
+	group   *group[T]     // nil until it is assigned one
 	links   [2]link[T]    // indexed by chain
 
-	index    int32 // in its heap
+	// index is its place in a heap, complemented in that of late jobs. While it
+	// runs, it is how many jobs were counted at its start.
+	index    int32
 	state    state
 	band     band
 	Patience Patience
-	resting  bool
-	late     bool // it is in the SRPT heap, not the EDF heap
+	Marked   bool // the caller's own
 }
 
 // Patience says what may end a job's wait, besides its caller.
@@ -49,15 +52,18 @@ const (
 
 type state uint8
 
+// The states. An idle job has none, and a running one may have any after running.
 const (
-	idle state = iota
-	waiting
-	running    // within the level
-	overtaking // above it
+	waiting    state = 1 << iota
+	running          // it holds a slot
+	overtaking       // above the level
+	exempt           // and does not count against the level
+	resting          // see Admitter.Rest
+	resumed          // it has run before
 )
 
 // Waiting reports whether the job waits in an Admitter.
-func (j *Job[T]) Waiting() bool { return j.state == waiting }
+func (j *Job[T]) Waiting() bool { return j.state&waiting != 0 }
 
 // Running reports whether the job holds a slot of an Admitter.
-func (j *Job[T]) Running() bool { return j.state >= running }
+func (j *Job[T]) Running() bool { return j.state&running != 0 }

@@ -52,6 +52,8 @@ type Class struct {
 	mean  Mean
 	heat  uint8 // how many sweeps for a class to forget it will survive
 	table *Lengths
+
+	profile profile // the level finder's
 }
 
 // Name returns the class's name.

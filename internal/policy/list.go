@@ -4,7 +4,7 @@ package policy
 type chain uint8
 
 const (
-	queueChain    chain = iota // a Queue's late jobs
+	queueChain    chain = iota // a Queue's late jobs, or an Admitter's running ones
 	admitterChain              // an Admitter's jobs that expire, or that run unmeasured
 )
 

@@ -12,6 +12,9 @@ type band uint8
 const (
 	// unmeasured is above every length: a guess may be overtaken, and never overtakes.
 	unmeasured band = 27
+	// free is where jobs wait that the level does not hold.
+	free  = unmeasured + 1
+	bands = free + 1
 	// gap is how many bands apart short and long work are: four to sixteen times.
 	gap = 3
 	// overtakersPerSlot bounds the work above the level.
@@ -28,26 +31,65 @@ func (b band) ceiling() time.Duration { return time.Microsecond << b }
 
 // A crowd is the running jobs, counted by band.
 type crowd[T any] struct {
-	running   [unmeasured + 1]int32
-	guessed   list[T] // those in the unmeasured band
-	newcomers uint64  // how many classes had been measured when guessed was last checked
+	running   [bands]int32 // but for the exempt
+	oldest    list[T]      // but for the exempt
+	guessed   list[T]      // those in the unmeasured band
+	newcomers uint64       // how many classes had been measured when guessed was last checked
 
-	arrived   [unmeasured + 1]time.Duration // the latest arrival, or zero
-	keptUntil time.Duration                 // when a kept slot comes free, or zero
+	arrived   [bands]time.Duration // the latest arrival, or zero
+	arrivals  [bands]uint32        // how many lately
+	lately    uint32               // their sum
+	keptUntil time.Duration        // when a kept slot comes free, or zero
 }
 
+func (c *crowd[T]) arrive(b band, now time.Duration) {
+	c.arrived[b] = max(now, 1)
+	c.arrivals[b]++
+	if c.lately++; c.lately == 4096 {
+		c.lately /= 2
+		for i := range c.arrivals {
+			c.arrivals[i] /= 2
+		}
+	}
+}
+
+// hasShorter reports whether a fair part of what arrives is much shorter than band b.
+func (c *crowd[T]) hasShorter(b band) bool { return 16*sum(&c.arrivals, 0, int(b)-gap) > int(c.lately) }
+
 func (c *crowd[T]) add(j *Job[T]) {
+	if j.Class != nil {
+		j.Class.profile.running++
+	}
+	if j.state&exempt != 0 {
+		return
+	}
 	c.running[j.band]++
+	c.oldest.add(queueChain, j)
 	if j.band == unmeasured {
 		c.guessed.add(admitterChain, j)
 	}
 }
 
 func (c *crowd[T]) remove(j *Job[T]) {
+	if j.Class != nil {
+		j.Class.profile.running--
+	}
+	if j.state&exempt != 0 {
+		return
+	}
 	c.running[j.band]--
+	c.oldest.remove(queueChain, j)
 	if j.band == unmeasured {
 		c.guessed.remove(admitterChain, j)
 	}
+}
+
+// sum adds up the counts of the bands from one up to, but not including, another.
+func sum[N int32 | uint32](counts *[bands]N, from, to int) (total int) {
+	for _, n := range counts[max(from, 0):min(max(to, 0), int(unmeasured))] {
+		total += int(n)
+	}
+	return total
 }
 
 // mayStart reports whether a job of band b may start now.
@@ -59,8 +101,10 @@ func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 		return true
 	case a.running >= a.ceiling:
 		return false
-	case a.running-a.overtakers < a.config.Level:
-		return a.running+1 < a.ceiling || !a.keepsLastSlot(b, now)
+	case b == free:
+		return true
+	case a.counted()-a.overtakers < a.level:
+		return a.running+1 < a.ceiling && !a.finder.firstCome || !a.keepsLastSlot(b, now)
 	}
 	return a.mayOvertake(b)
 }
@@ -68,15 +112,11 @@ func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 // mayOvertake stands in for preemption: short work starts if there would be
 // room for it once all the much longer work was set aside.
 func (a *Admitter[T]) mayOvertake(b band) bool {
-	if a.config.Order != ASETS || b == unmeasured || a.overtakers >= overtakersPerSlot*a.config.Level {
+	if a.config.Order != ASETS || b == unmeasured || a.overtakers >= overtakersPerSlot*a.level {
 		return false
 	}
 	a.recountMeasured()
-	peers := 0
-	for _, n := range a.crowd.running[:min(b+gap, unmeasured)] {
-		peers += int(n)
-	}
-	return peers < a.config.Level
+	return sum(&a.crowd.running, 0, int(b+gap)) < a.level
 }
 
 // recountMeasured moves jobs that started on a guess to the band learned since,
@@ -90,10 +130,11 @@ func (a *Admitter[T]) recountMeasured() {
 	for j := c.guessed.first; j != nil; {
 		next := j.links[admitterChain].next
 		if j.Class.Measured() {
-			c.remove(j)
+			c.guessed.remove(admitterChain, j)
+			c.running[unmeasured]--
 			j.Length = j.Class.Length()
 			j.band = bandOf(j.Length)
-			c.add(j)
+			c.running[j.band]++
 		}
 		j = next
 	}
@@ -103,7 +144,11 @@ func (a *Admitter[T]) recountMeasured() {
 // Where the limit leaves no room to overtake, long work may not fill every slot
 // while short work keeps arriving: within about one of the long job's lengths.
 func (a *Admitter[T]) keepsLastSlot(b band, now time.Duration) bool {
-	if a.config.Level < a.ceiling || b == unmeasured {
+	last := a.running+1 >= a.ceiling && a.level == a.ceiling
+	if f := &a.finder; f.firstCome && f.level > 1 && a.counted() > 0 {
+		last = last || a.counted()+1 >= int(f.capacity) // an overtaker would only wait for a worker
+	}
+	if !last || b == unmeasured {
 		return false
 	}
 	a.recountMeasured()

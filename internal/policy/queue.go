@@ -36,7 +36,7 @@ type Queue[T any] struct {
 }
 
 // Len returns the number of waiting jobs.
-func (q *Queue[T]) Len() int { return len(q.first) + len(q.late) }
+func (q *Queue[T]) Len() int { return len(q.first.entries) + len(q.late.entries) }
 
 // Push adds a job.
 func (q *Queue[T]) Push(j *Job[T]) {
@@ -60,20 +60,19 @@ func (q *Queue[T]) push(j *Job[T], seq uint64) {
 
 // Remove takes out a job that is in the queue.
 func (q *Queue[T]) Remove(j *Job[T]) {
-	if !j.late {
+	if j.index >= 0 {
 		q.first.remove(int(j.index))
 		return
 	}
-	q.late.remove(int(j.index))
+	q.late.remove(int(^j.index))
 	q.lateList.remove(queueChain, j)
-	j.late = false
 }
 
 func (q *Queue[T]) seq(j *Job[T]) uint64 {
-	if j.late {
-		return q.late[j.index].seq
+	if j.index < 0 {
+		return q.late.entries[^j.index].seq
 	}
-	return q.first[j.index].seq
+	return q.first.entries[j.index].seq
 }
 
 // Peek returns the job that goes next, or nil if there is none.
@@ -94,22 +93,22 @@ func (q *Queue[T]) LongestLate() *Job[T] { return q.lateList.first }
 
 // head returns the next job, ranked so that it compares with other queues' heads.
 func (q *Queue[T]) head(now time.Duration) entry[T] {
-	for q.Order == ASETS && len(q.first) > 0 {
-		top := q.first[0]
+	for q.Order == ASETS && len(q.first.entries) > 0 {
+		top := q.first.entries[0]
 		if now+top.job.Length <= top.key {
 			break
 		}
 		q.first.remove(0)
-		top.key, top.job.late = top.job.Length, true
+		top.key, q.late.mark = top.job.Length, ^0
 		q.late.push(top)
 		q.lateList.add(queueChain, top.job)
 	}
 	var best entry[T]
-	if len(q.first) > 0 {
-		best = q.first[0]
+	if len(q.first.entries) > 0 {
+		best = q.first.entries[0]
 	}
-	if len(q.late) > 0 {
-		late := q.late[0]
+	if len(q.late.entries) > 0 {
+		late := q.late.entries[0]
 		late.key += now
 		if best.job == nil || late.before(best.rank) {
 			return late

@@ -76,11 +76,19 @@ func (v View) Tenant() string {
 	return v.inherited.Tenant
 }
 
-// Like reports whether two pieces of work differ only in their targets and weights.
+// Weight returns how much the work's tardiness matters, or zero.
+func (v View) Weight() float64 {
+	if v.inherited == nil {
+		return 0
+	}
+	return v.inherited.Weight
+}
+
+// Like reports whether two pieces of work differ only in their targets.
 func (v View) Like(w View) bool {
 	vClass, vLength := v.Kind()
 	wClass, wLength := w.Kind()
-	return vLength == wLength && vClass == wClass && v.Tenant() == w.Tenant()
+	return vLength == wLength && vClass == wClass && v.Tenant() == w.Tenant() && v.Weight() == w.Weight()
 }
 
 // Target returns the target that the caller set, if any.

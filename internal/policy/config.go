@@ -1,0 +1,34 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+)
+
+// Config is an Admitter's settings. Zero fields take the defaults of a gate.
+type Config struct {
+	Order    Order
+	Limit    int           // jobs that may run, whatever the reason
+	Level    int           // jobs that may run without overtaking; zero to find it
+	MinLevel int           // the least level that may be found
+	Room     int           // new jobs that may wait
+	MaxWait  time.Duration // see Patience
+
+	ClassLimits  map[string]int // jobs of one class that may run
+	TenantLimits map[string]int // jobs of one tenant that may run
+}
+
+// The defaults.
+const (
+	DefaultLimit   = 65_536
+	DefaultRoom    = 65_536
+	DefaultMaxWait = 30 * time.Second
+)
+
+// WithDefaults returns c with its Limit, Room and MaxWait filled in.
+func (c Config) WithDefaults() Config {
+	c.Limit = cmp.Or(c.Limit, max(DefaultLimit, c.Level))
+	c.Room = cmp.Or(c.Room, DefaultRoom)
+	c.MaxWait = cmp.Or(c.MaxWait, DefaultMaxWait)
+	return c
+}

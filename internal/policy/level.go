@@ -1,0 +1,193 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// A finder finds the level from the jobs themselves.
+//
+// It holds nothing back until jobs are slower than their classes' baselines.
+// It then takes the back end to be one of two kinds:
+//
+//   - Sharing: n jobs that each run s times slower are getting n/s processors.
+//     The level is a little above that, so that the slowdown, and with it the
+//     estimate, stays in sight while the level holds work back.
+//   - First come: jobs wait inside it, so none finishes while many older ones
+//     run. The most that it was seen to serve at once is its workers, and the level.
+//
+// If jobs stay slow though it holds work back, the cause is elsewhere, and it lets go.
+type finder struct {
+	on        bool
+	capacity  float64 // in processors or workers; zero while nothing is held back
+	level     int     // likewise
+	firstCome bool
+	votes     int // for firstCome
+
+	window window
+	steps  int // what sample may still spend on depth
+
+	// From the last window.
+	slowed, faster bool
+	delay          float64 // the mean time above the baseline, if slowed
+	variance       float64
+	elapsed        float64 // the mean time, slow to fall
+	longest        float64 // window.longest, slow to fall
+
+	progressed time.Duration // when a job last finished, or began to be held
+	era        uint32        // advances when the baselines are to be learned again
+	release
+}
+
+const (
+	// slowedAt is the least slowdown that counts.
+	slowedAt = 1.16
+	// headroom is how far above a sharing back end's capacity the level is.
+	headroom = 1.25
+	// leastCapacity keeps the level on a sharing back end at 3 or more.
+	leastCapacity = 1.85
+	// growth is how fast a level that holds work back, yet slows nothing, rises.
+	growth = 1.2
+	// steady is the variance below which jobs finish in order on any back end, so that depth says little.
+	steady = 0.1
+)
+
+func (f *finder) judge(now time.Duration) {
+	w, r := f.window, f.window.read()
+	n := float64(w.samples)
+	f.window = window{since: now}
+	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
+	f.variance, f.delay = w.variance/n, 0
+	f.elapsed = max(w.elapsed/n, f.elapsed*7/8)
+	f.longest = max(w.longest, f.longest*math.Exp(-(now-w.since).Seconds()/10))
+	if f.slowed {
+		f.delay = max(w.delay/n, 0)
+	}
+	switch {
+	case f.isReleased(now):
+	case f.slowed:
+		f.vote(r)
+		f.lower(r)
+		f.checkUse(r, now)
+	case f.level > 0:
+		f.raise(r)
+	}
+}
+
+// vote weighs which kind the back end is. On a sharing one, a short job finishes
+// before nearly all that started ahead of it.
+func (f *finder) vote(r reading) {
+	if !r.surelySlower(2) || r.ahead < 4 || r.deepest == 0 {
+		return
+	}
+	switch passed := r.deepest / r.ahead; {
+	case passed < 0.3 && !r.draining:
+		f.votes += 3
+	case passed < 0.6 && !r.draining:
+		f.votes++
+	case passed > 0.9 && (!f.firstCome || r.ahead > f.capacity+1 || r.deepest > 16 && r.surelySlower(6)):
+		f.votes--
+	}
+	f.votes = min(max(f.votes, -3), 6)
+	f.firstCome = f.votes > 0
+}
+
+// lower moves the capacity towards what a slowed window shows.
+func (f *finder) lower(r reading) {
+	shown := r.crowd / math.Exp(r.slowdown-r.doubt/2) // in doubt, high
+	switch {
+	case !f.firstCome:
+	case f.variance >= steady && r.deepest > 0:
+		shown = r.deepest
+	default:
+		shown = max(shown, r.deepest)
+	}
+	if f.capacity == 0 || f.firstCome && shown > f.capacity {
+		f.capacity = shown
+	} else {
+		f.capacity = math.Sqrt(f.capacity * shown)
+	}
+	f.level = f.levelForCapacity()
+}
+
+// raise takes in a window that was not slowed: the back end had room for all that ran.
+func (f *finder) raise(r reading) {
+	if !f.firstCome || f.variance < steady {
+		f.capacity = max(f.capacity, r.crowd/math.Exp(max(r.slowdown, 0)))
+	}
+	if f.firstCome && r.held {
+		f.capacity = max(f.capacity, r.deepest)
+	}
+	binding := r.held && float64(f.level) < 2*r.crowd
+	if f.level = f.levelForCapacity(); binding {
+		f.level = max(f.level, int(math.Ceil(f.capacity*growth)))
+	}
+}
+
+// levelForCapacity leaves more room the less predictable the work is: a job
+// that turns out long would otherwise keep short ones from its slot.
+func (f *finder) levelForCapacity() int {
+	if f.firstCome {
+		return max(int(math.Round(f.capacity)), 1)
+	}
+	return int(math.Ceil(max(f.capacity, leastCapacity) * headroom * math.Exp(f.variance/2)))
+}
+
+// A mood is what the back end's state lets a job teach its class's baseline.
+type mood uint8
+
+const (
+	calm mood = iota
+	crowded
+	faster // the baselines are too high
+)
+
+func (f *finder) moodAt(crowd float64, counted bool) mood {
+	switch {
+	case f.faster:
+		return faster
+	case f.slowed, counted && f.capacity > 0 && crowd > max(f.capacity, 3):
+		return crowded
+	}
+	return calm
+}
+
+func (f *finder) beginHolding(now time.Duration) {
+	f.window.held = true
+	f.progressed = max(f.progressed, now)
+}
+
+// stallsAt returns when the level doubles if nothing finishes first. The jobs
+// that fill it may be hung, or be waiting for those that it holds back.
+func (f *finder) stallsAt() time.Duration {
+	return f.progressed + max(time.Duration(8*f.elapsed), 250*time.Millisecond)
+}
+
+func (f *finder) unstall(running int, now time.Duration) {
+	if f.progressed = now; running >= f.level {
+		f.level *= 2
+	}
+}
+
+// isFree reports whether a found level lets a job pass without waiting.
+func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
+	f := &a.finder
+	switch {
+	case !f.on || j.Class == nil || j.band == unmeasured:
+		return false
+	case j.Class.profile.exempt:
+		return true
+	case f.level == 0 || f.firstCome || len(a.shares.tenants) > 1:
+		return false // waiting here costs nothing that waiting there would not, or is only fair
+	case j.startBy != 0 && now+a.slowRun(j, a.counted()) > j.startBy:
+		return false // in this crowd it would miss its deadline
+	}
+	b := int(bandOf(j.Length))
+	shorter, alike := sum(&a.crowd.arrivals, 0, b-gap+1), sum(&a.crowd.arrivals, b-1, b+2)
+	if shorter < alike && sum(&a.crowd.running, b+gap, int(bands)) > 0 {
+		return true // it is the short work that the rest makes way for
+	}
+	// Where lengths vary this much, sharing beats any queue, unless far more short work gains by it.
+	variability := math.Expm1(j.Class.profile.variance)
+	return float64(shorter) < (variability-0.7)*float64(alike)
+}

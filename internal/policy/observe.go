@@ -1,0 +1,184 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// A window sums up the jobs that finished since the level was last judged.
+// Each is compared with its own class, so a change in the mix moves nothing.
+type window struct {
+	since   time.Duration
+	samples int
+	held    bool // some job waited
+
+	// Sums, each term weighted by how predictable its class is.
+	weight, slowdown, crowd float64 // the last two of logarithms
+
+	// Plain sums.
+	delay, elapsed, variance, atStart, atEnd float64
+
+	deepest  int           // the most jobs seen in service at once; see depth
+	quickest time.Duration // the least time that any took
+	longest  float64       // about the most that one of its classes can take, uncrowded
+}
+
+const (
+	shortestWindow = 10 * time.Millisecond
+	// slowWindow is when a window may close on few samples.
+	slowWindow = 100 * time.Millisecond
+	// fullWindow is how many samples are enough. At high rates the rest are skipped.
+	fullWindow = 256
+	// wantedError is the standard error of its slowdown at which a window closes.
+	wantedError = 0.15
+	// briefest is the least that a job counts as taking: less is the clock's and the scheduler's noise.
+	briefest = 50 * time.Microsecond
+)
+
+// observe teaches the finder from a running job that is about to leave.
+func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
+	f, w := &a.finder, &a.finder.window
+	counts := j.state&exempt == 0
+	if counts {
+		f.progressed = now
+	}
+	if o == Void || j.Class == nil || j.state&resumed != 0 || w.samples >= fullWindow && now-w.since < shortestWindow {
+		return
+	}
+	p := &j.Class.profile
+	if p.era != f.era {
+		p.era, p.samples = f.era, 0
+	}
+	elapsed := float64(max(now-j.Arrived, briefest))
+	x, crowd := math.Log(elapsed), max(float64(int(j.index)+a.counted())/2, 1)
+	if o == CutOff && (!p.warm(now) || x <= p.mean) {
+		return
+	}
+	expected := a.expectedSlowdown(j, now)
+	// Shorter work is the witness that there was crowding for a class to ignore.
+	hasWitness := p.warm(now) && a.crowd.hasShorter(bandOf(time.Duration(math.Exp(p.mean))))
+	if p.warm(now) {
+		p.test(x-p.mean, expected, now)
+		p.exempt = p.exempt && hasWitness
+		if counts {
+			a.sample(j, elapsed, crowd, now)
+		}
+	} else if counts && !f.firstCome {
+		x -= expected
+	}
+	if counts {
+		w.longest = max(w.longest, p.slowest())
+	}
+	if o == Finished {
+		p.learn(x, crowd, now, f.moodAt(crowd, counts))
+		if !f.slowed && a.waiting == 0 {
+			others := a.counted() - 1
+			if !counts {
+				others += int(p.running)
+			}
+			p.presume(int(p.running)-1, others, hasWitness)
+		}
+	}
+	if f.windowIsFull(now) {
+		f.judge(now)
+		a.setLevel()
+	}
+}
+
+// expectedSlowdown returns the logarithm of how much crowding should have slowed a job.
+func (a *Admitter[T]) expectedSlowdown(j *Job[T], now time.Duration) float64 {
+	f, elapsed := &a.finder, now-j.Arrived
+	switch {
+	case elapsed < briefest, j.state&exempt != 0 && !f.slowed:
+		return 0
+	case f.firstCome:
+		return math.Log1p(min(f.delay, float64(elapsed)) / math.Exp(j.Class.profile.mean))
+	}
+	served := j.served + a.serviceClock(now)
+	if served >= elapsed {
+		return 0
+	}
+	return math.Log(float64(elapsed) / float64(max(served, 1)))
+}
+
+func (a *Admitter[T]) sample(j *Job[T], elapsed, crowd float64, now time.Duration) {
+	w, p := &a.finder.window, &j.Class.profile
+	weight := 1 / max(p.variance, leastVariance)
+	w.samples++
+	w.held = w.held || a.waiting > 0
+	w.weight += weight
+	w.slowdown += weight * (math.Log(elapsed) - p.mean)
+	w.crowd += weight * math.Log(crowd)
+	w.delay += elapsed - math.Exp(p.mean+p.variance/2)
+	w.elapsed += elapsed
+	w.variance += p.variance
+	w.atStart += float64(j.index)
+	w.atEnd += float64(a.counted())
+
+	// The quickest jobs go deepest, so those are always measured, and others as time allows.
+	const stepsPerSample, mostSteps = 32, 1024
+	f := &a.finder
+	f.steps = min(max(f.steps, -4*mostSteps)+stepsPerSample, mostSteps)
+	quickest := w.samples == 1 || now-j.Arrived < w.quickest
+	if quickest {
+		w.quickest = now - j.Arrived
+	}
+	if quickest || f.steps > 0 {
+		d := depth(j)
+		f.steps -= d
+		w.deepest = max(w.deepest, d)
+	}
+}
+
+// depth counts a finishing job and those that started before it and still run.
+// A back end with a first-come queue was serving them all, so it has at least
+// that many workers.
+func depth[T any](j *Job[T]) (n int) {
+	for ; j != nil; j = j.links[queueChain].prev {
+		n++
+	}
+	return n
+}
+
+func (f *finder) windowIsFull(now time.Duration) bool {
+	w := &f.window
+	age, n := now-w.since, float64(w.samples)
+	switch {
+	case w.samples == 0 || age < shortestWindow:
+		return false
+	case age >= slowWindow && f.firstCome && w.delay/n > f.ownDelay():
+		return true
+	case w.samples < 4:
+		return false
+	case w.weight*wantedError*wantedError >= 1:
+		return true
+	}
+	const gross = 3 // a slowdown of twenty times needs few samples
+	return age >= slowWindow && (float64(age) >= 4*w.elapsed/n || w.slowdown > gross*w.weight)
+}
+
+// A reading is what a window says of the back end.
+type reading struct {
+	crowd    float64 // how many jobs ran at once
+	slowdown float64 // the logarithm of how much longer than usual they took
+	doubt    float64 // two standard errors of that
+	deepest  float64
+	ahead    float64 // how many ran when each started
+	draining bool    // the crowd shrank while they ran
+	held     bool
+}
+
+func (w *window) read() reading {
+	return reading{
+		crowd:    math.Exp(w.crowd / w.weight),
+		slowdown: w.slowdown / w.weight,
+		doubt:    2 / math.Sqrt(w.weight),
+		deepest:  float64(w.deepest),
+		ahead:    w.atStart / float64(w.samples),
+		draining: w.atEnd < 0.85*w.atStart,
+		held:     w.held,
+	}
+}
+
+// surelySlower reports whether jobs took more than factor times as long as usual.
+func (r reading) surelySlower(factor float64) bool { return r.slowdown-r.doubt > math.Log(factor) }

@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// release is how a finder lets go when holding work back does not help.
+type release struct {
+	peak       reading // the worst of the present slowdown
+	doubts     int     // windows in a row in which a far smaller crowd was no faster
+	doubtSince time.Duration
+	slowSince  time.Duration // since when jobs are slower than the level explains, or zero
+	calmAt     time.Duration // the last window that was not slowed
+
+	until    time.Duration // nothing is held back before this
+	respite  time.Duration // how long that was, the last time that others were to blame
+	blamedAt time.Duration
+}
+
+const (
+	// hopeless is the slowdown at which a sharing back end is taken to be crowded by others.
+	hopeless = 20
+	// After that, nothing is held back for a time that doubles between these.
+	shortestRespite = 30 * time.Second
+	longestRespite  = 10 * time.Minute
+	// A slowdown is the new normal once it has outlasted a cut in the crowd by
+	// doubtFor, a level by slowFor, or a release by relearnAfter.
+	doubtFor     = 300 * time.Millisecond
+	slowFor      = 3 * time.Second
+	relearnAfter = 4 * time.Second
+)
+
+// isReleased reports whether nothing may be held back for now.
+func (f *finder) isReleased(now time.Duration) bool {
+	if !f.slowed {
+		f.peak, f.doubts, f.slowSince, f.calmAt = reading{}, 0, 0, now
+	}
+	if now < f.until && now-f.calmAt > relearnAfter {
+		f.relearn(now)
+	}
+	return now < f.until
+}
+
+func (f *finder) relearn(now time.Duration) {
+	f.era++
+	f.slowed, f.calmAt = false, now
+}
+
+// checkUse lets go if a slowed window shows that the level does no good.
+func (f *finder) checkUse(r reading, now time.Duration) {
+	switch {
+	case r.held && f.othersCrowdIt(r):
+		// Their work would only take the place of ours.
+		if now-f.blamedAt > 10*f.respite {
+			f.respite = 0
+		}
+		f.respite, f.blamedAt = min(max(2*f.respite, shortestRespite), longestRespite), now
+		f.letGo(now + f.respite)
+	case f.cutDidNotHelp(r, now) || f.staysSlow(r, now):
+		f.letGo(now + time.Second)
+		f.relearn(now)
+	}
+}
+
+func (f *finder) letGo(until time.Duration) {
+	f.level, f.capacity, f.until = 0, 0, until
+	f.peak, f.doubts, f.slowSince = reading{}, 0, 0
+}
+
+func (f *finder) othersCrowdIt(r reading) bool {
+	if f.firstCome {
+		return f.delay > f.ownDelay()*max(1, r.ahead/r.deepest/2)
+	}
+	return r.surelySlower(hopeless) && !r.draining
+}
+
+// ownDelay returns the longest that one of our jobs could keep a worker from another.
+func (f *finder) ownDelay() float64 { return max(1.25*f.longest, float64(250*time.Millisecond)) }
+
+// cutDidNotHelp reports whether half the crowd or less has long been about as slow as the whole.
+func (f *finder) cutDidNotHelp(r reading, now time.Duration) bool {
+	if r.crowd >= 0.8*f.peak.crowd && (r.crowd > f.peak.crowd || r.slowdown > f.peak.slowdown) {
+		f.peak = r
+	}
+	cut := f.peak.crowd / r.crowd
+	behindOwnJobs := f.firstCome && r.deepest > 1 && 4*r.deepest >= r.crowd
+	if !r.held || cut < 2 || behindOwnJobs || r.slowdown-r.doubt < f.peak.slowdown-math.Log(cut)/4 {
+		f.doubts = 0
+		return false
+	}
+	if f.doubts++; f.doubts == 1 {
+		f.doubtSince = now
+	}
+	return f.doubts >= 3 && now-f.doubtSince > doubtFor
+}
+
+// staysSlow reports whether jobs have long been far slower than a full level would make them.
+func (f *finder) staysSlow(r reading, now time.Duration) bool {
+	switch {
+	case !r.held || f.firstCome || !r.surelySlower(2*float64(f.level)/max(f.capacity, 1)):
+		f.slowSince = 0
+	case f.slowSince == 0:
+		f.slowSince = now
+	}
+	return f.slowSince != 0 && now-f.slowSince > slowFor
+}
