@@ -11,9 +11,8 @@ func (a *Admitter[T]) Peek(now time.Duration) *Job[T] {
 	if a.waiting == 0 || a.running >= a.config.Limit {
 		return nil
 	}
-	if a.finder.level > 0 && now >= a.finder.stallsAt() {
-		a.finder.unstall(a.counted(), now)
-		a.setLevel()
+	if a.finder.level > 0 {
+		a.unstall(now)
 	}
 	best := a.choose(now, true)
 	if j := a.starving(now); j != nil && a.guard.affords(j.Length) && a.running < a.ceiling {

@@ -21,7 +21,7 @@ func (a *Admitter[T]) Wake() time.Duration {
 		at = min(at, a.crowd.keptUntil)
 	}
 	if a.waiting > 0 && a.level < a.ceiling && a.finder.level > 0 && a.running < a.config.Limit {
-		at = min(at, a.finder.stallsAt())
+		at = min(at, a.finder.stallsAt(), a.strandedAt())
 	}
 	return at
 }

@@ -32,7 +32,6 @@ type finder struct {
 	delay          float64 // the mean time above the baseline, if slowed
 	variance       float64
 	elapsed        float64 // the mean time, slow to fall
-	longest        float64 // window.longest, slow to fall
 
 	progressed time.Duration // when a job last finished, or began to be held
 	era        uint32        // advances when the baselines are to be learned again
@@ -59,7 +58,6 @@ func (f *finder) judge(now time.Duration) {
 	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
 	f.variance, f.delay = w.variance/n, 0
 	f.elapsed = max(w.elapsed/n, f.elapsed*7/8)
-	f.longest = max(w.longest, f.longest*math.Exp(-(now-w.since).Seconds()/10))
 	if f.slowed {
 		f.delay = max(w.delay/n, 0)
 	}
@@ -150,23 +148,6 @@ func (f *finder) moodAt(crowd float64, counted bool) mood {
 		return crowded
 	}
 	return calm
-}
-
-func (f *finder) beginHolding(now time.Duration) {
-	f.window.held = true
-	f.progressed = max(f.progressed, now)
-}
-
-// stallsAt returns when the level doubles if nothing finishes first. The jobs
-// that fill it may be hung, or be waiting for those that it holds back.
-func (f *finder) stallsAt() time.Duration {
-	return f.progressed + max(time.Duration(8*f.elapsed), 250*time.Millisecond)
-}
-
-func (f *finder) unstall(running int, now time.Duration) {
-	if f.progressed = now; running >= f.level {
-		f.level *= 2
-	}
 }
 
 // isFree reports whether a found level lets a job pass without waiting.

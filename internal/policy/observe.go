@@ -20,7 +20,6 @@ type window struct {
 
 	deepest  int           // the most jobs seen in service at once; see depth
 	quickest time.Duration // the least time that any took
-	longest  float64       // about the most that one of its classes can take, uncrowded
 }
 
 const (
@@ -56,7 +55,7 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	}
 	expected := a.expectedSlowdown(j, now)
 	// Shorter work is the witness that there was crowding for a class to ignore.
-	hasWitness := p.warm(now) && a.crowd.hasShorter(bandOf(time.Duration(math.Exp(p.mean))))
+	hasWitness := p.samples > 0 && a.crowd.hasShorter(bandOf(time.Duration(math.Exp(p.mean))))
 	if p.warm(now) {
 		p.test(x-p.mean, expected, now)
 		p.exempt = p.exempt && hasWitness
@@ -65,9 +64,6 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 		}
 	} else if counts && !f.firstCome {
 		x -= expected
-	}
-	if counts {
-		w.longest = max(w.longest, p.slowest())
 	}
 	if o == Finished {
 		p.learn(x, crowd, now, f.moodAt(crowd, counts))
@@ -144,11 +140,7 @@ func (f *finder) windowIsFull(now time.Duration) bool {
 	w := &f.window
 	age, n := now-w.since, float64(w.samples)
 	switch {
-	case w.samples == 0 || age < shortestWindow:
-		return false
-	case age >= slowWindow && f.firstCome && w.delay/n > f.ownDelay():
-		return true
-	case w.samples < 4:
+	case w.samples < 4 || age < shortestWindow:
 		return false
 	case w.weight*wantedError*wantedError >= 1:
 		return true

@@ -41,9 +41,6 @@ type profile struct {
 // the short ones, so it takes several lengths as well as several samples.
 func (p *profile) warm(now time.Duration) bool { return p.samples >= warmAfter && now >= p.warmAt }
 
-// slowest returns a time in which nearly all of the class finishes when not crowded.
-func (p *profile) slowest() float64 { return math.Exp(p.mean + 2*math.Sqrt(p.variance)) }
-
 // learn takes in one job's time, and how many ran beside it. The baseline falls
 // readily and rises slowly, least of all with the crowd: it must not follow a
 // back end into overload.

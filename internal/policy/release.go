@@ -21,9 +21,13 @@ type release struct {
 const (
 	// hopeless is the slowdown at which a sharing back end is taken to be crowded by others.
 	hopeless = 20
+	// stranded is the same for a first-come one: this long a wait with none of our own jobs in service.
+	stranded = 160 * time.Millisecond
 	// After that, nothing is held back for a time that doubles between these.
 	shortestRespite = 30 * time.Second
 	longestRespite  = 10 * time.Minute
+	// hiccup is how soon the slowdown must end for that to be called off.
+	hiccup = 400 * time.Millisecond
 	// A slowdown is the new normal once it has outlasted a cut in the crowd by
 	// doubtFor, a level by slowFor, or a release by relearnAfter.
 	doubtFor     = 300 * time.Millisecond
@@ -35,6 +39,9 @@ const (
 func (f *finder) isReleased(now time.Duration) bool {
 	if !f.slowed {
 		f.peak, f.doubts, f.slowSince, f.calmAt = reading{}, 0, 0, now
+		if now < f.until && now-f.blamedAt < hiccup {
+			f.until, f.respite = now, f.respite/4
+		}
 	}
 	if now < f.until && now-f.calmAt > relearnAfter {
 		f.relearn(now)
@@ -51,16 +58,20 @@ func (f *finder) relearn(now time.Duration) {
 func (f *finder) checkUse(r reading, now time.Duration) {
 	switch {
 	case r.held && f.othersCrowdIt(r):
-		// Their work would only take the place of ours.
-		if now-f.blamedAt > 10*f.respite {
-			f.respite = 0
-		}
-		f.respite, f.blamedAt = min(max(2*f.respite, shortestRespite), longestRespite), now
-		f.letGo(now + f.respite)
+		f.blameOthers(now)
 	case f.cutDidNotHelp(r, now) || f.staysSlow(r, now):
 		f.letGo(now + time.Second)
 		f.relearn(now)
 	}
+}
+
+// blameOthers lets go for a good while: their work would only take the place of ours.
+func (f *finder) blameOthers(now time.Duration) {
+	if now-f.blamedAt > 10*f.respite {
+		f.respite = 0
+	}
+	f.respite, f.blamedAt = min(max(2*f.respite, shortestRespite), longestRespite), now
+	f.letGo(now + f.respite)
 }
 
 func (f *finder) letGo(until time.Duration) {
@@ -70,13 +81,10 @@ func (f *finder) letGo(until time.Duration) {
 
 func (f *finder) othersCrowdIt(r reading) bool {
 	if f.firstCome {
-		return f.delay > f.ownDelay()*max(1, r.ahead/r.deepest/2)
+		return r.deepest <= 1 && f.delay > max(float64(stranded), f.elapsed/2)*max(1, r.ahead/2)
 	}
 	return r.surelySlower(hopeless) && !r.draining
 }
-
-// ownDelay returns the longest that one of our jobs could keep a worker from another.
-func (f *finder) ownDelay() float64 { return max(1.25*f.longest, float64(250*time.Millisecond)) }
 
 // cutDidNotHelp reports whether half the crowd or less has long been about as slow as the whole.
 func (f *finder) cutDidNotHelp(r reading, now time.Duration) bool {
