@@ -84,7 +84,6 @@ func (rt *Runtime) abort() {
 	}
 	rt.phase = aborted
 	rt.announceChange()
-	rt.workerFreed.Broadcast()
 	rt.collect()
 	running := slices.DeleteFunc(slices.Clone(rt.workers), func(w *worker) bool { return w.lane == nil })
 	for _, w := range running {

@@ -143,6 +143,9 @@ const maxCarries = 16
 
 // assign gives a worker its next cohort, if there is one that it may run.
 func (rt *Runtime) assign(w *worker) bool {
+	if len(rt.resuming) > 0 {
+		rt.resumeHandlers()
+	}
 	if rt.mayStartWorker() {
 		rt.acquireProcessor(w)
 	} else {

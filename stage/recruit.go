@@ -19,26 +19,27 @@ type share struct {
 	isHolding bool // the stage is in Runtime.holding
 	recalls   uint
 
+	resumers []resumer // oldest first
+
 	feeder *stage // the latest whose handlers were seen to use a flow that starts here
 }
 
-// spareWorkers returns how many idle workers new work may look to. Handlers
-// that are back from a wait go first, but not for workers that are kept.
-func (rt *Runtime) spareWorkers() int {
-	idle := rt.config.Workers - rt.busy
-	return max(idle-rt.resuming, min(idle, rt.recruiter.Kept()))
-}
+func (rt *Runtime) mayStartWorker() bool { return rt.busy < rt.config.Workers }
 
-func (rt *Runtime) mayStartWorker() bool { return rt.busy+rt.resuming < rt.config.Workers || rt.spareWorkers() > 0 }
-
-// refuses reports whether a worker is spare, but not for s.
+// refuses reports whether a worker is idle, but not for s.
 func (rt *Runtime) refuses(s *stage) bool {
-	return !rt.recruiter.Plenty(rt.config.Workers-rt.busy-rt.resuming) && rt.rations(s)
+	idle := rt.config.Workers - rt.busy
+	return !rt.recruiter.Plenty(idle) && idle > 0 && !s.exit && !rt.recruiter.Allows(s.pool, idle, rt.now)
 }
 
-func (rt *Runtime) rations(s *stage) bool {
-	spare := rt.spareWorkers()
-	return spare > 0 && !s.exit && !rt.recruiter.Allows(s.pool, spare, rt.now)
+// mayRecall reports whether s, which has work set aside, may have a worker. If
+// not, it sees that the question is asked again once time could change the answer.
+func (rt *Runtime) mayRecall(s *stage) bool {
+	if rt.refuses(s) {
+		rt.setAlarm(rt.recruiter.Wake())
+		return false
+	}
+	return rt.mayStartWorker()
 }
 
 // count makes a worker count against Workers, and as its stage's.
@@ -67,9 +68,6 @@ func (rt *Runtime) uncount(w *worker, succeeded bool) {
 	} else {
 		rt.recruiter.Stop(s.pool, &w.tenure, rt.now, succeeded)
 	}
-	if rt.resuming > 0 && rt.recruiter.Kept() > 0 {
-		rt.workerFreed.Broadcast() // a kept worker suits only some of them
-	}
 }
 
 // holdBack sets a lane aside, with the urgency that it has, until recall.
@@ -87,14 +85,10 @@ func (rt *Runtime) holdBack(l *lane) {
 // recall sees that each stage which may have a worker again has a ready lane.
 func (rt *Runtime) recall() {
 	rt.holding = slices.DeleteFunc(rt.holding, func(s *stage) bool {
-		if s.held.Len() > 0 && len(s.ready) == 0 && rt.mayStartWorker() {
-			if rt.refuses(s) {
-				rt.setAlarm(rt.recruiter.Wake())
-			} else {
-				l := s.nextHeld(rt.now)
-				rt.unready(l)
-				rt.makeReady(l)
-			}
+		if s.held.Len() > 0 && len(s.ready) == 0 && rt.mayRecall(s) {
+			l := s.nextHeld(rt.now)
+			rt.unready(l)
+			rt.makeReady(l)
 		}
 		s.isHolding = s.held.Len() > 0
 		return !s.isHolding

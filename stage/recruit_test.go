@@ -134,6 +134,22 @@ func TestCallersInLockstepKeepTheirWorkersBesideAStageThatHangs(t *testing.T) {
 	})
 }
 
+func TestHandlersThatHangAfterACallLeaveTheReserve(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Workers: 32}, func(t *testing.T, rt *stage.Runtime) {
+		l, inner := newLatch(t), exclusive(rt, "inner", sleep(ms))
+		all := sendAll(t, shared(rt, "hung", stage.Each(func(ctx context.Context, n int) (int, error) {
+			defer l.wait()
+			return inner.Call(ctx, n)
+		})), upTo(100)...)
+		pass(time.Minute)
+		wantEqual(t, "busy", rt.Stats().Busy, 28)
+		wantEqual(t, "held back", statsOf(rt, "hung").HeldBack, true)
+		call(bg, t, inner, 1).is(1).by(ms)
+		l.open()
+		wantEchoes(all...)
+	})
+}
+
 // flip returns the mean sojourn time in seconds at load 8 on 10 workers, while
 // the bottleneck changes sides every 300 s.
 func flip(t *testing.T, requests int, c stage.RuntimeConfig, join func(rt *stage.Runtime, first, second func(int)) flow) float64 {

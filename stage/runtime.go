@@ -5,7 +5,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
@@ -62,13 +61,13 @@ type Runtime struct {
 	processors         []processor
 	idleProcessors     int
 	workers, idle      []*worker
-	busy               int // workers that count against config.Workers
-	busyInCallbacks    int // of those
-	resuming           int // handlers that wait to be counted again
-	workerFreed        sync.Cond
-	recruiting         bool  // a worker is on its way to look for work
-	givingWay          int   // workers that will look once the callers they woke have run
-	answers            uint8 // wraps round
+	busy               int      // workers that count against config.Workers
+	busyInCallbacks    int      // of those
+	resuming           []*stage // those with resumers
+	resumes            uint64   // how many resumers there have been
+	recruiting         bool     // a worker is on its way to look for work
+	givingWay          int      // workers that will look once the callers they woke have run
+	answers            uint8    // wraps round
 	toWake, lastToWake *sleeper
 
 	timer          *time.Timer
@@ -113,7 +112,6 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 	}
 	rt.closing, rt.beginStop = context.WithCancel(context.Background())
 	rt.life, rt.endLife = context.WithCancelCause(context.Background())
-	rt.workerFreed.L = &rt.mu
 	for i := range rt.processors {
 		rt.processors[i].id = i
 	}
@@ -144,10 +142,10 @@ func (rt *Runtime) unlock() {
 	if len(rt.finished) > 0 {
 		rt.recycle()
 	}
-	rt.reviewLanes()
-	if rt.resuming > 0 && rt.busy+rt.recruiter.Kept() < rt.config.Workers {
-		rt.workerFreed.Signal()
+	if len(rt.resuming) > 0 {
+		rt.resumeHandlers()
 	}
+	rt.reviewLanes()
 	rt.recruit()
 	rt.watchIfStuck()
 	rt.planReaping()

@@ -37,7 +37,7 @@ func (rt *Runtime) Stats() Stats {
 	rt.reviewLanes()
 	stats := Stats{Workers: len(rt.workers), Busy: rt.busy, InProgress: rt.live}
 	for _, s := range rt.stages {
-		st := StageStats{Name: s.name, HeldBack: s.isHolding && rt.refuses(s), Quota: s.pool.Quota(), Counts: s.counts}
+		st := StageStats{Name: s.name, HeldBack: (s.isHolding || len(s.resumers) > 0) && rt.refuses(s), Quota: s.pool.Quota(), Counts: s.counts}
 		if s.perCall.Samples() > 0 {
 			st.Length = s.perCall.Value()
 		}

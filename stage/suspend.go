@@ -34,34 +34,75 @@ func (c *handlerContext) suspend() bool {
 }
 
 // resume counts the handler's worker again. If patient, it first waits until
-// Workers allows that; a handler whose context has ended does not.
+// its stage may have one; a handler whose context has ended does not.
 func (c *handlerContext) resume(call *caller, patient bool) {
+	if turn := c.beginResume(call, patient); turn != nil {
+		<-turn.wake
+	}
+}
+
+// beginResume returns nil if the handler may go on at once.
+func (c *handlerContext) beginResume(call *caller, patient bool) *sleeper {
 	rt := c.rt
 	rt.mu.Lock()
 	defer rt.unlock()
 	w := c.running()
 	if w == nil {
-		return
+		return nil
 	}
 	if i := slices.Index(w.calls, call); i >= 0 && len(w.calls) == 1 {
 		rt.forgetCalls(w)
 	} else if i >= 0 {
 		w.calls = slices.Delete(w.calls, i, i+1)
 	}
-	epoch, pool := w.epoch, w.lane.stage.pool
-	if w.waits == 1 {
-		rt.resuming++
-		for patient && !rt.recruiter.Fits(pool, rt.config.Workers-rt.busy) && rt.phase < aborted {
-			rt.watchIfStuck()
-			rt.workerFreed.Wait()
-		}
-		rt.resuming--
+	s := w.lane.stage
+	if w.waits > 1 || !patient || rt.mayStartWorker() && !rt.refuses(s) {
+		rt.endWait(w)
+		return nil
 	}
-	if w.epoch != epoch {
-		return
+	rt.resumes++
+	r := resumer{newSleeper(), w, w.epoch, rt.resumes}
+	if s.resumers = append(s.resumers, r); len(s.resumers) == 1 {
+		rt.resuming = append(rt.resuming, s)
 	}
+	return r.sleeper
+}
+
+func (rt *Runtime) endWait(w *worker) {
 	if w.waits--; w.waits == 0 && rt.phase < aborted {
 		rt.count(w)
+	}
+}
+
+// A resumer is a handler that is back from a wait, and needs its worker counted again.
+type resumer struct {
+	sleeper *sleeper
+	worker  *worker
+	epoch   uint32 // the worker's, unless the handler has returned and left this wait behind
+	seq     uint64
+}
+
+// resumeHandlers gives idle workers to resumers, oldest first. They go before new work.
+func (rt *Runtime) resumeHandlers() {
+	for len(rt.resuming) > 0 {
+		next := -1
+		for i, s := range rt.resuming {
+			if (next < 0 || s.resumers[0].seq < rt.resuming[next].resumers[0].seq) && (rt.phase >= aborted || rt.mayRecall(s)) {
+				next = i
+			}
+		}
+		if next < 0 {
+			return
+		}
+		s := rt.resuming[next]
+		r := s.resumers[0]
+		if s.resumers[0], s.resumers = (resumer{}), s.resumers[1:]; len(s.resumers) == 0 {
+			rt.resuming = slices.Delete(rt.resuming, next, next+1)
+		}
+		if r.worker.epoch == r.epoch {
+			rt.endWait(r.worker)
+		}
+		rt.wake(r.sleeper)
 	}
 }
 

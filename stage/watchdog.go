@@ -45,7 +45,7 @@ func (rt *Runtime) watchIfStuck() {
 		return
 	}
 	waitsForProcessor := len(rt.posted) > 0 || rt.swept.Len() > 0
-	waitsForWorker := waitsForProcessor || rt.pooled.Len() > 0 || rt.resuming > 0 || len(rt.holding) > 0
+	waitsForWorker := waitsForProcessor || rt.pooled.Len() > 0 || len(rt.resuming)+len(rt.holding) > 0
 	if waitsForProcessor && (rt.idleProcessors < len(rt.processors) || rt.givingWay > 0) ||
 		waitsForWorker && rt.busyInCallbacks > 0 {
 		rt.watch()
@@ -84,7 +84,7 @@ func (rt *Runtime) rescue() {
 	}
 	// A callback has no context to say that it waits in a Call, so any that is
 	// slow stops counting.
-	if rt.busyInCallbacks > 0 && (!rt.mayStartWorker() || len(rt.holding)+rt.resuming > 0) {
+	if rt.busyInCallbacks > 0 && (!rt.mayStartWorker() || len(rt.resuming)+len(rt.holding) > 0) {
 		for _, w := range rt.workers {
 			if w.counted && w.lane.stage.exit && rt.now-w.started >= blockedAfter {
 				rt.uncount(w, false)

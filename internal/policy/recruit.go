@@ -95,28 +95,21 @@ func (r *Recruiter) Promised() (n int) {
 	return n
 }
 
-// Kept returns how many idle workers only certain pools may take.
-func (r *Recruiter) Kept() int { return r.kept }
-
-// Fits reports whether p can take one of the idle workers, and none that is
-// kept for another pool. Work that has begun needs no more than this.
-func (r *Recruiter) Fits(p *Pool, idle int) bool {
-	return idle > r.kept || idle > 0 && p.busy < p.least
-}
-
 // Plenty reports whether so many workers are idle that Allows need not be asked.
 func (r *Recruiter) Plenty(idle int) bool { return idle > r.kept+r.workers/2 && !r.Dances() }
 
-// Allows reports whether p may take one of the idle workers for new work. A
-// refusal stands until the next Start, Stop or Waited, or the time that Wake names.
+// Allows reports whether p may take one of the idle workers now. A refusal
+// stands until the next Start, Stop or Waited, or the time that Wake names.
 func (r *Recruiter) Allows(p *Pool, idle int, now time.Duration) bool {
 	r.advance(now)
 	switch {
-	case !r.Fits(p, idle):
+	case p.busy < p.least:
+		return idle > 0
+	case idle <= r.kept:
 		return false
 	case r.Dances():
 		return p.busy < p.quota
-	case p.busy == 0 || p.busy < p.least:
+	case p.busy == 0:
 		return true
 	}
 	return idle-r.kept > r.reserveAgainst(p) ||

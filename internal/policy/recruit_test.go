@@ -161,7 +161,7 @@ func (c *crew) fault(quotas int) string {
 			return "a pool is refused amid plenty"
 		case !allowed && p.busy < p.least:
 			return "a pool is refused a worker that is kept for it"
-		case !allowed && p.busy == 0 && c.idle > c.Kept():
+		case !allowed && p.busy == 0 && c.idle > c.kept:
 			return "a pool with no worker is refused one"
 		case c.Dances() && (p.quota < max(p.least, 1) || p.quota > p.most):
 			return "a quota is out of bounds"
