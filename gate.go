@@ -27,6 +27,7 @@ type Gate struct {
 	timer    *time.Timer
 	alarm    time.Duration // when timer fires, or Never
 	counts   Counts
+	sampler  sampler
 }
 
 // A seat is one piece of work's claim on a slot, from Enter to the last Leave.
@@ -99,6 +100,7 @@ type entrant struct {
 	lease    bool
 	given    *Permit // this gate's innermost permit in the context
 	nested   bool    // the context came from some gate or stage
+	untimed  bool
 	deadline time.Duration
 	seat     *seat // set if it has to wait
 	wake     <-chan struct{}
@@ -121,7 +123,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		}
 	}
 
-	g.lock()
+	e.untimed = g.lockToAdmit(&request, e)
 	defer g.mu.Unlock()
 	if g.now >= e.deadline { // the context's own timer can lag
 		return nil, context.DeadlineExceeded
@@ -186,14 +188,6 @@ func wake(s *seat) {
 		close(s.Owner.wake)
 		s.Owner.wake = nil
 	}
-}
-
-// lock takes the lock and advances now. The clock is read first, to keep the
-// lock short, so the reading may be older than the last holder's.
-func (g *Gate) lock() {
-	now := g.clock.Now()
-	g.mu.Lock()
-	g.now = max(g.now, now)
 }
 
 func (g *Gate) newSeatLocked() *seat {

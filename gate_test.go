@@ -376,3 +376,26 @@ func TestABadConfigNamesEveryField(t *testing.T) {
 		}()
 	}
 }
+
+func TestAGateThatSamplesBriefWorkNoticesWhenItSlows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := waggle.NewGate(waggle.Config{})
+		do := func(ctx context.Context, times int, took time.Duration) {
+			for range times {
+				if err := gate.Do(ctx, func(context.Context) error { time.Sleep(took); return nil }); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		do(t.Context(), 20_000, 0)
+		time.Sleep(time.Hour) // an old reading of the clock must not make the next work look long
+		do(t.Context(), 100, 0)
+		if s := gate.Stats(); s.Late != 0 || s.Classes[0].Length > time.Microsecond || s.Classes[0].Samples > 11_000 {
+			t.Fatalf("after brief work: %+v", s)
+		}
+		do(t.Context(), 100, 20*time.Millisecond)
+		if s := gate.Stats(); s.Finished != 20_200 || s.Classes[0].Length < 19*time.Millisecond {
+			t.Errorf("after slow work: %+v", s)
+		}
+	})
+}

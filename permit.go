@@ -20,6 +20,7 @@ type Permit struct {
 	turns  *[]turn // who waits to borrow from this permit
 
 	left    atomic.Bool    // written under the gate's lock
+	untimed bool           // see sampler
 	outcome policy.Outcome // the worst reported so far
 }
 
@@ -46,7 +47,9 @@ func (g *Gate) newPermitLocked(nested bool) *Permit {
 func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
 	p := g.newPermitLocked(e.nested)
 	p.parent, p.gate, p.seat, p.given, p.lender = ctx, g, s, e.given, s.Owner.top
-	s.Owner.top = p
+	if s.Owner.top = p; e.untimed {
+		p.untimed, p.outcome = true, policy.Void
+	}
 	if p.lender == nil {
 		g.counts.Admitted++
 	}
@@ -80,7 +83,7 @@ func (p *Permit) outcomeByContext() policy.Outcome {
 }
 
 func (p *Permit) leave(o policy.Outcome) {
-	p.gate.lock()
+	p.gate.lockToLeave(p)
 	p.leaveLocked(o)
 	p.gate.mu.Unlock()
 }
@@ -105,8 +108,11 @@ func (p *Permit) leaveLocked(o policy.Outcome) {
 		return
 	}
 	g.counts.Finished++
-	if g.now > s.Target {
-		g.counts.Late++
+	if !p.untimed {
+		g.sampler.note(g.now - s.Arrived)
+		if g.now > s.Target {
+			g.counts.Late++
+		}
 	}
 	g.vacateLocked(s, p.given, p.outcome)
 }

@@ -21,7 +21,7 @@ type Stats struct {
 type Counts struct {
 	Admitted  uint64 // got a slot
 	Finished  uint64 // of those, have left
-	Late      uint64 // of those, left after their target
+	Late      uint64 // of those, left after their target; see [Gate.Stats]
 	Refused   uint64 // got ErrOverloaded in place of a slot
 	Cancelled uint64 // stopped waiting because their context ended
 }
@@ -34,6 +34,9 @@ type ClassStats struct {
 }
 
 // Stats returns a snapshot of the gate.
+//
+// While all of a gate's work takes mere microseconds, it times only one in 16
+// of those that have no target or deadline. The rest are never counted as Late.
 func (g *Gate) Stats() Stats {
 	g.mu.Lock()
 	s := Stats{

@@ -54,6 +54,12 @@ func (a *Admitter[T]) Waiting() int { return a.waiting }
 // Level returns how many jobs may run without overtaking.
 func (a *Admitter[T]) Level() int { return a.level }
 
+// HasRoomToSpare reports whether any job that arrived now would start.
+func (a *Admitter[T]) HasRoomToSpare() bool {
+	c := &a.config
+	return a.running+1 < a.level && a.finder.level == 0 && len(c.ClassLimits)+len(c.TenantLimits) == 0
+}
+
 func (a *Admitter[T]) setLevel() {
 	a.level = a.ceiling
 	switch {
@@ -76,7 +82,7 @@ func (a *Admitter[T]) counted() int { return a.running - a.exempted }
 // capacity returns how many jobs the back end is thought to serve at full speed.
 func (a *Admitter[T]) capacity() float64 {
 	if a.finder.capacity > 0 {
-		return a.finder.capacity
+		return max(a.finder.capacity, 1)
 	}
 	return float64(a.level)
 }

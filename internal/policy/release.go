@@ -103,10 +103,14 @@ func (f *finder) cutDidNotHelp(r reading, now time.Duration) bool {
 	return f.doubts >= 3 && now-f.doubtSince > doubtFor
 }
 
-// staysSlow reports whether jobs have long been far slower than a full level would make them.
+// staysSlow reports whether jobs have long been slower than their crowd can explain.
 func (f *finder) staysSlow(r reading, now time.Duration) bool {
+	explained := 2 * float64(f.level) / max(f.capacity, 1)
+	if !r.held && !f.firstCome {
+		explained = slowedAt * r.crowd / max(f.capacity, 1)
+	}
 	switch {
-	case !r.held || f.firstCome || !r.surelySlower(2*float64(f.level)/max(f.capacity, 1)):
+	case r.held && f.firstCome || !r.surelySlower(explained):
 		f.slowSince = 0
 	case f.slowSince == 0:
 		f.slowSince = now
