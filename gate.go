@@ -27,6 +27,7 @@ type Gate struct {
 	timer    *time.Timer
 	alarm    time.Duration // when timer fires, or Never
 	counts   Counts
+	supply   int // of real resources; zero if unknown
 	sampler  sampler
 }
 
@@ -129,7 +130,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		return nil, context.DeadlineExceeded
 	}
 	if e.lease {
-		g.admitter.SetCeiling(g.leaseCeiling)
+		g.boundLeasesLocked()
 	}
 	if lender := e.given.holderLocked(); lender != nil && lender.canLendLocked() {
 		return g.permitLocked(ctx, e, lender.seat), nil

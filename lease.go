@@ -16,16 +16,35 @@ type Lease Permit
 
 // Lease waits for a slot as Enter does, but never borrows one. A gate that
 // gives leases gives at most 32 at once, or Config.Level or MinLevel if
-// that is higher, unless they are all idle.
+// that is higher, unless some are idle.
 func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 	p, err := g.enter(ctx, &entrant{lease: true})
 	return (*Lease)(p), err
 }
 
+// Supply adds n, which may be negative, to the number of real resources behind
+// the gate's leases. While that is above zero, it is also the gate's limit, so
+// that nothing waits a second time, in no order, for the resource itself.
+func (g *Gate) Supply(n int) {
+	g.lock()
+	defer g.mu.Unlock()
+	g.supply += n
+	g.boundLeasesLocked()
+	g.dispatchLocked()
+}
+
+func (g *Gate) boundLeasesLocked() {
+	limit := g.config.Limit
+	if g.supply > 0 {
+		limit = g.supply
+	}
+	g.admitter.SetBounds(limit, g.leaseCeiling)
+}
+
 // SetIdle says whether the holder keeps the resource without using it, as in
-// open rows or between the statements of a transaction. While every holder is
-// idle, a waiter starts above the level, but never above the limit: the holders
-// may be waiting for it.
+// open rows or between the statements of a transaction. An idle holder may be
+// waiting for a waiter, so one starts above the level, but never above the
+// limit, when all holders are idle, or some are and nothing has moved for 50 ms.
 func (l *Lease) SetIdle(idle bool) {
 	g := l.gate
 	g.mu.Lock()

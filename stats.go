@@ -40,7 +40,7 @@ type ClassStats struct {
 func (g *Gate) Stats() Stats {
 	g.mu.Lock()
 	s := Stats{
-		Limit:   g.config.Limit,
+		Limit:   g.admitter.Limit(),
 		Level:   g.admitter.Level(),
 		Running: g.admitter.Running(),
 		Waiting: g.admitter.Waiting(),

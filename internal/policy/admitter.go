@@ -14,6 +14,7 @@ type Admitter[T any] struct {
 	Lengths Lengths
 	config  Config
 	level   int
+	limit   int // config.Limit, or less by SetBounds
 	ceiling int // on running jobs, unless they all rest
 	finder  finder
 
@@ -30,18 +31,18 @@ type Admitter[T any] struct {
 	resting    int // of those; see Rest
 	crowd      crowd[T]
 
-	moved time.Duration // when a job last started or stopped
-	lost  time.Duration // how far crowding has set the service clock back
-	tick  time.Duration // when lost was brought up to date
+	moved  time.Duration // when a job last started or stopped
+	peeked time.Duration // when Peek last ran
+	lost   time.Duration // how far crowding has set the service clock back
+	tick   time.Duration // when lost was brought up to date
 }
 
 // NewAdmitter returns an Admitter with nothing running or waiting.
 func NewAdmitter[T any](c Config) *Admitter[T] {
 	c = c.WithDefaults()
-	a := &Admitter[T]{config: c, ceiling: c.Limit}
-	a.finder.on = c.Level == 0 && c.Order == ASETS
+	a := &Admitter[T]{config: c, limit: c.Limit, ceiling: c.Limit}
 	a.shares.init(c)
-	a.setLevel()
+	a.SetLevel(c.Level)
 	return a
 }
 
@@ -70,9 +71,21 @@ func (a *Admitter[T]) setLevel() {
 	}
 }
 
-// SetCeiling keeps the running jobs to n, overtakers included, unless they all rest.
-func (a *Admitter[T]) SetCeiling(n int) {
-	a.ceiling = min(n, a.config.Limit)
+// Limit returns how many jobs may run, whatever the reason.
+func (a *Admitter[T]) Limit() int { return a.limit }
+
+// SetBounds lowers the limit to the given one, and keeps the running jobs,
+// overtakers included, to a ceiling unless some of them rest.
+func (a *Admitter[T]) SetBounds(limit, ceiling int) {
+	a.limit = min(limit, a.config.Limit)
+	a.ceiling = min(ceiling, a.limit)
+	a.setLevel()
+}
+
+// SetLevel sets the level by hand or, with zero, starts to find it afresh.
+func (a *Admitter[T]) SetLevel(n int) {
+	a.config.Level = n
+	a.finder = finder{on: n == 0 && a.config.Order == ASETS, era: a.finder.era}
 	a.setLevel()
 }
 
@@ -272,8 +285,9 @@ func (a *Admitter[T]) Split(whole, part *Job[T], now time.Duration) {
 	a.Start(part, now)
 }
 
-// Rest says whether a running job is keeping its slot without working. When all
-// do, they may be waiting for a job that waits, so one starts above the level.
+// Rest says whether a running job is keeping its slot without working. It may
+// be waiting for a job that waits, so one starts above the level when all that
+// run rest, or when some do and nothing has moved for a while.
 func (a *Admitter[T]) Rest(j *Job[T], rests bool) {
 	switch was := j.state&resting != 0; {
 	case rests && !was:

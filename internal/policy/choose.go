@@ -7,8 +7,8 @@ import (
 
 // Peek returns the waiting job that should start now, or nil if none may.
 func (a *Admitter[T]) Peek(now time.Duration) *Job[T] {
-	a.crowd.keptUntil = 0
-	if a.waiting == 0 || a.running >= a.config.Limit {
+	a.crowd.keptUntil, a.peeked = 0, now
+	if a.waiting == 0 || a.running >= a.limit {
 		return nil
 	}
 	if a.finder.level > 0 {

@@ -14,6 +14,8 @@ type Config struct {
 	Room     int           // new jobs that may wait
 	MaxWait  time.Duration // see Patience
 
+	Unguarded bool // lets jobs starve, to measure what the guard costs
+
 	ClassLimits  map[string]int // jobs of one class that may run
 	TenantLimits map[string]int // jobs of one tenant that may run
 }

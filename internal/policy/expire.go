@@ -10,6 +10,9 @@ func (a *Admitter[T]) Expire(now time.Duration) *Job[T] {
 		return nil
 	}
 	a.Withdraw(j)
+	if a.deadlocked() && now-a.moved >= a.config.MaxWait {
+		j.Patience = Begun // so that its Refusal is Stalled
+	}
 	return j
 }
 
@@ -20,7 +23,10 @@ func (a *Admitter[T]) Wake() time.Duration {
 	if a.waiting > 0 && a.crowd.keptUntil != 0 {
 		at = min(at, a.crowd.keptUntil)
 	}
-	if a.waiting > 0 && a.level < a.ceiling && a.finder.level > 0 && a.running < a.config.Limit {
+	if a.waiting > 0 && a.resting > 0 && a.running < a.limit && a.peeked < a.moved+restless {
+		at = min(at, a.moved+restless)
+	}
+	if a.waiting > 0 && a.level < a.ceiling && a.finder.level > 0 && a.running < a.limit {
 		at = min(at, a.finder.stallsAt(), a.strandedAt())
 	}
 	return at
@@ -29,13 +35,22 @@ func (a *Admitter[T]) Wake() time.Duration {
 // Moved records progress that took no new slot, so that Begun jobs wait on.
 func (a *Admitter[T]) Moved(now time.Duration) { a.moved = now }
 
+// deadlocked reports whether every slot is held by a job that rests.
+func (a *Admitter[T]) deadlocked() bool { return a.resting >= a.limit }
+
 func (a *Admitter[T]) nextToExpire() (*Job[T], time.Duration) {
 	j, since := a.expiring[Bounded].first, Never
 	if j != nil {
 		since = j.Arrived
 	}
-	if begun := a.expiring[Begun].first; begun != nil && max(begun.Arrived, a.moved) < since {
-		j, since = begun, max(begun.Arrived, a.moved)
+	first := Begun
+	if a.deadlocked() {
+		first = Patient
+	}
+	for _, l := range a.expiring[first:] {
+		if l.first != nil && max(l.first.Arrived, a.moved) < since {
+			j, since = l.first, max(l.first.Arrived, a.moved)
+		}
 	}
 	return j, since + min(a.config.MaxWait, Never-since)
 }

@@ -34,6 +34,9 @@ func (g *guard) spend(length time.Duration, starving bool) {
 
 // starving returns the job furthest past its target, if that is far enough.
 func (a *Admitter[T]) starving(now time.Duration) *Job[T] {
+	if a.config.Unguarded {
+		return nil
+	}
 	var oldest *Job[T]
 	for _, t := range a.shares.waiting {
 		for _, g := range t.groups {

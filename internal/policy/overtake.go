@@ -19,6 +19,8 @@ const (
 	gap = 3
 	// overtakersPerSlot bounds the work above the level.
 	overtakersPerSlot = 3
+	// restless is how long nothing moves before a resting job is suspected.
+	restless = 50 * time.Millisecond
 	// longestKeep is how long a slot is kept after the last short arrival.
 	longestKeep = time.Second
 )
@@ -95,9 +97,9 @@ func sum[N int32 | uint32](counts *[bands]N, from, to int) (total int) {
 // mayStart reports whether a job of band b may start now.
 func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 	switch {
-	case a.running >= a.config.Limit:
+	case a.running >= a.limit:
 		return false
-	case a.running == a.resting:
+	case a.running == a.resting, a.resting > 0 && now >= a.moved+restless:
 		return true
 	case a.running >= a.ceiling:
 		return false
