@@ -1,0 +1,78 @@
+package sqlslot_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/sqlclass"
+	"github.com/waggle/waggle/internal/sqlslot"
+)
+
+func take(t *testing.T, gate *waggle.Gate) *sqlslot.Slot {
+	slot, err := sqlslot.Take(t.Context(), gate, func() string { return "class" })
+	check(t, err)
+	return slot
+}
+
+func TestAStreamOfCallsIsBusyUntilItPauses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := waggle.NewGate(waggle.Config{Level: 1})
+		reader := take(t, gate)
+		defer reader.Leave()
+		read := func(rows int) {
+			for range rows {
+				reader.Idle()
+				time.Sleep(10 * time.Microsecond)
+				reader.Busy()
+			}
+		}
+		read(100)
+		go func() { take(t, gate).Leave() }()
+		read(1000)
+		time.Sleep(10 * time.Millisecond) // one slow call
+		if gate.Stats().Waiting != 1 {
+			t.Fatal("a waiter started beside a stream")
+		}
+		reader.Idle()
+		time.Sleep(3 * time.Millisecond)
+		if gate.Stats().Finished != 1 {
+			t.Fatal("a waiter did not start when the stream paused")
+		}
+	})
+}
+
+func TestTimeAroundTheWorkSpoilsALength(t *testing.T) {
+	const ms = time.Millisecond
+	for _, c := range []struct {
+		dial, work, linger time.Duration
+		samples            uint64
+	}{{0, ms, 0, 1}, {5 * ms, 100 * ms, 0, 1}, {5 * ms, ms, 0, 0}, {0, ms, time.Hour, 0}} {
+		synctest.Test(t, func(t *testing.T) {
+			gate := waggle.NewGate(waggle.Config{})
+			slot := take(t, gate)
+			time.Sleep(c.dial)
+			slot.Connected()
+			time.Sleep(c.work)
+			slot.Finished()
+			time.Sleep(c.linger)
+			slot.Leave()
+			if got := gate.Stats().Classes[0].Samples; got != c.samples {
+				t.Errorf("%+v taught %d samples", c, got)
+			}
+		})
+	}
+}
+
+func TestRememberedClassesAreTheFingerprints(t *testing.T) {
+	classes := sqlslot.NewClassifier(sqlclass.Postgres)
+	for i := range 10_000 {
+		text := fmt.Sprintf("SELECT %c%c%c%s", 'a'+i%26, 'a'+i/26%26, 'a'+i/676%7, strings.Repeat(", x", i%1000/999*5000))
+		if got, want := classes.Statement(text), sqlclass.Postgres.Fingerprint(text); got != want {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	}
+}

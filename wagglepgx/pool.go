@@ -1,0 +1,223 @@
+// Package wagglepgx is a [pgxpool.Pool] whose callers wait in a gate, in order
+// of urgency, where pgxpool would serve them as they came.
+//
+//	pool, err := wagglepgx.New(ctx, waggle.NewGate(waggle.Config{}), url)
+//
+// A statement's class is its fingerprint, and a transaction's is the place where
+// it was begun, unless the context names one with [waggle.With].
+package wagglepgx
+
+import (
+	"context"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/multitracer"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/sqlclass"
+	"github.com/waggle/waggle/internal/sqlslot"
+)
+
+// defaultMaxConns is as many connections as a gate uses at once.
+const defaultMaxConns = 32
+
+// A Pool has the methods of a [pgxpool.Pool], and so satisfies the DBTX
+// interface that sqlc generates.
+type Pool struct {
+	inner   *pgxpool.Pool
+	gate    *waggle.Gate
+	classes *sqlslot.Classifier
+	bypass  bypassCounter
+	size    int
+	closing sync.Once
+}
+
+// New is [pgxpool.New] with a gate in front of the connections. Unless
+// connString sets pool_max_conns, the gate may use up to 32.
+func New(ctx context.Context, gate *waggle.Gate, connString string) (*Pool, error) {
+	config, err := pgxpool.ParseConfig(connString)
+	if err != nil {
+		return nil, err
+	}
+	// pgxpool does not say whether MaxConns is its own default.
+	plain, err := pgconn.ParseConfig(connString)
+	if err != nil {
+		return nil, err
+	}
+	if _, set := plain.RuntimeParams["pool_max_conns"]; !set {
+		config.MaxConns = max(config.MaxConns, defaultMaxConns)
+	}
+	return NewWithConfig(ctx, gate, config)
+}
+
+// NewWithConfig is [pgxpool.NewWithConfig] with a gate in front of the
+// connections. It keeps config.MaxConns, whose default can be as low as 4: set
+// it to 32 to leave the number to the gate.
+func NewWithConfig(ctx context.Context, gate *waggle.Gate, config *pgxpool.Config) (*Pool, error) {
+	if gate == nil {
+		panic("wagglepgx: a pool needs a gate")
+	}
+	p := &Pool{gate: gate, classes: sqlslot.NewClassifier(sqlclass.Postgres), size: int(config.MaxConns)}
+	config = config.Copy()
+	if theirs := config.ConnConfig.Tracer; theirs != nil {
+		config.ConnConfig.Tracer = multitracer.New(&p.bypass, theirs)
+	} else {
+		config.ConnConfig.Tracer = &p.bypass
+	}
+	var err error
+	if p.inner, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	gate.Supply(p.size)
+	return p, nil
+}
+
+// Close is [pgxpool.Pool.Close].
+func (p *Pool) Close() {
+	p.closing.Do(func() {
+		p.inner.Close()
+		p.gate.Supply(-p.size)
+	})
+}
+
+// Unwrap returns the pool behind the gate, for code that needs that type. Its
+// use goes around the gate: the first is logged, and [Pool.Bypassed] counts all.
+func (p *Pool) Unwrap() *pgxpool.Pool { return p.inner }
+
+// Bypassed returns how many times a connection was asked for around the gate.
+func (p *Pool) Bypassed() uint64 { return p.bypass.count.Load() }
+
+// Config is [pgxpool.Pool.Config].
+func (p *Pool) Config() *pgxpool.Config { return p.inner.Config() }
+
+// Reset is [pgxpool.Pool.Reset].
+func (p *Pool) Reset() { p.inner.Reset() }
+
+// Stat is [pgxpool.Pool.Stat]. For those who wait, ask the gate.
+func (p *Pool) Stat() *pgxpool.Stat { return p.inner.Stat() }
+
+// take waits for a slot, and then takes a connection.
+func (p *Pool) take(ctx context.Context, class func() string) (*hold, error) {
+	slot, err := sqlslot.Take(ctx, p.gate, class)
+	if err != nil {
+		return nil, err
+	}
+	h := &hold{slot: slot, admitted: admitted{ctx}}
+	defer func() {
+		if h.conn == nil {
+			slot.Void()
+			slot.Leave()
+		}
+	}()
+	if h.conn, err = p.inner.Acquire(&h.admitted); err != nil {
+		return nil, err
+	}
+	slot.Connected()
+	return h, nil
+}
+
+// once returns a scope that holds a connection for one call and its results.
+func (p *Pool) once(ctx context.Context, class func() string) (scope, error) {
+	h, err := p.take(ctx, class)
+	if err != nil {
+		return scope{}, err
+	}
+	return scope{hold: h, to: h.conn, last: true}, nil
+}
+
+func (p *Pool) onceFor(ctx context.Context, sql string) (scope, error) {
+	return p.once(ctx, func() string { return p.classes.Statement(sql) })
+}
+
+// Ping is [pgxpool.Pool.Ping].
+func (p *Pool) Ping(ctx context.Context) error {
+	s, err := p.onceFor(ctx, "ping")
+	if err != nil {
+		return err
+	}
+	return s.do(func() error { return s.conn.Ping(ctx) })
+}
+
+// Exec is [pgxpool.Pool.Exec].
+func (p *Pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	s, err := p.onceFor(ctx, sql)
+	if err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	return s.Exec(ctx, sql, args...)
+}
+
+// Query is [pgxpool.Pool.Query]. The slot is held until the rows are closed.
+func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	s, err := p.onceFor(ctx, sql)
+	if err != nil {
+		return failed{err}, err
+	}
+	return s.Query(ctx, sql, args...)
+}
+
+// QueryRow is [pgxpool.Pool.QueryRow]. The slot is held until Scan returns.
+func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	s, err := p.onceFor(ctx, sql)
+	if err != nil {
+		return failed{err}
+	}
+	return s.QueryRow(ctx, sql, args...)
+}
+
+// SendBatch is [pgxpool.Pool.SendBatch]. The slot is held until the results are
+// closed or, if the batch begins a transaction, until that ends.
+func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
+	s, err := p.once(ctx, func() string { return p.batchClass(b) })
+	if err != nil {
+		return pgx.FailedBatchResults(b, err)
+	}
+	return s.SendBatch(ctx, b)
+}
+
+// CopyFrom is [pgxpool.Pool.CopyFrom].
+func (p *Pool) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (int64, error) {
+	s, err := p.once(ctx, func() string { return p.classes.Statement("copy " + table.Sanitize()) })
+	if err != nil {
+		return 0, err
+	}
+	return s.CopyFrom(ctx, table, columns, source)
+}
+
+// Begin is [pgxpool.Pool.Begin].
+func (p *Pool) Begin(ctx context.Context) (pgx.Tx, error) { return p.BeginTx(ctx, pgx.TxOptions{}) }
+
+// BeginTx is [pgxpool.Pool.BeginTx]. The slot is held until Commit or Rollback,
+// and the transaction's statements never wait in the gate.
+func (p *Pool) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
+	s, err := p.once(ctx, p.transactionClass)
+	if err != nil {
+		return nil, err
+	}
+	return s.begin(func() (pgx.Tx, error) { return s.conn.BeginTx(ctx, options) })
+}
+
+func (p *Pool) transactionClass() string { return "transaction at " + p.classes.Site() }
+
+// Acquire is [pgxpool.Pool.Acquire]. The slot is held until Release or Hijack.
+func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
+	h, err := p.take(ctx, func() string { return "connection at " + p.classes.Site() })
+	if err != nil {
+		return nil, err
+	}
+	h.slot.Idle()
+	return &Conn{scope{hold: h, to: h.conn}}, nil
+}
+
+// AcquireFunc is [pgxpool.Pool.AcquireFunc].
+func (p *Pool) AcquireFunc(ctx context.Context, f func(*Conn) error) error {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return f(conn)
+}
