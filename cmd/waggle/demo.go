@@ -22,9 +22,12 @@ func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Compare a small web shop with and without Waggle",
-		Long: `Run a small web shop on SQLite twice, as plain Go and with Waggle. Send both the
-same bursty traffic, sized to this machine, and show how late the answers were.
-It takes about 30 seconds, and is fairest on a machine with nothing else to do.`,
+		Long: `Run a small web shop twice, as plain Go and with Waggle. Send both the same bursty
+traffic, sized to this machine, and show how late the answers were. It takes about
+30 seconds, and is fairest on a machine with nothing else to do.
+
+The shop is on SQLite, unless --db names a PostgreSQL. The demo overloads its
+database on purpose, so do not give it one that is in service.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			self, err := os.Executable()
@@ -32,7 +35,7 @@ It takes about 30 seconds, and is fairest on a machine with nothing else to do.`
 				return err
 			}
 			config.LoadCommand, config.Progress = []string{self, "demo", "load"}, cmd.ErrOrStderr()
-			// Neither a closed terminal nor a closed pipe may leave the shops' files behind.
+			// Neither a closed terminal nor a closed pipe may leave the shops' data behind.
 			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 			result, err := demo.Run(cmd.Context(), config)
 			switch {
@@ -56,7 +59,8 @@ It takes about 30 seconds, and is fairest on a machine with nothing else to do.`
 	flags.BoolVar(&config.Steady, "steady", false, "stay at half load, with no bursts")
 	flags.IntVar(&config.MaxBatch, "batch", 0, "most orders in one of Waggle's commits; 1 turns batching off (default 1024)")
 	flags.IntVar(&config.Procs, "procs", 0, "GOMAXPROCS, for both sides (default 32 for each core)")
-	flags.IntVar(&config.Connections, "connections", 256, "SQLite connections for reading, for both sides")
+	flags.IntVar(&config.Connections, "connections", 0, "most connections that each side reads with (default 256, or a third of those free on PostgreSQL)")
+	flags.StringVar(&config.Database, "db", "", "run on the PostgreSQL at this `URL`, in schemas that are dropped afterwards")
 
 	cmd.AddCommand(&cobra.Command{
 		Use:    "load",

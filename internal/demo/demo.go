@@ -27,7 +27,8 @@ type Config struct {
 	Steady      bool          // no bursts
 	MaxBatch    int           // orders in one of Waggle's commits; zero for the stage's default
 	Procs       int           // GOMAXPROCS for both sides; zero for procsPerCore a core
-	Connections int           // to SQLite for reading, for both sides
+	Connections int           // the most that each side reads with; zero for the default
+	Database    string        // a PostgreSQL URL; empty for SQLite
 
 	LoadCommand []string  // starts a process that calls [load.Serve]
 	Progress    io.Writer // is told of each step
@@ -38,6 +39,11 @@ const (
 	// read. With a P for each request, the kernel shares the cores instead. That
 	// is plain Go's best setting, and it is reached at about this many.
 	procsPerCore = 32
+
+	// bestConnections is where plain Go does best, if the database allows that many.
+	bestConnections = 256
+	// mostGated is as many as a gate uses.
+	mostGated = 32
 
 	maxDuration    = 10 * time.Minute
 	maxProcs       = 1024
@@ -51,7 +57,7 @@ func (c Config) Validate() error {
 		checkRange("duration", c.Duration, 100*time.Millisecond, maxDuration),
 		checkRange("batch", c.MaxBatch, 0, maxBatch),
 		checkRange("procs", c.Procs, 0, maxProcs),
-		checkRange("connections", c.Connections, 1, maxConnections),
+		checkRange("connections", c.Connections, 0, maxConnections),
 	)
 }
 
@@ -73,18 +79,25 @@ type Result struct {
 	Cores       int     `json:"cores"`
 	Procs       int     `json:"gomaxprocs"`
 	Connections int     `json:"connections"`
+	Database    string  `json:"database"` // SQLite or PostgreSQL
 }
 
-// Run runs the demo in a temporary folder, which it removes even if ctx ends.
-// It changes GOMAXPROCS while it runs.
+// Run runs the demo in a temporary folder or schemas, which it removes even if
+// ctx ends. It changes GOMAXPROCS while it runs.
 func Run(ctx context.Context, c Config) (_ Result, err error) {
 	if err := c.Validate(); err != nil {
 		return Result{}, err
 	}
+	if c.Connections, err = connections(ctx, c); err != nil {
+		return Result{}, err
+	}
 	cores := runtime.GOMAXPROCS(0)
 	result := Result{
-		Seed: c.Seed, Steady: c.Steady, Connections: c.Connections,
+		Seed: c.Seed, Steady: c.Steady, Connections: c.Connections, Database: "SQLite",
 		Cores: cores, Procs: cmp.Or(c.Procs, min(procsPerCore*cores, maxProcs)),
+	}
+	if c.Database != "" {
+		result.Database = "PostgreSQL"
 	}
 	runtime.GOMAXPROCS(result.Procs)
 	defer runtime.GOMAXPROCS(cores)
@@ -96,18 +109,18 @@ func Run(ctx context.Context, c Config) (_ Result, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
 	fmt.Fprintln(c.Progress, "Stocking two shops")
-	plain, err := openSide(ctx, c, dir, "plain Go")
+	plain, err := openSide(ctx, c, dir, "plain Go", nil)
 	if err != nil {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, plain.close()) }()
-	gated, err := openSide(ctx, c, dir, "Waggle")
+	gated, err := openSide(ctx, c, dir, "Waggle", waggle.NewGate(waggle.Config{}))
 	if err != nil {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, gated.close()) }()
 
-	gate := waggle.NewGate(waggle.Config{Level: cores})
+	gate := waggle.NewGate(waggle.Config{})
 	rt := stage.NewRuntime(stage.RuntimeConfig{})
 	defer func() { err = errors.Join(err, rt.Close(context.WithoutCancel(ctx))) }()
 	plain.serve(shop.Plain(plain.store))
@@ -115,6 +128,23 @@ func Run(ctx context.Context, c Config) (_ Result, err error) {
 
 	err = compare(ctx, c, plain, gated, &result)
 	return result, err
+}
+
+// connections returns the size of each side's pool. On PostgreSQL the default
+// leaves a third of the free connections to the server's other users.
+func connections(ctx context.Context, c Config) (int, error) {
+	if c.Database == "" {
+		return cmp.Or(c.Connections, bestConnections), nil
+	}
+	free, err := shop.FreeConnections(ctx, c.Database)
+	if err != nil {
+		return 0, err
+	}
+	n := cmp.Or(c.Connections, min(max(free/3, 1), bestConnections))
+	if need := n + min(n, mostGated); need > free {
+		return 0, fmt.Errorf("the two shops need %d connections, and PostgreSQL has %d free", need, free)
+	}
+	return n, nil
 }
 
 func compare(ctx context.Context, c Config, plain, gated *side, result *Result) (err error) {

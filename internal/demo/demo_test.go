@@ -14,9 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
 	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/pgtest"
 	"github.com/waggle/waggle/internal/shop"
 )
 
@@ -105,6 +107,48 @@ func TestInterruptLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestOnPostgresOnlyTheUsersTablesAreLeft(t *testing.T) {
+	url := pgtest.Database(t)
+	conn, err := pgx.Connect(t.Context(), url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	if _, err := conn.Exec(t.Context(), `CREATE TABLE orders AS SELECT 1 AS theirs`); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []string{"never", "Stocking", "Round 1 of 1, Waggle"} {
+		t.Run("interrupted="+step, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			c := brief(t)
+			c.Database, c.Progress = url, interrupter{step, cancel}
+			if result, err := Run(ctx, c); (err == nil) != (step == "never") || err == nil && result.Waggle.Orders == 0 {
+				t.Errorf("got %+v, %v", result, err)
+			}
+			var schemas, rows int
+			err := conn.QueryRow(t.Context(), `SELECT count(*), (SELECT count(theirs) FROM orders) FROM pg_namespace WHERE nspname LIKE 'waggle%'`).Scan(&schemas, &rows)
+			if schemas != 0 || rows != 1 || err != nil {
+				t.Errorf("%d schemas are left, and %d of the user's 1 row (%v)", schemas, rows, err)
+			}
+		})
+	}
+
+	c := brief(t)
+	c.Database, c.Connections = url, 500
+	if _, err := Run(t.Context(), c); !strings.Contains(fmt.Sprint(err), "need 532 connections") {
+		t.Errorf("with too many connections: %v", err)
+	}
+}
+
+func TestADatabaseThatIsNotPostgresIsNamed(t *testing.T) {
+	c := brief(t)
+	c.Database = "shop.db"
+	if _, err := Run(t.Context(), c); !strings.Contains(fmt.Sprint(err), "postgres://") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTraffic(t *testing.T) {
 	const capacity = 4000
 	c := Config{Seed: 7, Duration: 7 * time.Second, Shop: shop.FullSize}
@@ -149,7 +193,7 @@ func TestVerdictReportsALoss(t *testing.T) {
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
-	_, err := Run(t.Context(), Config{MaxBatch: -1, Procs: -1})
+	_, err := Run(t.Context(), Config{MaxBatch: -1, Procs: -1, Connections: -1})
 	for _, want := range []string{"duration", "batch", "procs", "connections"} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q does not name %s", err, want)

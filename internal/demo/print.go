@@ -18,7 +18,8 @@ func (r Result) String() string {
 	if !r.Steady {
 		fmt.Fprintf(&b, ", and %.0f for 1 s in 5", burstLoad*r.Capacity)
 	}
-	fmt.Fprintf(&b, ".\nTimes are in ms. Tardiness is time past the target.\n\n%s\n\n", r.table())
+	fmt.Fprintf(&b, ".\nEach is on %s, with up to %d connections.\n", r.Database, r.Connections)
+	fmt.Fprintf(&b, "Times are in ms. Tardiness is time past the target.\n\n%s\n\n", r.table())
 	fmt.Fprintf(&b, "Mean tardiness: %s.\n", verdict(r.Plain.MeanTardiness, r.Waggle.MeanTardiness))
 	fmt.Fprintf(&b, "Late: %s with Waggle, %s without.\n", percent(r.Waggle.LateShare), percent(r.Plain.LateShare))
 	b.WriteString("Receipts, orders and stock add up on both sides.\n")

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/load"
 	"github.com/waggle/waggle/internal/shop"
 )
@@ -33,12 +34,9 @@ type side struct {
 	receipts int // that customers got, in the rounds and before
 }
 
-func openSide(ctx context.Context, c Config, dir, name string) (*side, error) {
-	dir = filepath.Join(dir, name)
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, err
-	}
-	store, err := shop.Create(ctx, dir, c.Shop, c.Connections)
+// openSide stocks a shop. On PostgreSQL its queries wait in dbGate, unless that is nil.
+func openSide(ctx context.Context, c Config, dir, name string, dbGate *waggle.Gate) (*side, error) {
+	store, err := createStore(ctx, c, filepath.Join(dir, name), dbGate)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +45,16 @@ func openSide(ctx context.Context, c Config, dir, name string) (*side, error) {
 		return nil, errors.Join(err, store.Close())
 	}
 	return &side{name: name, loadCommand: c.LoadCommand, store: store, listener: listener}, nil
+}
+
+func createStore(ctx context.Context, c Config, dir string, dbGate *waggle.Gate) (*shop.Store, error) {
+	if c.Database != "" {
+		return shop.CreateOnPostgres(ctx, c.Database, c.Shop, shop.Pool{Connections: c.Connections, Gate: dbGate})
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return shop.Create(ctx, dir, c.Shop, c.Connections)
 }
 
 func (s *side) serve(h http.Handler) {

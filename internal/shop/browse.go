@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	productSQL = `SELECT name, description, cents, quantity FROM products JOIN stock USING (sku) WHERE sku = ?`
+	productSQL = `SELECT name, description, cents, quantity FROM products JOIN stock USING (sku) WHERE sku = $1`
 
 	searchSQL = `
 		SELECT sku, name, cents FROM products
-		WHERE instr(name || ' ' || description, lower(?)) > 0
+		WHERE %s(name || ' ' || description, lower($1)) > 0
 		ORDER BY cents, sku LIMIT 20`
 
 	weekSoldSQL = `
 		SELECT category, sum(quantity), sum(quantity * cents) FROM sales JOIN products USING (sku)
-		WHERE week = ? GROUP BY category`
+		WHERE week = $1 GROUP BY category`
 )
 
 type product struct {

@@ -2,6 +2,7 @@ package shop
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/pgtest"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -39,6 +41,23 @@ func newStore(t *testing.T) *Store {
 	}
 	t.Cleanup(func() { check(t, s.Close()) })
 	return s
+}
+
+func newPostgresStore(t *testing.T, gate *waggle.Gate) *Store {
+	t.Helper()
+	s, err := CreateOnPostgres(t.Context(), pgtest.Shared(t).URL(), tiny, Pool{Gate: gate, Connections: 4})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { check(t, s.Close()) })
+	return s
+}
+
+func writer(s *Store) *sql.DB {
+	if orders, ok := s.orders.(*sqliteOrders); ok {
+		return orders.writer
+	}
+	return s.readers
 }
 
 func newRuntime(t *testing.T) *stage.Runtime {
@@ -67,13 +86,21 @@ func order(reference, sku, quantity int) string {
 	return string(body)
 }
 
-// eachSide runs a test on a real server of the plain shop, and then of Waggle's.
+// eachSide runs a test on a real server of the plain shop, and then of Waggle's, on each database.
 func eachSide(t *testing.T, test func(t *testing.T, s *Store, ask func(method, path, body string) (int, string))) {
-	for _, name := range []string{"plain", "waggle"} {
+	for _, name := range []string{"plain", "waggle", "plain on PostgreSQL", "waggle on PostgreSQL"} {
 		t.Run(name, func(t *testing.T) {
-			s := newStore(t)
+			var s *Store
+			switch name {
+			case "plain on PostgreSQL":
+				s = newPostgresStore(t, nil)
+			case "waggle on PostgreSQL":
+				s = newPostgresStore(t, waggle.NewGate(waggle.Config{}))
+			default:
+				s = newStore(t)
+			}
 			handler := Plain(s)
-			if name == "waggle" {
+			if strings.HasPrefix(name, "waggle") {
 				handler = Waggle(s, waggle.NewGate(waggle.Config{Limit: 2}), newRuntime(t), 0)
 			}
 			server := httptest.NewServer(handler)
@@ -102,10 +129,10 @@ func TestRoutes(t *testing.T) {
 		}{
 			{"GET", "/products/7", "", 200, `"in_stock":1000`},
 			{"POST", "/checkout", order(1, 7, 3), 200, `{"id":1}`},
-			{"POST", "/checkout", order(1, 7, 5), 409, "UNIQUE"},
+			{"POST", "/checkout", order(1, 7, 5), 409, "rejected"},
 			{"POST", "/checkout", order(2, 7, 998), 409, "not enough in stock"},
 			{"GET", "/products/7", "", 200, `"in_stock":997`},
-			{"POST", "/checkout", order(2, 7, 997), 200, `{"id":2}`},
+			{"POST", "/checkout", order(2, 7, 997), 200, `{"id":`},
 			{"POST", "/checkout", order(3, tiny.Products, 1), 404, "no such product"},
 			{"POST", "/checkout", order(3, -1, 1), 404, "no such product"},
 			{"POST", "/checkout", order(3, 7, -1), 400, "quantity"},
@@ -185,12 +212,12 @@ func TestOneBadOrderFailsAlone(t *testing.T) {
 		"reference used before": func(_ *Store, o *Order) error { o.Reference = "0"; return nil },
 		"after its row is in": func(s *Store, o *Order) error { // the trigger breaks the stock's CHECK
 			o.SKU, s.bins[9].left = 9, 1
-			_, err := s.writer.ExecContext(t.Context(), `UPDATE stock SET opening = 0, quantity = 0 WHERE sku = 9`)
+			_, err := writer(s).ExecContext(t.Context(), `UPDATE stock SET opening = 0, quantity = 0 WHERE sku = 9`)
 			return err
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			s, orders := newStore(t), sixtyFour()
+		test := func(t *testing.T, s *Store) {
+			orders := sixtyFour()
 			check(t, spoil(s, &orders[40]))
 			out, err := commit(t, s, orders)
 			check(t, err)
@@ -206,19 +233,35 @@ func TestOneBadOrderFailsAlone(t *testing.T) {
 				}
 				var reference string
 				check(t, errors.Join(result.Err,
-					s.readers.QueryRowContext(t.Context(), `SELECT reference FROM orders WHERE id = ?`, result.Value.ID).Scan(&reference)))
+					s.readers.QueryRowContext(t.Context(), `SELECT reference FROM orders WHERE id = $1`, result.Value.ID).Scan(&reference)))
 				if reference != orders[i].Reference {
 					t.Errorf("order %d got the receipt for %q", i, reference)
 				}
 			}
 			wantOrders(t, s, 63)
-		})
+		}
+		t.Run(name, func(t *testing.T) { test(t, newStore(t)) })
+		t.Run(name+" on PostgreSQL", func(t *testing.T) { test(t, newPostgresStore(t, nil)) })
 	}
+}
+
+func TestABatchOnPostgresGivesEachOrderItsReceipt(t *testing.T) {
+	s, orders := newPostgresStore(t, waggle.NewGate(waggle.Config{})), sixtyFour()
+	out, err := commit(t, s, orders)
+	check(t, err)
+	for i, result := range out {
+		var reference string
+		check(t, s.readers.QueryRowContext(t.Context(), `SELECT reference FROM orders WHERE id = $1`, result.Value.ID).Scan(&reference))
+		if reference != orders[i].Reference {
+			t.Errorf("order %d got the receipt for %q", i, reference)
+		}
+	}
+	wantOrders(t, s, 64)
 }
 
 func TestBrokenBatchSavesNothing(t *testing.T) {
 	s := newStore(t)
-	_, err := s.writer.ExecContext(t.Context(), `
+	_, err := writer(s).ExecContext(t.Context(), `
 		CREATE TRIGGER broken BEFORE INSERT ON orders WHEN new.reference = '40' BEGIN SELECT json('{'); END`)
 	check(t, err)
 	if _, err := commit(t, s, sixtyFour()); err == nil {

@@ -1,91 +1,59 @@
-// Package shop is a small web shop on SQLite, served either as plain Go or
-// through Waggle. Both run the same handlers and the same SQL.
+// Package shop is a small web shop on SQLite or PostgreSQL, served either as
+// plain Go or through Waggle. Both run the same handlers and the same SQL.
 package shop
 
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"errors"
 	"fmt"
-	"net/url"
-	"path/filepath"
-	"strings"
-	"sync"
 
-	_ "modernc.org/sqlite" // the driver
+	"github.com/waggle/waggle/stage"
 )
-
-//go:embed schema.sql
-var schema string
 
 // A Store is the shop's database, and its stock as counted in memory.
 type Store struct {
 	readers                   *sql.DB
 	product, search, weekSold *sql.Stmt
-
-	// SQLite takes one writer at a time. A mutex lets them in about in order,
-	// where a pool would pick at random, and SQLite's own lock would poll.
-	writing sync.Mutex
-	writer  *sql.DB // of one connection
-	insert  *sql.Stmt
+	orders                    orderBook
 
 	bins []bin // by SKU
 }
 
-// Create makes a stocked shop in dir, with that many connections for reading.
-func Create(ctx context.Context, dir string, size Size, connections int) (*Store, error) {
-	s := &Store{bins: make([]bin, size.Products)}
+// An orderBook saves orders in the way that suits its database. See Store's Save and SaveAll.
+type orderBook interface {
+	save(context.Context, Order) (Receipt, error)
+	saveAll(ctx context.Context, in []Order, out []stage.Result[Receipt]) error
+	close() error
+}
+
+func newStocked(size Size, readers *sql.DB, orders orderBook) *Store {
+	s := &Store{readers: readers, orders: orders, bins: make([]bin, size.Products)}
 	for sku := range s.bins {
 		s.bins[sku].left = size.Stock
 	}
-	path, err := filepath.Abs(filepath.Join(dir, "shop.db"))
-	if err != nil {
-		return nil, err
-	}
-	// Every commit reaches the disk. Mapping the file lets connections share its pages.
-	// temp_store(MEMORY) would make each sorted row take the driver's one allocator lock.
-	dsn := "file:///" + (&url.URL{Path: strings.TrimPrefix(filepath.ToSlash(path), "/")}).EscapedPath() +
-		"?_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
-		"&_pragma=foreign_keys(ON)&_pragma=mmap_size(268435456)"
-	if s.writer, err = sql.Open("sqlite", dsn); err != nil {
-		return nil, err
-	}
-	if s.readers, err = sql.Open("sqlite", dsn+"&_pragma=query_only(ON)"); err != nil {
-		return nil, errors.Join(err, s.writer.Close())
-	}
-	if err := s.setUp(ctx, size, connections); err != nil {
-		return nil, errors.Join(fmt.Errorf("creating the shop in %s: %w", dir, err), s.Close())
-	}
-	return s, nil
+	return s
 }
 
-func (s *Store) setUp(ctx context.Context, size Size, connections int) error {
-	s.writer.SetMaxOpenConns(1)
-	s.readers.SetMaxOpenConns(connections)
-	s.readers.SetMaxIdleConns(connections)
-	if err := fill(ctx, s.writer, size); err != nil {
-		return err
-	}
-	if _, err := s.writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`); err != nil {
-		return err
-	}
-	for _, p := range []struct {
-		stmt **sql.Stmt
-		db   *sql.DB
-		text string
-	}{
-		{&s.product, s.readers, productSQL},
-		{&s.search, s.readers, searchSQL},
-		{&s.weekSold, s.readers, weekSoldSQL},
-		{&s.insert, s.writer, insertSQL},
+// prepare readies the queries, given the name of the function that finds text in text.
+func (s *Store) prepare(ctx context.Context, position string) error {
+	for stmt, text := range map[**sql.Stmt]string{
+		&s.product:  productSQL,
+		&s.search:   fmt.Sprintf(searchSQL, position),
+		&s.weekSold: weekSoldSQL,
 	} {
 		var err error
-		if *p.stmt, err = p.db.PrepareContext(ctx, p.text); err != nil { //nolint:sqlclosecheck // closed with its DB
+		if *stmt, err = s.readers.PrepareContext(ctx, text); err != nil { //nolint:sqlclosecheck // closed with its DB
 			return err
 		}
 	}
-	// Open the whole pool now, so that no burst pays for that.
+	return nil
+}
+
+// openAll sizes the readers' pool and opens all of it, so that no burst pays for that.
+func (s *Store) openAll(ctx context.Context, connections int) error {
+	s.readers.SetMaxOpenConns(connections)
+	s.readers.SetMaxIdleConns(connections)
 	for range connections {
 		conn, err := s.readers.Conn(ctx)
 		if err != nil {
@@ -96,8 +64,8 @@ func (s *Store) setUp(ctx context.Context, size Size, connections int) error {
 	return nil
 }
 
-// Close closes the database. Its files stay.
-func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
+// Close closes the database. SQLite's files stay, and PostgreSQL's schema is dropped.
+func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.orders.close()) }
 
 // Orders returns how many orders have been saved.
 func (s *Store) Orders(ctx context.Context) (n int, err error) {
@@ -110,7 +78,7 @@ func (s *Store) Orders(ctx context.Context) (n int, err error) {
 func (s *Store) Audit(ctx context.Context) error {
 	rows, err := s.readers.QueryContext(ctx, `
 		SELECT sku, opening, quantity, coalesce(sold, 0)
-		FROM stock LEFT JOIN (SELECT sku, sum(quantity) AS sold FROM orders GROUP BY sku) USING (sku)`)
+		FROM stock LEFT JOIN (SELECT sku, sum(quantity) AS sold FROM orders GROUP BY sku) AS sums USING (sku)`)
 	if err != nil {
 		return err
 	}
