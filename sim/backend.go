@@ -41,6 +41,9 @@ type Backend struct {
 type Change struct {
 	At       time.Duration
 	Capacity int
+	// Level and Limit, if set, are given to every gate at the same instant, as
+	// by an operator who sees all. A gate's limit never passes its first.
+	Level, Limit int
 }
 
 // String describes the back end, as "8 shared cores" or "1 first-come worker".

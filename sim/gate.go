@@ -47,6 +47,22 @@ func newGates(settings []*Gate) []gate {
 	return gates
 }
 
+func (w *world) setByHand(c Change) {
+	for i := range w.gates {
+		g := &w.gates[i]
+		if g.admitter == nil {
+			continue
+		}
+		if c.Limit > 0 {
+			g.admitter.SetBounds(c.Limit, c.Limit)
+		}
+		if c.Level > 0 {
+			g.admitter.SetLevel(c.Level)
+		}
+		w.dispatch(g)
+	}
+}
+
 func (w *world) gateOf(f *flight) *gate {
 	if len(w.gates) == 0 || w.gates[f.Replica].admitter == nil {
 		return nil

@@ -121,7 +121,9 @@ func (w *world) playUntil(until time.Duration) {
 		case w.alarms.Due():
 			w.ring(w.alarms.Pop())
 		default:
+			change := w.server.Changes[0]
 			w.server.change(w.flights, at)
+			w.setByHand(change)
 		}
 	}
 }

@@ -17,11 +17,11 @@ import (
 func newSimCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sim",
-		Short: "Replay your own log, or repeat the papers' experiments, in simulated time",
+		Short: "Replay your own log, repeat the papers' experiments, or test the gate, in simulated time",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newSimReplayCommand(), newSimASETSCommand(), newSimBeesCommand())
+	cmd.AddCommand(newSimReplayCommand(), newSimASETSCommand(), newSimBeesCommand(), newSimSuiteCommand())
 	return cmd
 }
 
