@@ -160,7 +160,7 @@ func (p *pool) setLimit(n int) {
 	n = min(cmp.Or(n, noLimit), noLimit)
 	_ = p.change(func() {
 		if !p.closed {
-			p.gate.Supply(n-p.limit)
+			p.gate.Supply(n - p.limit)
 			p.limit = n
 		}
 	})
