@@ -37,7 +37,7 @@ func ExampleConfig_Handler() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /search", show)
 	mux.HandleFunc("GET /reports/{year}", show)
-	mux.HandleFunc("GET /healthz", show)
+	mux.HandleFunc("GET /metrics", show)
 
 	gate := waggle.NewGate(waggle.Config{Level: 8})
 	handler := wagglehttp.Config{
@@ -46,14 +46,14 @@ func ExampleConfig_Handler() {
 			"/reports/":   time.Second,
 		},
 		Classify: func(r *http.Request) waggle.Work { return waggle.Work{Tenant: r.Host} },
-		Bypass:   func(r *http.Request) bool { return r.URL.Path == "/healthz" },
+		Bypass:   func(r *http.Request) bool { return r.URL.Path == "/metrics" },
 	}.Handler(gate, mux)
 
-	for _, path := range []string{"/search", "/reports/2026", "/healthz"} {
+	for _, path := range []string{"/search", "/reports/2026", "/metrics"} {
 		handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(context.Background(), "GET", path, nil))
 	}
 	// Output:
 	// /search: within 100ms, tenant "example.com"
 	// /reports/2026: within 1s, tenant "example.com"
-	// /healthz: within 0s, tenant ""
+	// /metrics: within 0s, tenant ""
 }

@@ -5,17 +5,23 @@
 // A request's class is its method and route pattern. It holds a slot while its
 // handler works, and not while it waits on its client: streams, upgraded
 // connections, slow uploads and slow readers hold none. A request that the gate
-// refuses gets 503 Service Unavailable, with Retry-After.
+// refuses gets 503 Service Unavailable, with Retry-After. Health probes skip
+// the gate, and [Transport] carries a request's target on to other services.
 package wagglehttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"net/http"
-	"strconv"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/wire"
 )
 
 // Config sets up a handler. The zero value is what [Handler] uses.
@@ -29,14 +35,26 @@ type Config struct {
 	// are the route's class and target.
 	Classify func(*http.Request) waggle.Work
 
-	// Bypass picks requests that skip the gate, such as health probes.
+	// Bypass picks requests that skip the gate. So do health probes at the usual
+	// paths, such as /healthz, unless Targets spells out the path.
 	Bypass func(*http.Request) bool
+
+	// TrustedPeers are the callers whose targets are believed. By default none is.
+	TrustedPeers []netip.Prefix
 }
 
 // Handler returns a handler that calls next once gate has admitted the request.
 // It may wrap an [http.ServeMux], or be registered in one.
 func Handler(gate *waggle.Gate, next http.Handler) http.Handler {
 	return Config{}.Handler(gate, next)
+}
+
+// Middleware is [Handler] in the form that routers such as chi take.
+func Middleware(gate *waggle.Gate) func(http.Handler) http.Handler { return Config{}.Middleware(gate) }
+
+// Middleware is like the function [Middleware], with c's settings.
+func (c Config) Middleware(gate *waggle.Gate) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler { return c.Handler(gate, next) }
 }
 
 // Handler is like the function [Handler], with c's settings. It panics if c is
@@ -48,17 +66,28 @@ func (c Config) Handler(gate *waggle.Gate, next http.Handler) http.Handler {
 	if next == nil {
 		panic("wagglehttp: the handler is nil")
 	}
-	targets, err := newTargets(c.Targets)
+	routes, err := c.check()
 	if err != nil {
 		panic(err)
 	}
-	return &handler{gate: gate, next: next, classify: c.Classify, bypass: c.Bypass, routes: routes{targets: targets}}
+	return &handler{
+		gate: gate, next: next, routes: routes,
+		classify: c.Classify, bypass: c.Bypass, trusted: slices.Clone(c.TrustedPeers),
+	}
 }
 
 // Validate returns every fault in c, or nil.
 func (c Config) Validate() error {
-	_, err := newTargets(c.Targets)
+	_, err := c.check()
 	return err
+}
+
+func (c Config) check() (httpwork.Routes, error) {
+	routes, err := newRoutes(c.Targets)
+	if fault := wire.Peers(c.TrustedPeers).Validate(); fault != nil {
+		err = errors.Join(err, fmt.Errorf("wagglehttp: Config.TrustedPeers%w", fault))
+	}
+	return routes, err
 }
 
 type handler struct {
@@ -66,7 +95,9 @@ type handler struct {
 	next     http.Handler
 	classify func(*http.Request) waggle.Work
 	bypass   func(*http.Request) bool
-	routes   routes
+	trusted  wire.Peers
+	routes   httpwork.Routes
+	classes  httpwork.Classes
 }
 
 // An exchange is all that one request needs, in one allocation.
@@ -83,13 +114,22 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	ctx := r.Context()
+	within, timeout := httpwork.Asked(r, h.trusted)
+	work.Within = wire.Tighter(work.Within, within)
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+
 	x := new(exchange)
 	x.body = body{source: r.Body, slot: &x.slot}
 	x.body.startReadAhead(r)
-	permit, err := h.gate.Enter(waggle.With(r.Context(), work))
+	permit, err := h.gate.Enter(waggle.With(ctx, work))
 	x.body.stopReadAhead()
 	if err != nil {
-		refuse(w, err)
+		httpwork.Refuse(w, r, err)
 		return
 	}
 	x.slot.permit = permit
@@ -108,12 +148,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}()
 	h.next.ServeHTTP(&x.response, admitted)
 	// A request that was cut off says how long it takes at least, whatever its status.
-	teaches = !x.response.failed() || r.Context().Err() != nil
+	teaches = !x.response.failed() || ctx.Err() != nil
 }
 
 // describe returns a request's work, and whether it needs a slot at all.
 func (h *handler) describe(r *http.Request) (work waggle.Work, gated bool) {
-	if h.bypass != nil && h.bypass(r) {
+	route := h.routes.Match(r)
+	if route.Bypass || h.bypass != nil && h.bypass(r) {
 		return work, false
 	}
 	pattern, routed := patternOf(h.next, r)
@@ -123,21 +164,9 @@ func (h *handler) describe(r *http.Request) (work waggle.Work, gated bool) {
 	if h.classify != nil {
 		work = h.classify(r)
 	}
-	target := h.routes.target(r)
-	work.Within = cmp.Or(work.Within, target.within)
+	work.Within = cmp.Or(work.Within, route.Within)
 	if work.Class == "" && waggle.From(r.Context()).Class == "" {
-		work.Class = h.routes.class(r, pattern, target.pattern)
+		work.Class = h.classes.Name(r, pattern, route.Pattern)
 	}
 	return work, true
-}
-
-// refuse answers a request that got no slot. Its context may have ended instead,
-// but a client can still be listening, and silence would be sent as 200.
-func refuse(w http.ResponseWriter, err error) {
-	wait := time.Second
-	if overload, ok := errors.AsType[*waggle.OverloadError](err); ok {
-		wait = max(wait, overload.RetryAfter)
-	}
-	w.Header().Set("Retry-After", strconv.FormatInt(int64((wait-1)/time.Second+1), 10))
-	http.Error(w, "The server is overloaded. Try again later.", http.StatusServiceUnavailable)
 }

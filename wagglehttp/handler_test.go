@@ -27,7 +27,7 @@ func TestRefusalAndBypass(t *testing.T) {
 	gate := waggle.NewGate(waggle.Config{Limit: 1, Room: 1})
 	s := serve(t, wagglehttp.Config{
 		Classify: func(*http.Request) waggle.Work { return waggle.Work{Length: 2100 * time.Millisecond} },
-		Bypass:   func(r *http.Request) bool { return r.URL.Path == "/healthz" },
+		Bypass:   func(r *http.Request) bool { return r.URL.Path == "/metrics" },
 	}.Handler(gate, ok))
 	holder := occupy(t, gate)
 	waiter := s.background("GET", "/", nil)
@@ -36,7 +36,7 @@ func TestRefusalAndBypass(t *testing.T) {
 	if a := s.get("/"); a.status != 503 || a.header.Get("Retry-After") != "3" {
 		t.Errorf("got %d with Retry-After %q, want 503 and 3", a.status, a.header.Get("Retry-After"))
 	}
-	s.get("/healthz").want(t, 200, "ok")
+	s.get("/metrics").want(t, 200, "ok")
 	holder.Leave()
 	(<-waiter).want(t, 200, "ok")
 }

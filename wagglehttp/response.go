@@ -5,8 +5,9 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"syscall"
+
+	"github.com/waggle/waggle/internal/httpwork"
 )
 
 // buffered is how much of a response net/http takes without touching the connection.
@@ -42,14 +43,9 @@ func (w *response) start(status int) {
 		return
 	}
 	w.status = status
-	if status == http.StatusSwitchingProtocols || isEventStream(w.Header()["Content-Type"]) {
+	if status == http.StatusSwitchingProtocols || httpwork.IsEventStream(w.Header()) {
 		w.slot.leave(false)
 	}
-}
-
-func isEventStream(contentType []string) bool {
-	const want = "text/event-stream"
-	return len(contentType) > 0 && len(contentType[0]) >= len(want) && strings.EqualFold(contentType[0][:len(want)], want)
 }
 
 // mayBlock counts a write of n bytes, and reports whether it can reach the connection.

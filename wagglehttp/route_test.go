@@ -25,7 +25,10 @@ func TestClassIsMethodAndPattern(t *testing.T) {
 		"around a mux": {func(g gate) http.Handler { return wagglehttp.Handler(g, muxOf(ok, route)) }, route},
 		"inside a mux": {func(g gate) http.Handler { return muxOf(wagglehttp.Handler(g, ok), route) }, route},
 		"no method":    {func(g gate) http.Handler { return wagglehttp.Handler(g, muxOf(ok, "/api/users/{id}")) }, route},
-		"subtree":      {func(g gate) http.Handler { return wagglehttp.Handler(g, muxOf(ok, "/api/")) }, "GET /api/"},
+		"wildcard":     {func(g gate) http.Handler { return wagglehttp.Handler(g, muxOf(ok, "/api/{rest...}")) }, "GET /api/{rest...}"},
+		"mounted behind middleware": {func(g gate) http.Handler {
+			return wagglehttp.Handler(g, muxOf(hide(muxOf(ok, route)), "/api/"))
+		}, route},
 		"around nested muxes": {func(g gate) http.Handler {
 			return wagglehttp.Handler(g, muxOf(muxOf(muxOf(ok, route), "/api/"), "/"))
 		}, route},

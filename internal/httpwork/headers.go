@@ -1,0 +1,74 @@
+package httpwork
+
+import (
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/waggle/waggle/internal/wire"
+)
+
+// TimeoutHeader is how Envoy says when it will give up on a request.
+const TimeoutHeader = "X-Envoy-Expected-Rq-Timeout-Ms"
+
+// From reports whether r came from one of peers.
+func From(r *http.Request, peers wire.Peers) bool {
+	if len(peers) == 0 {
+		return false
+	}
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return peers.Trust(local, r.RemoteAddr)
+}
+
+// Asked returns the target and the timeout that r carries, if it came from one
+// of peers. Zero is none.
+func Asked(r *http.Request, peers wire.Peers) (within, timeout time.Duration) {
+	if !From(r, peers) {
+		return 0, 0
+	}
+	// To Envoy, a timeout of 0 is none.
+	return wire.Milliseconds(r.Header[wire.TargetHeader]), max(wire.Milliseconds(r.Header[TimeoutHeader]), 0)
+}
+
+// IsEventStream reports whether h is the header of server-sent events.
+func IsEventStream(h http.Header) bool {
+	_, ok := cutContentType(h, "text/event-stream")
+	return ok
+}
+
+// IsGRPC reports whether r is a gRPC call. One of gRPC-Web is plain HTTP.
+func IsGRPC(r *http.Request) bool {
+	if r.ProtoMajor != 2 {
+		return false
+	}
+	rest, ok := cutContentType(r.Header, "application/grpc")
+	return ok && !strings.HasPrefix(rest, "-")
+}
+
+func cutContentType(h http.Header, prefix string) (rest string, ok bool) {
+	values := h["Content-Type"]
+	if len(values) == 0 || len(values[0]) < len(prefix) {
+		return "", false
+	}
+	return values[0][len(prefix):], strings.EqualFold(values[0][:len(prefix)], prefix)
+}
+
+// Refuse answers a request to which a gate gave err. Its context may have ended
+// instead, but a client can still be listening, and silence would be sent as 200.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	const message = "The server is overloaded. Try again later."
+	h := w.Header()
+	if !IsGRPC(r) {
+		h.Set("Retry-After", wire.RetryAfter(err, time.Second))
+		http.Error(w, message, http.StatusServiceUnavailable)
+		return
+	}
+	// A gRPC client heeds pushback only in a reply that is all trailers.
+	const unavailable = "14"
+	h.Set("Content-Type", "application/grpc")
+	h.Set("Grpc-Status", unavailable)
+	h.Set("Grpc-Message", message)
+	h.Set(wire.PushbackKey, wire.RetryAfter(err, time.Millisecond))
+	w.WriteHeader(http.StatusOK)
+}

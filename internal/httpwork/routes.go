@@ -1,0 +1,113 @@
+// Package httpwork reads an HTTP request as work, for the handler and the proxy alike.
+package httpwork
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/waggle/waggle/internal/pathclass"
+)
+
+// A Route is what the user says of the requests that match a pattern.
+type Route struct {
+	Pattern string // as for http.ServeMux
+	Within  time.Duration
+	Weight  float64
+	Tenant  string
+	Bypass  bool
+}
+
+// Routes finds the most specific route of a request. The zero value has none.
+type Routes struct{ mux *http.ServeMux }
+
+// An entry is a handler only so that a ServeMux will find it.
+type entry struct {
+	http.Handler
+	route Route
+}
+
+// registeredAt is where in our source a ServeMux says that a pattern came from.
+var registeredAt = regexp.MustCompile(` \(registered at .*?:\d+\)`)
+
+// Add adds a route, unless its pattern is bad or conflicts with another.
+func (rs *Routes) Add(route Route) (err error) {
+	if rs.mux == nil {
+		rs.mux = http.NewServeMux()
+	}
+	defer func() {
+		if fault := recover(); fault != nil { // a ServeMux has no other way to report one
+			err = fmt.Errorf("%s", registeredAt.ReplaceAllString(fmt.Sprint(fault), ""))
+		}
+	}()
+	rs.mux.Handle(route.Pattern, &entry{route: route})
+	return nil
+}
+
+// Match returns the route of r, or the zero one. A health probe is bypassed,
+// unless a pattern spells out its path.
+func (rs Routes) Match(r *http.Request) Route {
+	var route Route
+	if rs.mux != nil {
+		h, _ := rs.mux.Handler(r)
+		if e, ok := h.(*entry); ok {
+			route = e.route
+		}
+	}
+	if isProbe(r) && !strings.HasSuffix(route.Pattern, r.URL.Path) {
+		route.Bypass = true
+	}
+	return route
+}
+
+// isProbe goes by the path alone. A header would let any request skip the gate.
+func isProbe(r *http.Request) bool {
+	switch strings.TrimSuffix(r.URL.Path, "/") {
+	case "/health", "/healthz", "/healthcheck", "/_health", "/api/health", "/health/live", "/health/ready",
+		"/livez", "/readyz", "/ready", "/ping", "/up", "/-/healthy", "/-/ready",
+		"/actuator/health", "/actuator/health/liveness", "/actuator/health/readiness":
+		return r.Method == http.MethodGet || r.Method == http.MethodHead
+	case "/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/List", "/grpc.health.v1.Health/Watch":
+		return IsGRPC(r)
+	}
+	return false
+}
+
+// Classes names requests by method and route. The zero value is ready to use.
+type Classes struct{ learned pathclass.Classifier }
+
+// Name returns the class of r, given the patterns that matched it, best first.
+// If none is one route, the route is learned from the paths seen.
+func (cs *Classes) Name(r *http.Request, patterns ...string) string {
+	for _, pattern := range patterns {
+		if !isOneRoute(pattern) {
+			continue
+		}
+		if i := strings.IndexAny(pattern, " \t"); i >= 0 {
+			if pattern[:i] == r.Method {
+				return pattern
+			}
+			pattern = strings.TrimLeft(pattern[i:], " \t")
+		}
+		return knownMethod(r.Method) + " " + pattern
+	}
+	return cs.learned.Class(knownMethod(r.Method), r.URL.EscapedPath())
+}
+
+// isOneRoute reports whether pattern is not a subtree, where a whole router may
+// be mounted. A ServeMux ends those in a slash, and chi in a star.
+func isOneRoute(pattern string) bool {
+	return pattern != "" && !strings.HasSuffix(pattern, "/") && !strings.HasSuffix(pattern, "*")
+}
+
+// knownMethod keeps clients from making classes by making up methods.
+func knownMethod(method string) string {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodOptions, http.MethodConnect, http.MethodTrace:
+		return method
+	}
+	return "OTHER"
+}

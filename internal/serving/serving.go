@@ -1,0 +1,76 @@
+// Package serving is how waggle's commands take an address, and how they stop.
+package serving
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// Defaults for every command that serves.
+const (
+	DefaultAddr    = "127.0.0.1:8080"
+	DefaultDrain   = 30 * time.Second
+	MaxHeaderBytes = 64 << 10
+)
+
+// Listen takes addr, or DefaultAddr if that is empty.
+func Listen(ctx context.Context, addr string) (*net.TCPListener, error) {
+	addr = WithHost(cmp.Or(addr, DefaultAddr))
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", addr, Cause(err))
+	}
+	return l.(*net.TCPListener), nil
+}
+
+// WithHost puts a bare port on loopback, where package net would use every interface.
+func WithHost(addr string) string {
+	if port := strings.TrimPrefix(addr, ":"); strings.Trim(port, "0123456789") == "" && port != "" {
+		addr = ":" + port
+	}
+	if host, port, err := net.SplitHostPort(addr); err == nil && host == "" {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return addr
+}
+
+// Cause strips the names of system calls from err.
+func Cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+// Run serves l, with TLS if web has a TLSConfig, until ctx ends. It then refuses
+// new connections and finishes the responses in progress. It is an error if
+// those outlast drain.
+func Run(ctx context.Context, web *http.Server, l net.Listener, drain time.Duration) error {
+	stopped := make(chan error, 1)
+	go func() {
+		if web.TLSConfig != nil {
+			stopped <- web.ServeTLS(l, "", "")
+		} else {
+			stopped <- web.Serve(l)
+		}
+	}()
+	var err error
+	select {
+	case err = <-stopped:
+	case <-ctx.Done():
+		defer func() { <-stopped }()
+	}
+
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
+	defer cancel()
+	if web.Shutdown(draining) != nil {
+		err = errors.Join(err, fmt.Errorf("cut off the responses that were unfinished after %v", drain), web.Close())
+	}
+	return err
+}
