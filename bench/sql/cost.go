@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,7 +29,7 @@ const manyProducts = `SELECT cents FROM products LIMIT 50000`
 var lookup = mix[0].sql
 
 func reportCost(ctx context.Context, url string, o options) error {
-	gate := func() *waggle.Gate { return waggle.NewGate(o.gate) }
+	gate := func() *waggle.Gate { return waggle.NewGate(waggle.Config{}) }
 	postgres, err := (&target{url: url}).connector()
 	if err != nil {
 		return err
@@ -100,6 +101,11 @@ func (p pair) time(length time.Duration) (bare, gated float64, _ error) {
 		}
 	}
 	return median(turns[0]).Seconds() * 1e6, median(turns[1]).Seconds() * 1e6, nil
+}
+
+func median(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)/2]
 }
 
 func pointSQL(ctx context.Context, db *sql.DB) error {

@@ -22,7 +22,11 @@ func reportLoad(ctx context.Context, url string, sides []side, o options) error 
 		return err
 	}
 	first, queries := plan(^o.seed, loads["half"], rate, warmUp), plan(o.seed, loads[o.row], rate, o.length)
-	fmt.Printf("Alone: %s. Capacity %.0f a second. %d queries, seed %d.\n\n", lengths, rate, len(queries), o.seed)
+	drawn := map[string]int{}
+	for _, q := range queries {
+		drawn[q.name]++
+	}
+	fmt.Printf("Lengths: %s. Capacity %.0f a second. Seed %d drew %v.\n\n", lengths, rate, o.seed, drawn)
 
 	t := table.NewWriter()
 	t.AppendHeader(table.Row{"Side", "Mean tardiness, ms", "Late", "Lookup p99, ms", "Search p99", "Worst report", "Connections", "Sender's lag p99"})

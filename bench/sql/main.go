@@ -17,7 +17,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/pgtest"
 )
 
@@ -26,7 +25,6 @@ type options struct {
 	sides  string
 	seed   uint64
 	length time.Duration
-	gate   waggle.Config
 }
 
 func main() {
@@ -35,7 +33,6 @@ func main() {
 	flag.StringVar(&o.sides, "sides", "", "in burst and half, run only the sides that match this `regexp`")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the traffic")
 	flag.DurationVar(&o.length, "time", 10*time.Second, "how long each side gets traffic, or all of cost takes")
-	flag.IntVar(&o.gate.Level, "level", 0, "set Waggle's level by hand")
 	flag.Parse()
 	if err := run(context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "sql:", err)
@@ -48,7 +45,7 @@ func run(ctx context.Context, o options) (err error) {
 	if err != nil {
 		return fmt.Errorf("-sides: %w", err)
 	}
-	chosen := slices.DeleteFunc(sides(o.gate), func(s side) bool { return !pattern.MatchString(s.name) })
+	chosen := slices.DeleteFunc(sides(), func(s side) bool { return !pattern.MatchString(s.name) })
 	switch {
 	case len(chosen) == 0:
 		return fmt.Errorf("-sides %q matches no side", o.sides)
@@ -56,9 +53,6 @@ func run(ctx context.Context, o options) (err error) {
 		return fmt.Errorf("-row is %q, not burst, half or cost", o.row)
 	case o.length <= 0:
 		return errors.New("-time must be positive")
-	}
-	if err := o.gate.Validate(); err != nil {
-		return err
 	}
 
 	// One query uses one core, so that capacity is the cores over the mean length.

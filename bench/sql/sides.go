@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,23 +53,11 @@ func (t *target) connected(ctx context.Context, conn *pgx.Conn) error {
 
 // sides returns every side. The peers open all their connections beforehand and
 // never ping them, while Waggle's pools are as they come.
-func sides(config waggle.Config) []side {
+func sides() []side {
 	all := []side{
-		{"wagglesql", func(_ context.Context, t *target) (client, error) {
-			connector, err := t.connector()
-			if err != nil {
-				return client{}, err
-			}
-			return sqlClient(wagglesql.OpenDB(waggle.NewGate(config), connector)), nil
-		}},
-		{"wagglepgx", func(ctx context.Context, t *target) (client, error) {
-			poolConfig, err := t.poolConfig(32) // as wagglepgx.New does
-			if err != nil {
-				return client{}, err
-			}
-			pool, err := wagglepgx.NewWithConfig(ctx, waggle.NewGate(config), poolConfig)
-			return pgxClient(pool), err
-		}},
+		gatedSQL("wagglesql", waggle.Config{}),
+		gatedPGX("wagglepgx", waggle.Config{}),
+		gatedPGX("wagglepgx, level by hand", waggle.Config{Level: runtime.NumCPU()}),
 	}
 	for _, size := range []int{4, 16, 64, 128, largestPool} {
 		all = append(all,
@@ -80,6 +69,27 @@ func sides(config waggle.Config) []side {
 		limited("failsafe-go default", limiter()),
 		limited("failsafe-go quick", limiter().WithLimits(1, largestPool, 20).WithRecentWindow(50*time.Millisecond, time.Second, 20)),
 		limited("failsafe-go wide", limiter().WithLimits(1, largestPool, largestPool).WithMaxLimitFactor(largestPool)))
+}
+
+func gatedSQL(name string, config waggle.Config) side {
+	return side{name, func(_ context.Context, t *target) (client, error) {
+		connector, err := t.connector()
+		if err != nil {
+			return client{}, err
+		}
+		return sqlClient(wagglesql.OpenDB(waggle.NewGate(config), connector)), nil
+	}}
+}
+
+func gatedPGX(name string, config waggle.Config) side {
+	return side{name, func(ctx context.Context, t *target) (client, error) {
+		poolConfig, err := t.poolConfig(32) // as wagglepgx.New does
+		if err != nil {
+			return client{}, err
+		}
+		pool, err := wagglepgx.NewWithConfig(ctx, waggle.NewGate(config), poolConfig)
+		return pgxClient(pool), err
+	}}
 }
 
 func (t *target) connector(options ...stdlib.OptionOpenDB) (driver.Connector, error) {

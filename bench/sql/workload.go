@@ -7,9 +7,11 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waggle/waggle/internal/load"
 )
@@ -54,34 +56,39 @@ func fill(ctx context.Context, url string) error {
 	return err
 }
 
-// capacity returns how many queries of the mix the cores can serve in a second,
-// from each kind's median length when it runs alone.
+// capacity returns how many queries of the mix the database can serve in a
+// second, from each kind's mean length with one caller for each core. Lengths
+// taken alone would overstate it, as cores share caches and the client needs some.
 func capacity(ctx context.Context, url string) (perSecond float64, lengths string, _ error) {
-	conn, err := pgx.Connect(ctx, url)
+	cores := runtime.NumCPU()
+	c, err := (&target{url: url}).openPGX(ctx, cores)
 	if err != nil {
 		return 0, "", err
 	}
-	defer conn.Close(ctx)
+	defer c.close()
 	var mean float64
 	var described []string
 	for _, k := range mix {
-		var times []time.Duration
-		for begun := time.Now(); len(times) < 5 || time.Since(begun) < 200*time.Millisecond; {
-			start := time.Now()
-			if _, err := conn.Exec(ctx, k.sql, 1+len(times)); err != nil {
-				return 0, "", err
-			}
-			times = append(times, time.Since(start))
+		var calls, busy atomic.Int64
+		var callers errgroup.Group
+		for range cores {
+			callers.Go(func() (err error) {
+				start := time.Now()
+				for n := 0; err == nil && (n < 6 || time.Since(start) < 400*time.Millisecond); n++ {
+					err = c.run(ctx, query{kind: k, product: int(calls.Add(1))%products + 1})
+				}
+				busy.Add(int64(time.Since(start)))
+				return err
+			})
 		}
-		mean += k.share * median(times).Seconds()
-		described = append(described, fmt.Sprintf("%s %.3g ms", k.name, median(times).Seconds()*1000))
+		if err := callers.Wait(); err != nil {
+			return 0, "", err
+		}
+		length := time.Duration(busy.Load() / calls.Load()).Seconds()
+		mean += k.share * length
+		described = append(described, fmt.Sprintf("%s %.3g ms", k.name, length*1000))
 	}
-	return float64(runtime.NumCPU()) / mean, strings.Join(described, ", "), nil
-}
-
-func median(times []time.Duration) time.Duration {
-	slices.Sort(times)
-	return times[len(times)/2]
+	return float64(cores) / mean, strings.Join(described, ", "), nil
 }
 
 // loads are the rows' phases, with rates as shares of capacity.
