@@ -119,6 +119,9 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
 	if scope := work.ScopeOf(ctx); scope != nil {
 		e.nested, request.Begun = true, scope.Admitted()
+		if outer, ok := scope.(*permitContext); ok && request.Begun && !outer.untimed && request.Target == policy.Never {
+			request.Target = g.clock.From(&outer.gate.clock, outer.target)
+		}
 		if !e.lease {
 			e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
 		}

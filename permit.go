@@ -14,10 +14,11 @@ import (
 type Permit struct {
 	parent context.Context
 	gate   *Gate
-	seat   *seat   // reused for other work once this permit has left
-	given  *Permit // the gate's innermost permit in parent
-	lender *Permit // the one below it on the seat; nil for the first holder
-	turns  *[]turn // who waits to borrow from this permit
+	seat   *seat         // reused for other work once this permit has left
+	given  *Permit       // the gate's innermost permit in parent
+	lender *Permit       // the one below it on the seat; nil for the first holder
+	target time.Duration // its seat's, for nested work
+	turns  *[]turn       // who waits to borrow from this permit
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler
@@ -26,7 +27,7 @@ type Permit struct {
 
 // A caller may keep a permit's context for ever, so a permit is never reused.
 // Cutting them from a slab makes the allocations few; this many fill 4 KB.
-const permitsPerSlab = 63
+const permitsPerSlab = 56
 
 // newPermitLocked returns a blank permit. That of nested work, whose context
 // came from a gate or a stage, is in no slab: a slab lives while any part of it
@@ -47,6 +48,7 @@ func (g *Gate) newPermitLocked(nested bool) *Permit {
 func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
 	p := g.newPermitLocked(e.nested)
 	p.parent, p.gate, p.seat, p.given, p.lender = ctx, g, s, e.given, s.Owner.top
+	p.target = s.Target
 	if s.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
 	}

@@ -40,16 +40,32 @@ func (callbacks) crashed(c *cohort, err *PanicError) {
 	slog.Error("waggle: a callback panicked", "stage", c.lane.stage.name, "error", err)
 }
 
-// waitsForThisCallback reports whether the calling goroutine runs a callback of
-// f, and no other can start. Its wait for a place in f would then never end.
-func (f *flow) waitsForThisCallback() bool {
+// callback returns the worker whose callback submits, if that is known.
+func (s *submission) callback(rt *Runtime) *worker {
+	if s.goroutine == 0 {
+		return nil
+	}
+	for _, w := range rt.workers {
+		if w.goroutine.Load() == s.goroutine && w.lane != nil && w.lane.stage.exit {
+			return w
+		}
+	}
+	return nil
+}
+
+// drainsOnlyThrough reports whether no more of f's callbacks can start, and one
+// of those that run is the sender's, or waits for a flow of which that is true.
+func (f *flow) drainsOnlyThrough(sender *worker, seen map[*flow]bool) bool {
 	exit := f.steps[len(f.stages)].stage
 	l := exit.lanes[0]
-	if l.admitter.Running() < exit.config.Limit {
+	if sender == nil || seen[f] || l.admitter.Running() < exit.config.Limit {
 		return false
 	}
-	id := goroutineID()
-	return slices.ContainsFunc(f.rt.workers, func(w *worker) bool { return w.lane == l && w.goroutine.Load() == id })
+	put(&seen, f, true)
+	return sender.lane == l || slices.ContainsFunc(f.rt.workers, func(w *worker) bool {
+		door := w.door.Load()
+		return w.lane == l && door != nil && door.drainsOnlyThrough(sender, seen)
+	})
 }
 
 // goroutineID is slow, but a callback has no context by which to know it.

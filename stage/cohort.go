@@ -23,15 +23,16 @@ type cohort struct {
 	claimed atomic.Int32 // how many the worker has claimed, or seized and more
 
 	// The worker's own.
-	worker    *worker
-	goroutine atomic.Uint64 // its id, once it has run a callback
-	at        int           // the index of the operation that it runs
-	ran       int           // how many calls it made to the handler
-	contexts  []handlerContext
-	heldKeys  map[uint64]struct{} // of the parents that began to wait in this cohort
-	keying    *op                 // the operation of a finished batch whose next key is being read
-	children  anyChildren
-	batch     []*op // the operations in the current call to a Batch handler
+	worker      *worker
+	goroutine   atomic.Uint64 // its id, once it has run a callback
+	at          int           // the index of the operation that it runs
+	began, took time.Duration
+	ran         int // how many calls it made to the handler
+	contexts    []handlerContext
+	heldKeys    map[uint64]struct{} // of the parents that began to wait in this cohort
+	keying      *op                 // the operation of a finished batch whose next key is being read
+	children    anyChildren
+	batch       []*op // the operations in the current call to a Batch handler
 }
 
 const seized = 1 << 30
@@ -105,6 +106,7 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 		}
 	}
 	if s.exit {
+		rt.callbacks++
 		w.ops[0].flow().vacate(len(w.ops), nil)
 	}
 	if l.style == stepsStyle {
@@ -120,14 +122,16 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 // settle ends a worker's cohort: it learns from it, and moves its operations on.
 func (rt *Runtime) settle(w *worker) {
 	l := w.lane
+	if l.stage.exit {
+		rt.callbacks--
+	}
 	rt.forgetWaits(w)
 	rt.uncount(w, len(w.mine) > 0 && w.mine[0].err == nil)
-	l.admitter.Leave(&w.slot, rt.now, policy.Void)
+	l.admitter.Leave(&w.slot, rt.now, rt.learn(w))
 	if l.waiting > 0 {
 		l.touch()
 	}
 	if len(w.mine) > 0 {
-		rt.learn(w)
 		rt.conclude(l, w.mine)
 	}
 	w.lane, w.mine, w.ops, w.wasSeized = nil, nil, reuse(w.ops), false
@@ -137,12 +141,13 @@ func (rt *Runtime) settle(w *worker) {
 	}
 }
 
-func (rt *Runtime) learn(w *worker) {
-	if w.ran == 0 {
-		return
+// learn takes in a cohort's time, and returns what its lane's admitter should learn of it.
+func (rt *Runtime) learn(w *worker) policy.Outcome {
+	if w.ran == 0 || len(w.mine) == 0 {
+		return policy.Void
 	}
 	s, o := w.lane.stage, w.mine[0]
-	each := rt.now - w.started
+	each := w.took
 	if !w.wasSeized { // if it was, the time was nearly all this operation's
 		if w.ran > 1 {
 			each /= time.Duration(w.ran)
@@ -151,14 +156,19 @@ func (rt *Runtime) learn(w *worker) {
 	}
 	rt.measure(s, each)
 	if s.exit || w.lane.style == stepsStyle && o.join != nil {
-		return // a parent's length includes its children, and is learned when it is done
+		return policy.Void // a parent's length includes its children, and is learned when it is done
 	}
 	outcome := policy.Finished
 	if o.err != nil {
 		outcome = policy.CutOff
 	}
-	class, _ := o.labels.Kind()
-	s.lengths.Class(class).Learn(each, outcome)
+	name, _ := o.labels.Kind()
+	class := s.class(name)
+	if len(w.ops) == 1 && class == w.slot.Class && !s.fast() {
+		return outcome
+	}
+	class.Learn(each, outcome)
+	return policy.Void
 }
 
 // measure takes in how long one call to a stage's handler took.
@@ -166,6 +176,10 @@ func (rt *Runtime) measure(s *stage, d time.Duration) {
 	wasFast := s.fast()
 	if s.perCall.Add(d); s.fast() != wasFast {
 		for _, l := range s.ready {
+			l.touch()
+		}
+		if l := s.lanes[0]; !wasFast && l.findsLevel() {
+			l.admitter.SetLevel(0) // cohorts teach it nothing, so it could never rise
 			l.touch()
 		}
 	}

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -59,6 +60,11 @@ type Config struct {
 	// Limit is the most handlers of a shared stage that run at once. The
 	// default leaves that to the runtime's Workers.
 	Limit int
+
+	// Level and MinLevel are as in waggle.Config, for a shared stage. By default
+	// one whose handler is slow finds how many calls its back end can take.
+	Level    int
+	MinLevel int
 
 	// MinWorkers is how many of the runtime's Workers no other stage may take,
 	// even while this one is idle. The stages together must leave at least one.
@@ -134,6 +140,8 @@ func (c Config) Validate() error {
 		checkRange("Config.Partitions", c.Partitions, maxPartitions),
 		checkRange("Config.Limit", c.Limit, unlimited),
 		checkRange("Config.MinWorkers", c.MinWorkers, unlimited),
+		checkRange("Config.Level", c.Level, cmp.Or(max(c.Limit, 0), unlimited)),
+		checkRange("Config.MinLevel", c.MinLevel, cmp.Or(max(c.Limit, 0), unlimited)),
 		checkRange("Config.Timeout", c.Timeout, maxDuration),
 		checkRange("Config.Room", c.Room, unlimited),
 		checkRange("Config.MaxCohort", c.MaxCohort, maxCohort),

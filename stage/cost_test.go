@@ -163,3 +163,19 @@ func TestMemoryLevelsOff(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitingParentIsSmall(t *testing.T) {
+	const parents = 50_000
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		disk := exclusive(rt, "disk", newLatch(t).holding(0))
+		f := shared(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, disk, n) }))
+		before := heapNow()
+		for range parents {
+			wantOK(t, f.Send(bg, 0, nil))
+		}
+		pass(soon)
+		if each := (heapNow() - before) / parents; each >= 512 {
+			t.Errorf("%d bytes for each parent and its child", each)
+		}
+	})
+}

@@ -65,6 +65,9 @@ func (rt *Runtime) review(l *lane) {
 		head = nil
 	}
 	if head == nil {
+		if at := l.admitter.Wake(); at != policy.Never {
+			rt.reviewAt(l, at)
+		}
 		rt.unready(l)
 		return
 	}
@@ -129,12 +132,16 @@ func (rt *Runtime) lingers(l *lane) bool {
 		l.gathered = 0 // all of these go, though it may take several cohorts
 	}
 	if l.waiting == 0 || rt.now >= l.gathered || rt.phase != open {
-		delete(rt.lingering, l)
 		return false
 	}
-	rt.lingering[l] = struct{}{}
-	rt.setAlarm(l.gathered)
+	rt.reviewAt(l, l.gathered)
 	return true
+}
+
+// reviewAt has a lane reviewed by a given time, though nothing else happens to it.
+func (rt *Runtime) reviewAt(l *lane, at time.Duration) {
+	rt.lingering[l] = struct{}{}
+	rt.setAlarm(at)
 }
 
 // maxCarries bounds how many cohorts in a row go round the queues while other

@@ -105,7 +105,7 @@ func (rt *Runtime) newFlow(stages []*stage, orderedFrom *flow) *flow {
 	f := &flow{rt: rt, stages: stages, ordered: orderedFrom != nil}
 	f.base = cmp.Or(orderedFrom, f)
 	f.stopFrom.Store(math.MaxUint64)
-	f.records.spare = (stages[0].config.SpareRecords + pageSize - 1) / pageSize
+	f.records.spare = (stages[0].config.SpareRecords + opsPerPage - 1) / opsPerPage
 	for _, s := range stages {
 		if room := s.config.Room; room != 0 && (f.room == 0 || room < f.room) {
 			f.room = room
@@ -134,7 +134,8 @@ func (rt *Runtime) newFlow(stages []*stage, orderedFrom *flow) *flow {
 // whether they are slow, and its cohort is rescued when one blocks.
 func (rt *Runtime) newExit(f *flow) *stage {
 	// A callback has freed its place, so only this limit holds back the sender when they block.
-	k, c := shared, Config{Limit: max(f.room, rt.config.Workers)}
+	most := max(f.room, rt.config.Workers)
+	k, c := shared, Config{Limit: most, Level: most}
 	if f.ordered {
 		k, c = exclusive, Config{}
 	}

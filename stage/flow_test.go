@@ -273,9 +273,9 @@ func TestStatsShowWhatWaitsRunsAndHasFinished(t *testing.T) {
 		s := rt.Stats()
 		wantEqual(t, "in progress", s.InProgress, 3)
 		wantEqual(t, "busy", s.Busy, 1)
-		wantEqual(t, "unused stage", s.Stages[0], stage.StageStats{Name: "unused"})
+		wantEqual(t, "unused stage", s.Stages[0], stage.StageStats{Name: "unused", Level: 1024})
 		wantEqual(t, "slow stage", s.Stages[1], stage.StageStats{
-			Name: "slow", Waiting: 2, Running: 1, Length: time.Second,
+			Name: "slow", Waiting: 2, Running: 1, Level: 1, Length: time.Second,
 			Counts: stage.Counts{Cohorts: 3, Finished: 2, Failed: 1},
 		})
 	})

@@ -64,9 +64,9 @@ func (fn each[I, O]) run(c *cohort) {
 			inputs, outputs = columnOf[I](o.page, o.pos), columnOf[O](o.page, o.pos+1)
 			sharing = !o.step().mayHoldUpOthers()
 		}
-		if !sharing || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
+		if share := sharing && !o.is(isNested); !share || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
 			last.ctx, last.progress, ctx = o.ctx, o.progress, c.contextFor(o)
-			ctx.shared = sharing
+			ctx.shared = share
 		}
 		i := o.index % pageSize
 		in := inputs[i]

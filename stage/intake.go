@@ -53,6 +53,12 @@ func (f *flow) enter(s *submission) error {
 			rt.unlock()
 			return err
 		}
+		if sender == nil && s.goroutine == 0 && rt.callbacks > 0 {
+			f.mu.Unlock()
+			rt.unlock()
+			s.goroutine = goroutineID()
+			continue
+		}
 		if err := f.awaitPlace(s, sender != nil); err != nil {
 			return err
 		}
@@ -96,7 +102,7 @@ func (f *flow) claimPlace(s *submission, sender *worker) (ok bool, err error) {
 		return false, waggle.ErrRoomFull
 	case sender != nil && s.use() == calls:
 		// A handler's Call is part of work that has begun, and as bounded as that is.
-	case sender != nil && !f.leadsTo(sender.lane.stage), sender == nil && !f.waitsForThisCallback():
+	case sender != nil && !f.leadsTo(sender.lane.stage), sender == nil && !f.drainsOnlyThrough(s.callback(rt), nil):
 		return false, nil
 	case f.held-f.room >= maxOverflow:
 		return false, fmt.Errorf("%w: %q is full, and drains only through the work that sends to it", ErrCycle, f)
@@ -120,6 +126,10 @@ func (f *flow) awaitPlace(s *submission, nested bool) error {
 	changed := rt.closing.Done()
 	if nested {
 		changed = rt.changed // a new edge may close a cycle
+	}
+	if w := s.callback(rt); w != nil {
+		w.door.Store(f)
+		defer w.door.Store(nil)
 	}
 	rt.unlock()
 
@@ -239,7 +249,10 @@ func (rt *Runtime) welcome(f *flow, ops []*op) {
 			o.target = min(o.target, due)
 		}
 		o.aim(s)
-		if all |= o.traits; o.traits&mask != want {
+		if o.is(hasDeadline) && f.cannotMeet(o, len(rt.arrivals)+i-from) {
+			o.fail(waggle.ErrTooLate)
+		}
+		if all |= o.traits; o.traits&mask != want || o.err != nil {
 			rt.arrivals, from = append(rt.arrivals, ops[from:i]...), i+1
 			rt.proceed(o)
 		}

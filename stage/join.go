@@ -180,7 +180,7 @@ func (rt *Runtime) childFinished(c *caller) {
 	s := o.step()
 	j.children = nil
 	class, _ := o.labels.Kind()
-	s.stage.lengths.Class(class).Learn(rt.now-j.started, policy.Finished)
+	s.stage.class(class).Learn(rt.now-j.started, policy.Finished)
 	if o.place == keepsKey {
 		o.place = ownsKey
 	} else {

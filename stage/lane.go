@@ -30,10 +30,10 @@ type lane struct {
 }
 
 func newLane(rt *Runtime, s *stage, r runner) *lane {
-	limit := s.config.Limit
+	c := &s.config
 	l := &lane{
 		rt: rt, stage: s, index: len(s.lanes), runner: r, style: r.style(), gathered: policy.Never,
-		admitter: policy.NewAdmitter[*parcel](policy.Config{Limit: limit, Level: limit, Room: unlimited, MaxWait: policy.Never}),
+		admitter: policy.NewAdmitter[*parcel](policy.Config{Limit: c.Limit, Level: c.Level, MinLevel: c.MinLevel, Room: unlimited, MaxWait: policy.Never}),
 	}
 	l.urgency.Owner = l
 	l.home = l.index % len(rt.processors)
@@ -60,7 +60,7 @@ func (l *lane) add(ops []*op) int {
 		}
 	}
 	p.push(ops[:n], top)
-	l.waiting += n
+	l.addWaiting(n)
 	if l.rt.recruiter.Dances() {
 		l.rt.noteQueued(ops[:n])
 	}
@@ -70,6 +70,15 @@ func (l *lane) add(ops []*op) int {
 	}
 	l.touch()
 	return n
+}
+
+// findsLevel reports whether the lane's calls tell how crowded their back end is.
+// A batch's time depends on its size, and a parent's steps do not wait.
+func (l *lane) findsLevel() bool { return l.stage.config.Level == 0 && l.style == eachStyle }
+
+func (l *lane) addWaiting(n int) {
+	l.waiting += n
+	l.stage.waiting += n
 }
 
 // shortenLinger leaves o time to spare for a slow run and a late timer.
@@ -143,7 +152,7 @@ func (l *lane) evict(doomed func(*op) bool) (gone []*op) {
 		l.drop(p)
 	}
 	if len(gone) > 0 {
-		l.waiting -= len(gone)
+		l.addWaiting(-len(gone))
 		l.touch()
 	}
 	return l.evictKeyWaiters(gone, doomed)

@@ -251,3 +251,54 @@ func TestAnOrderedCallbackMayUseItsOwnFullFlow(t *testing.T) {
 		again.is(9)
 	})
 }
+
+func TestAFinishedChildsContextIsNotMistakenForItsSiblings(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Processors: 1}, func(t *testing.T, rt *stage.Runtime) {
+		l, kept := newLatch(t), make(chan context.Context, 1)
+		child := shared(rt, "child", stage.Each(func(ctx context.Context, n int) (int, error) {
+			switch n {
+			case 1:
+				kept <- ctx
+			case 2:
+				l.wait()
+			}
+			return n, nil
+		}))
+		warm(t, child)
+		parent := exclusive(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next {
+			if n == 0 {
+				stage.Spawn(op, child, 1)
+				stage.Spawn(op, child, 2)
+			}
+			return op.Done(n, nil)
+		}))
+		send(bg, t, parent, 0)
+		pass(soon)
+		late := call(<-kept, t, parent, 3)
+		late.stillWaits()
+		l.open()
+		late.is(3)
+	})
+}
+
+func TestCallbacksOfTwoFullFlowsMaySendToEachOther(t *testing.T) {
+	for name, order := range map[string]func(flow) flow{"plain": func(f flow) flow { return f }, "Ordered": stage.Ordered[int, int]} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, stage.RuntimeConfig{Room: 2, Workers: 2}, func(t *testing.T, rt *stage.Runtime) {
+				flows := []flow{order(shared(rt, "a", echo())), order(shared(rt, "b", echo()))}
+				ctx := expiring(t, time.Minute)
+				for i, f := range flows {
+					go func() {
+						for range 10 {
+							wantOK(t, f.Send(ctx, 0, func(int, error) {
+								time.Sleep(soon)
+								wantOK(t, flows[1-i].Send(ctx, 0, func(int, error) {}))
+							}))
+						}
+					}()
+				}
+				pass(2 * time.Minute)
+			})
+		})
+	}
+}

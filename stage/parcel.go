@@ -108,6 +108,13 @@ func (l *lane) newParcel(o *op, ln *line) *parcel {
 	p.line, p.top, p.listed = ln, o.target, len(l.parcels)
 	l.parcels = append(l.parcels, p)
 	p.job.Target, p.job.Length = o.target, o.remaining()
+	if p.job.Class = nil; l.findsLevel() {
+		class, _ := o.labels.Kind()
+		p.job.Class = l.stage.class(class)
+	}
+	if !l.stage.exit {
+		l.admitter.Assign(&p.job, o.labels.Tenant(), o.labels.Weight())
+	}
 	l.admitter.Enqueue(&p.job, rt.now)
 	return p
 }

@@ -24,7 +24,6 @@ type op struct {
 	pos       uint16 // the step that it is at
 	partition uint16 // at that step
 	place     place
-	key       uint64 // the hash of its key there; an exclusive stage is all one key
 
 	// Its worker's while it is in a cohort, and otherwise guarded by the lock.
 	progress progress
@@ -32,6 +31,8 @@ type op struct {
 	hash     uint64 // of its key at the step that it is about to enter
 	err      *Error
 	join     *join // set between the steps of a Steps handler
+
+	key uint64 // the hash of its key at this step, under the lock; an exclusive stage is all one key
 }
 
 type traits uint8
@@ -79,7 +80,7 @@ type page struct {
 	flow    *flow
 	steps   []step
 	columns []anyColumn // the input of each step
-	ops     [pageSize]op
+	ops     [opsPerPage]op
 
 	queued *column[time.Duration] // when each joined its lane: only for the dance, under the runtime's lock
 
@@ -89,8 +90,9 @@ type page struct {
 }
 
 const (
-	pageSize = 64
-	allFree  = 1<<pageSize - 1
+	pageSize   = 64 // a power of two, so that indexing a column needs no check
+	opsPerPage = 60 // just fills one of the allocator's size classes
+	allFree    = 1<<opsPerPage - 1
 )
 
 type column[T any] [pageSize]T
@@ -130,7 +132,7 @@ func (r *records) get(f *flow) *op {
 	}
 	i := bits.TrailingZeros64(r.unused)
 	r.unused &= r.unused - 1
-	return &r.current.ops[i%pageSize]
+	return &r.current.ops[i]
 }
 
 func (r *records) turnPage(f *flow) {

@@ -62,6 +62,7 @@ type Runtime struct {
 	idleProcessors     int
 	workers, idle      []*worker
 	busy               int      // workers that count against config.Workers
+	callbacks          int      // cohorts of them that run, counted or not
 	busyInCallbacks    int      // of those
 	resuming           []*stage // those with resumers
 	resumes            uint64   // how many resumers there have been
@@ -125,8 +126,9 @@ func (rt *Runtime) newStageID() int {
 
 // lock takes the lock and advances now. The clock is read first, to keep the
 // lock short, so the reading may be older than the last holder's.
-func (rt *Runtime) lock() {
-	now := rt.clock.Now()
+func (rt *Runtime) lock() { rt.lockAt(rt.clock.Now()) }
+
+func (rt *Runtime) lockAt(now time.Duration) {
 	rt.mu.Lock()
 	rt.now = max(rt.now, now)
 }

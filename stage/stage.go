@@ -61,9 +61,9 @@ type stage struct {
 	newInputs, newOutputs func() anyColumn
 
 	// Guarded by the runtime's lock.
-	perCall     policy.Mean    // how long one call to the handler takes
-	lengths     policy.Lengths // by class
-	cohortLimit int            // doubles as cohorts finish, and falls to 1 when one blocks
+	perCall     policy.Mean // how long one call to the handler takes
+	waiting     int         // operations, in all its lanes
+	cohortLimit int         // doubles as cohorts finish, and falls to 1 when one blocks
 	ready       []*lane
 	uses        map[*flow]use // the flows that its handlers were seen to use
 	counts      Counts
@@ -79,6 +79,8 @@ func newStage(rt *Runtime, name string, k kind, c Config) *stage {
 		panic(fmt.Sprintf("stage: Config.Partitions is set, but %q is %v", name, k))
 	case c.Limit != 0 && k != shared:
 		panic(fmt.Sprintf("stage: Config.Limit is set, but %q is %v", name, k))
+	case c.Level+c.MinLevel != 0 && k != shared:
+		panic(fmt.Sprintf("stage: Config.Level or MinLevel is set, but %q is %v", name, k))
 	case len(c.Processors) > 0 && slices.Max(c.Processors) >= len(rt.processors):
 		panic(fmt.Sprintf("stage: Config.Processors of %q is %v, but the runtime has %d", name, c.Processors, len(rt.processors)))
 	}
@@ -92,9 +94,9 @@ func newStage(rt *Runtime, name string, k kind, c Config) *stage {
 	case shared:
 		c.Partitions, c.Limit, c.NoBalance = 1, cmp.Or(c.Limit, unlimited), false
 	case partitioned:
-		c.Partitions, c.Limit = cmp.Or(c.Partitions, defaultPartitions), 1
+		c.Partitions, c.Limit, c.Level = cmp.Or(c.Partitions, defaultPartitions), 1, 1
 	case exclusive:
-		c.Partitions, c.Limit = 1, 1
+		c.Partitions, c.Limit, c.Level = 1, 1, 1
 	}
 	if most := c.Partitions * c.Limit; c.MinWorkers > most {
 		panic(fmt.Sprintf("stage: Config.MinWorkers is %d, but %q is %v and can use only %d", c.MinWorkers, name, k, most))
@@ -146,9 +148,12 @@ func (s *stage) fast() bool { return s.perCall.Samples() > 0 && s.perCall.Value(
 // swept reports whether the stage runs only on a worker that holds a processor.
 func (s *stage) swept() bool { return s.fast() || s.placed() }
 
+// class returns what the stage has learned of a class. All its lanes share the first's table.
+func (s *stage) class(name string) *policy.Class { return s.lanes[0].admitter.Lengths.Class(name) }
+
 // length returns how long an operation of this class is expected to take here.
 func (s *stage) length(class string) time.Duration {
-	c := s.lengths.Class(class)
+	c := s.class(class)
 	if !c.Measured() && s.perCall.Samples() > 0 {
 		return s.perCall.Value()
 	}

@@ -17,6 +17,7 @@ type StageStats struct { //nolint:revive // Stats is the runtime's
 	Running  int           // cohorts
 	HeldBack bool          // work waits that could start, but the idle workers are for other stages
 	Quota    int           // the workers that the Dance gives it; zero without one
+	Level    int           // how many calls may run without overtaking, in each partition
 	Length   time.Duration // of one call to the handler; zero until measured
 	Counts
 }
@@ -41,8 +42,8 @@ func (rt *Runtime) Stats() Stats {
 		if s.perCall.Samples() > 0 {
 			st.Length = s.perCall.Value()
 		}
+		st.Waiting, st.Level = s.waiting, min(s.lanes[0].admitter.Level(), rt.config.Workers)
 		for _, l := range s.lanes {
-			st.Waiting += l.waiting
 			st.Running += l.admitter.Running()
 		}
 		stats.Stages = append(stats.Stages, st)

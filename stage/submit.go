@@ -96,6 +96,7 @@ type submission struct {
 	wait     bool // for a place in a full flow
 
 	from      *handlerContext // the handler that ctx came from, if any
+	goroutine uint64          // its id, once the flow has been found full
 	hasPlace  bool            // its place in the flow is already counted
 	suspended bool            // from's worker is not counted until resume
 }

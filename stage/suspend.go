@@ -7,6 +7,10 @@ import "slices"
 func (rt *Runtime) suspend(w *worker, call *caller) {
 	rt.uncount(w, false)
 	w.waits++
+	l := w.lane
+	if l.admitter.Rest(&w.slot, true); l.waiting > 0 {
+		l.touch()
+	}
 	if call == nil {
 		return
 	}
@@ -17,7 +21,7 @@ func (rt *Runtime) suspend(w *worker, call *caller) {
 		rt.calling[o] = w
 		o.detain()
 	}
-	if l := w.lane; l.stage.config.Limit != unlimited {
+	if l.stage.config.Limit != unlimited {
 		l.suspended = append(l.suspended, w)
 	}
 }
@@ -71,6 +75,10 @@ func (c *handlerContext) beginResume(call *caller, patient bool) *sleeper {
 func (rt *Runtime) endWait(w *worker) {
 	if w.waits--; w.waits == 0 && rt.phase < aborted {
 		rt.count(w)
+		if l := w.lane; l.waiting > 0 {
+			l.touch()
+		}
+		w.lane.admitter.Rest(&w.slot, false)
 	}
 }
 

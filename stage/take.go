@@ -86,7 +86,7 @@ func (l *lane) takeFrom(p *parcel, w *worker, n int) int {
 		}
 	}
 	clear(ops)
-	l.waiting -= len(ops)
+	l.addWaiting(-len(ops))
 	if p.head += len(ops); p.head == len(p.ops) {
 		l.drop(p)
 	} else if o := p.first(); !p.mixed {
@@ -167,7 +167,7 @@ func (rt *Runtime) carry(w *worker) *lane {
 	l := head.lane()
 	s := l.stage
 	if !s.fast() || l.waiting > 0 || len(l.holds) > 0 || s.config.MinCohort > 0 ||
-		l.admitter.Running() >= s.config.Limit || !w.processor.mayRun(l) {
+		l.admitter.Running() >= l.admitter.Level() || !w.processor.mayRun(l) {
 		return nil
 	}
 	if s.isHolding || rt.recruiter.Dances() || rt.refuses(s) {
@@ -192,6 +192,7 @@ func (rt *Runtime) carry(w *worker) *lane {
 		}
 	}
 	w.ops, rt.arrivals, rt.row = ops, w.ops, row{}
+	w.slot.Class = nil
 	l.admitter.Start(&w.slot, rt.now)
 	return l
 }

@@ -61,6 +61,7 @@ func (rt *Runtime) ring() {
 	for l := range rt.lingering {
 		l.touch()
 	}
+	clear(rt.lingering)
 	if rt.now >= rt.reapAt {
 		rt.reapAt, rt.mayNeedReaping = policy.Never, false
 		cycles := search{rt: rt, steps: math.MaxInt}

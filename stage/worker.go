@@ -3,6 +3,7 @@ package stage
 import (
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/waggle/waggle/internal/policy"
 )
@@ -26,8 +27,9 @@ type worker struct {
 	counted   bool         // against RuntimeConfig.Workers
 	tenure    policy.Claim // in its stage's pool, while it is counted
 
-	waits int       // how many Calls and Sends its handler waits in
-	calls []*caller // the Calls among them
+	door  atomic.Pointer[flow] // the full flow that its callback waits to enter
+	waits int                  // how many Calls and Sends its handler waits in
+	calls []*caller            // the Calls among them
 }
 
 // A sleeper is a goroutine that the runtime wakes once it has let go of its lock.
@@ -86,7 +88,9 @@ func (w *worker) work(midCohort bool) {
 			for !w.run() {
 			}
 		}
-		rt.lock()
+		now := rt.clock.Now()
+		w.took = now - w.began
+		rt.lockAt(now)
 		if midCohort {
 			if rt.settle(w); rt.shouldGiveWay() {
 				rt.giveWay(w)
@@ -99,6 +103,11 @@ func (w *worker) work(midCohort bool) {
 			rt.unlock()
 			if rt.config.Pin {
 				w.thread.follow(processor)
+			}
+			// Were the wait for the lock to count, contention would make a stage
+			// look slow, and a slow stage takes the lock for every operation.
+			if w.began = w.started; processor == nil {
+				w.began = rt.clock.Now()
 			}
 			continue
 		}

@@ -88,7 +88,8 @@ func (c *crowd[T]) remove(j *Job[T]) {
 
 // sum adds up the counts of the bands from one up to, but not including, another.
 func sum[N int32 | uint32](counts *[bands]N, from, to int) (total int) {
-	for _, n := range counts[max(from, 0):min(max(to, 0), int(unmeasured))] {
+	end := min(max(to, 0), int(unmeasured))
+	for _, n := range counts[min(max(from, 0), end):end] {
 		total += int(n)
 	}
 	return total

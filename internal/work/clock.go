@@ -23,6 +23,11 @@ func NewClock() Clock { return Clock{time.Now()} }
 // Now returns the current time.
 func (c *Clock) Now() time.Duration { return time.Since(c.start) }
 
+// From returns another clock's time as this clock's.
+func (c *Clock) From(other *Clock, t time.Duration) time.Duration {
+	return t + other.start.Sub(c.start)
+}
+
 // Target returns the target that v carries, or never.
 func (c *Clock) Target(v View) time.Duration { return c.offset(v.Target()) }
 

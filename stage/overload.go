@@ -1,0 +1,66 @@
+package stage
+
+import "time"
+
+// cannotMeet reports whether a new operation would miss its deadline behind the
+// work that already waits in its flow, and behind more that has just arrived.
+// Refusing it now costs nothing, where dropping it later would waste the stages
+// that it had passed.
+func (f *flow) cannotMeet(o *op, arrived int) bool {
+	if o.is(fromHandler) {
+		return false // it is part of work that has begun
+	}
+	left := f.rt.clock.Deadline(o.ctx) - f.rt.now
+	// Counting all that waits is quick, and nearly always shows that there is time.
+	return f.timeToFinish(o, arrived, func(l *lane) int { return l.stage.waiting }) > left &&
+		f.timeToFinish(o, 0, func(l *lane) int { return l.waitingBefore(o) }) > left
+}
+
+// timeToFinish estimates how long o will take: its own calls, with as much
+// again to spare, and half as much again as the slowest stage needs for those ahead.
+// It is zero where nothing is ahead, as then o may as well try.
+func (f *flow) timeToFinish(o *op, ahead int, waitingIn func(*lane) int) time.Duration {
+	var own, clearing time.Duration
+	for pos, s := range f.stages {
+		if s.perCall.Samples() == 0 {
+			continue
+		}
+		l, atOnce := s.lanes[0], len(s.lanes)
+		switch {
+		case s.kind == shared && s.waiting > 0 && !s.fast():
+			atOnce = max(l.admitter.Running(), min(f.rt.config.Workers-f.rt.busy, l.admitter.Level()), 1)
+		case s.kind == shared:
+			atOnce = min(f.rt.config.Workers, l.admitter.Level())
+		case pos == 0:
+			l = o.lane()
+		}
+		waiting := waitingIn(l)
+		calls := (ahead + waiting) / atOnce
+		if s.kind == partitioned && pos == 0 {
+			calls = ahead/atOnce + waiting
+		}
+		if l.style == batchStyle {
+			calls /= s.config.MaxCohort
+		}
+		ahead += waiting
+		own += s.perCall.Value()
+		clearing = max(clearing, time.Duration(calls)*s.perCall.Value())
+	}
+	if clearing == 0 {
+		return 0
+	}
+	return 2*own + clearing + clearing/2
+}
+
+// waitingBefore counts the operations that o is sure to follow. It looks at
+// only so many parcels, so it errs low.
+func (l *lane) waitingBefore(o *op) (n int) {
+	const mostParcels = 64
+	for _, p := range l.parcels[:min(len(l.parcels), mostParcels)] {
+		first := p.first()
+		if p.inLine && first.flow() == o.flow() || p.top <= o.target && first.labels.Like(o.labels) {
+			n += len(p.ops) - p.head
+		}
+	}
+	return n
+}

@@ -1,0 +1,129 @@
+package stage_test
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/stage"
+)
+
+// about returns a log-normal time with the given mean, in nanoseconds.
+func about(r *rand.Rand, mean time.Duration) int {
+	return int(float64(mean) * math.Exp(0.5*r.NormFloat64()-0.125))
+}
+
+// withWorkers returns a handler that calls a back end with a first-come queue.
+// Its input is how long the call takes once it has a worker.
+func withWorkers(n int) handler {
+	workers := make(chan struct{}, n)
+	return do(func(length int) {
+		workers <- struct{}{}
+		time.Sleep(time.Duration(length))
+		<-workers
+	})
+}
+
+func TestASharedStageFindsItsBackEndsWorkers(t *testing.T) {
+	const workers = 5
+	tardiness := func(c stage.Config) (mean time.Duration, level int) {
+		bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+			f, r := stage.Shared(rt, "call", withWorkers(workers), c), rand.New(rand.NewPCG(1, 1))
+			var late, sent atomic.Int64
+			arrive := func(int) {
+				w, length := waggle.Work{Class: "short", Within: 50 * ms}, 2*ms
+				if r.IntN(20) == 0 {
+					w, length = waggle.Work{Class: "long", Within: 2 * time.Second}, 62*ms
+				}
+				target := time.Now().Add(w.Within)
+				sent.Add(1)
+				wantOK(t, f.Send(waggle.With(bg, w), about(r, length), func(int, error) { late.Add(int64(max(time.Since(target), 0))) }))
+			}
+			for range 2 { // the back end can take one every millisecond
+				poisson(r.Uint64(), 1000, 2*ms, arrive)
+				poisson(r.Uint64(), 1000, ms/2, arrive)
+			}
+			level = rt.Stats().Stages[0].Level
+			pass(time.Minute)
+			mean = time.Duration(late.Load() / sent.Load())
+		})
+		return mean, level
+	}
+	found, level := tardiness(stage.Config{})
+	unheld, _ := tardiness(stage.Config{Level: 1024})
+	if level < workers || level > 2*workers || found*10 > unheld {
+		t.Errorf("level %d for %d workers; tardiness %v, and %v with no level", level, workers, found, unheld)
+	}
+}
+
+func TestAnOverloadedFlowRefusesAtItsEntrance(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		const each, total = 10 * ms, 10 * time.Second
+		var begun, onTime, refused atomic.Int64
+		limited := func(name string, limit int, h handler) flow {
+			return stage.Shared(rt, name, h, stage.Config{Limit: limit})
+		}
+		work := do(func(length int) { time.Sleep(time.Duration(length)) })
+		first := do(func(length int) { begun.Add(1); time.Sleep(time.Duration(length)) })
+		f := stage.Then(stage.Then(limited("a", 12, first), limited("b", 4, work)), limited("c", 8, work))
+
+		r := rand.New(rand.NewPCG(2, 2))
+		var all sync.WaitGroup
+		poisson(3, int(8*total/each), each/8, func(int) { // twice what b can take
+			length := about(r, each)
+			all.Go(func() {
+				ctx, cancel := context.WithTimeout(bg, 200*ms)
+				defer cancel()
+				if _, err := f.Call(ctx, length); err == nil {
+					onTime.Add(1)
+				} else if errors.Is(err, waggle.ErrTooLate) && errors.Is(err, waggle.ErrOverloaded) {
+					refused.Add(1)
+				}
+			})
+		})
+		all.Wait()
+		capacity := int64(4 * total / each)
+		if onTime.Load() < capacity*9/10 || onTime.Load() < begun.Load()*19/20 || refused.Load() < capacity*8/10 {
+			t.Errorf("capacity %d: %d begun, %d on time, %d refused", capacity, begun.Load(), onTime.Load(), refused.Load())
+		}
+	})
+}
+
+func TestATenantThatFloodsAStageTakesOnlyItsShare(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Shared(rt, "a", sleep(10*ms), stage.Config{Limit: 2})
+		flood := waggle.With(bg, waggle.Work{Tenant: "flood", Within: ms})
+		for range 2000 {
+			wantOK(t, f.Send(flood, 0, nil))
+		}
+		for range 5 {
+			pass(time.Second)
+			start := time.Now()
+			_, err := f.Call(waggle.With(bg, waggle.Work{Tenant: "modest", Within: time.Minute}), 0)
+			if took := time.Since(start); err != nil || took > 30*ms {
+				t.Errorf("the modest tenant's call took %v: %v", took, err)
+			}
+		}
+	})
+}
+
+func TestWeightOrdersLateWorkInAStage(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		l := newLatch(t)
+		var ran trace[int]
+		f := exclusive(rt, "a", do(func(n int) { l.wait(); ran.add(n); time.Sleep(ms) }))
+		call(bg, t, f, 0)
+		for _, weight := range []int{1, 9, 3} {
+			call(waggle.With(bg, waggle.Work{Weight: float64(weight), Within: ms, Length: 5 * ms}), t, f, weight)
+		}
+		l.open()
+		pass(time.Second)
+		ran.want(t, 0, 9, 3, 1)
+	})
+}
