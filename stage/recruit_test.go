@@ -45,16 +45,17 @@ func statsOf(rt *stage.Runtime, name string) (found stage.StageStats) {
 type failure func(n int, l latch) (struck bool, err error)
 
 var failures = map[string]failure{
-	"hangs":               func(_ int, l latch) (bool, error) { l.wait(); return true, nil },
-	"times out":           func(int, latch) (bool, error) { time.Sleep(time.Second); return true, errBoom },
-	"hangs one in two":    hangsOneIn(2),
-	"hangs one in four":   hangsOneIn(4),
-	"hangs one in twenty": hangsOneIn(20),
+	"hangs":        func(_ int, l latch) (bool, error) { l.wait(); return true, nil },
+	"times out":    func(int, latch) (bool, error) { time.Sleep(time.Second); return true, errBoom },
+	"hangs in 5%":  hangsIn(0.05),
+	"hangs in 25%": hangsIn(0.25),
+	"hangs in 50%": hangsIn(0.5),
+	"hangs in 75%": hangsIn(0.75),
 }
 
-func hangsOneIn(every int) failure {
+func hangsIn(share float64) failure {
 	return func(n int, l latch) (bool, error) {
-		if n%every != 0 {
+		if rand.New(rand.NewPCG(uint64(n), 1)).Float64() >= share {
 			return false, nil
 		}
 		l.wait()

@@ -12,8 +12,8 @@ const (
 	needPeriod = 10 * time.Second
 	// standbyFrom is the fewest workers of which some are reserved for needs not yet seen.
 	standbyFrom = 16
-	// maxTokens is more than one, so that a pool can grow by finishing work.
-	maxTokens = 2
+	// tokensPerSuccess is more than one, so that a pool can grow by finishing work.
+	tokensPerSuccess = 2
 	// precedents is how many successes a longest time is collected over, in the same way as a peak.
 	precedents = 256
 )
@@ -77,7 +77,7 @@ func (r *Recruiter) Dances() bool { return r.chance != nil }
 // Add returns a pool for a stage that has least workers kept for it, and can use
 // no more than most. Under the dance, the quotas start again from even.
 func (r *Recruiter) Add(least, most int) *Pool {
-	p := &Pool{least: least, most: most, tokens: maxTokens, dance: Dance{Config: r.dance}}
+	p := &Pool{least: least, most: most, tokens: r.maxTokens(), dance: Dance{Config: r.dance}}
 	p.claims.prev, p.claims.next = &p.claims, &p.claims
 	r.pools = append(r.pools, p)
 	r.kept += least
@@ -114,8 +114,12 @@ func (r *Recruiter) Allows(p *Pool, idle int, now time.Duration) bool {
 	}
 	return idle-r.kept > r.reserveAgainst(p) ||
 		p.busy < min(p.need, r.workers/max(r.needy, 2)) || // its own part of the reserve
-		p.tokens > 0 && !p.hasStuck(max(r.workers/8, 2), now)
+		p.tokens > 0 && !p.hasStuck(max(r.workers/8, r.maxTokens()), now)
 }
+
+// maxTokens is how many workers a pool may take on trust. With fewer than four,
+// workers idle beside a burst; with more, a hang reaches far into a small reserve.
+func (r *Recruiter) maxTokens() int { return min((r.workers+2)/3, 4) }
 
 // hasStuck reports whether n workers have been busy for longer than any recent
 // success took. Tokens alone would let a pool in which only some work hangs
@@ -177,12 +181,12 @@ func (r *Recruiter) Stop(p *Pool, c *Claim, now time.Duration, succeeded bool) {
 		r.unmet++
 	}
 	if succeeded {
-		p.succeed(now - c.since)
+		p.tokens = min(p.tokens+tokensPerSuccess, r.maxTokens())
+		p.notePrecedent(now - c.since)
 	}
 }
 
-func (p *Pool) succeed(took time.Duration) {
-	p.tokens = maxTokens
+func (p *Pool) notePrecedent(took time.Duration) {
 	p.longest, p.precedent = max(p.longest, took), max(p.precedent, took)
 	if p.successes++; p.successes%precedents == 0 {
 		p.longest, p.precedent = 0, p.longest

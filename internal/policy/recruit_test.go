@@ -49,7 +49,7 @@ func (c *crew) wantTakes(t *testing.T, when string, p *Pool, want int) {
 
 func TestTheReserveIsWhatOthersNeeded(t *testing.T) {
 	for _, tt := range []struct{ workers, otherPeak, want int }{
-		{1, 1, 1}, {2, 2, 2}, {10, 0, 10}, {10, 3, 7}, {10, 9, 5}, {32, 0, 28}, {32, 6, 26}, {32, 28, 16},
+		{1, 1, 1}, {2, 2, 1}, {10, 0, 10}, {10, 3, 7}, {10, 9, 5}, {32, 0, 28}, {32, 6, 26}, {32, 28, 16},
 	} {
 		c := newCrew(NewRecruiter(tt.workers))
 		other, p := c.Add(0, tt.workers), c.Add(0, tt.workers)
