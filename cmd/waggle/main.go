@@ -31,5 +31,6 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newDemoCommand())
 	root.AddCommand(newSimCommand())
 	root.AddCommand(newServeCommand())
+	root.AddCommand(newProxyCommand())
 	return root
 }

@@ -1,0 +1,117 @@
+package proxy
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/waggle/waggle/internal/serving"
+)
+
+// A record is what the access log needs of an exchange.
+type record struct {
+	start                      time.Time
+	queued, admitted, released time.Duration // since start; zero if it did not happen
+	class, upstream            string
+	reached                    bool // an upstream answered
+	stream, tunnel             bool
+	fault                      error
+}
+
+// statusClientLeft is nginx's status for a client that left before its answer.
+const statusClientLeft = 499
+
+// A line has names that "waggle sim replay" knows. It has no query or tenant,
+// which may be secrets.
+type line struct {
+	Start        string   `json:"start"`
+	Client       string   `json:"client"`
+	Method       string   `json:"method"`
+	Host         string   `json:"host"`
+	Path         string   `json:"path"`
+	Class        string   `json:"class"`
+	Status       int      `json:"status"`
+	Bytes        int64    `json:"bytes"`
+	Upstream     string   `json:"upstream"`
+	Wait         float64  `json:"wait_ms"`
+	UpstreamTime *float64 `json:"upstream_time_ms"`
+	RequestTime  float64  `json:"request_time_ms"`
+	Error        string   `json:"error,omitempty"`
+}
+
+func lineOf(x *exchange) line {
+	r, rec := x.request, &x.record
+	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+	l := line{
+		Start:  rec.start.UTC().Format("2006-01-02T15:04:05.000000Z"),
+		Client: r.RemoteAddr, Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Class: rec.class,
+		Status: x.response.status, Bytes: x.response.written, Upstream: rec.upstream,
+		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(time.Since(rec.start)),
+	}
+	if rec.released > 0 && rec.reached && !rec.stream {
+		l.UpstreamTime = new(ms(rec.released - rec.admitted))
+	}
+	if rec.fault != nil {
+		l.Error = rec.fault.Error()
+		if rec.upstream == "" && rec.admitted > 0 && r.Context().Err() != nil {
+			l.Status = statusClientLeft
+		}
+	}
+	return l
+}
+
+// An accessLog writes one line of JSON for each request. A nil one writes nothing.
+type accessLog struct {
+	path   string
+	faults *log.Logger
+
+	mu     sync.Mutex
+	to     io.Writer
+	file   *os.File // to, unless that is standard output
+	broken bool     // the last write failed
+}
+
+func (a *accessLog) reopen() error {
+	if a == nil || a.path == "-" {
+		return nil
+	}
+	file, err := os.OpenFile(a.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
+	if err != nil {
+		return fmt.Errorf("cannot write the access log %s: %w", a.path, serving.Cause(err))
+	}
+	a.replace(file, file)
+	return nil
+}
+
+func (a *accessLog) close() {
+	if a != nil {
+		a.replace(io.Discard, nil)
+	}
+}
+
+func (a *accessLog) replace(to io.Writer, file *os.File) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.file != nil {
+		a.file.Close()
+	}
+	a.to, a.file = to, file
+}
+
+func (a *accessLog) write(x *exchange) {
+	if a == nil {
+		return
+	}
+	text, _ := json.Marshal(lineOf(x)) // strings and finite numbers cannot fail
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_, err := a.to.Write(append(text, '\n'))
+	if err != nil && !a.broken {
+		a.faults.Printf("the access log is losing lines: %v", err)
+	}
+	a.broken = err != nil
+}

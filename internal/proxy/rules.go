@@ -1,0 +1,211 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jedib0t/go-pretty/v6/table"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/serving"
+)
+
+const (
+	maxRulesSize = 1 << 20
+	maxTenant    = 256 // bytes of a header that tell tenants apart
+)
+
+// rules are what the YAML file says. They never change once read.
+type rules struct {
+	routes       httpwork.Routes
+	listed       []httpwork.Route // in the file's order
+	tenantHeader string
+}
+
+func (rs *rules) tenant(r *http.Request, route httpwork.Route) string {
+	if route.Tenant != "" || rs.tenantHeader == "" {
+		return route.Tenant
+	}
+	tenant := r.Header.Get(rs.tenantHeader)
+	if rs.tenantHeader == "Host" { // which net/http keeps apart
+		tenant = strings.ToLower(r.Host)
+	}
+	return tenant[:min(len(tenant), maxTenant)]
+}
+
+// The file's shape. Its scalars check themselves, to give their line.
+type (
+	rulesFile struct {
+		Routes       map[pattern]routeRule `yaml:"routes"`
+		TenantHeader headerName            `yaml:"tenant_header"`
+	}
+	routeRule struct {
+		Target target `yaml:"target"`
+		Weight weight `yaml:"weight"`
+		Tenant string `yaml:"tenant"`
+		Bypass bool   `yaml:"bypass"`
+	}
+	pattern struct {
+		text string
+		line int
+	}
+	target     time.Duration
+	weight     float64
+	headerName string
+)
+
+// badValue is a TypeError so that decoding goes on, and reports every fault.
+func badValue(n *yaml.Node, what, want string) error {
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %s %q: want %s", n.Line, what, n.Value, want)}}
+}
+
+// routeForm leaves out what a ServeMux takes and a user cannot mean: a method in
+// small letters, a path that lost its first slash, a star for a wildcard, a query.
+var routeForm = regexp.MustCompile(`^([A-Z-]+\s+)?([a-z0-9-]+(\.[a-z0-9-]+)+|localhost)?/[^\s*?]*$`)
+
+func (p *pattern) UnmarshalYAML(n *yaml.Node) error {
+	*p = pattern{strings.TrimSpace(n.Value), n.Line}
+	if !routeForm.MatchString(p.text) || strings.Contains(p.text, "/:") {
+		return badValue(n, "route", "a pattern such as GET /users/{id}, or /reports/ for all below it")
+	}
+	return nil
+}
+
+func (t *target) UnmarshalYAML(n *yaml.Node) error {
+	d, err := time.ParseDuration(strings.ReplaceAll(n.Value, " ", ""))
+	if *t = target(d); err != nil || d <= 0 {
+		return badValue(n, "target", "a time above zero with its unit, such as 250ms or 1.5s")
+	}
+	return nil
+}
+
+func (w *weight) UnmarshalYAML(n *yaml.Node) error {
+	f, err := strconv.ParseFloat(n.Value, 64)
+	if *w = weight(f); err != nil || !(f > 0) || math.IsInf(f, 0) {
+		return badValue(n, "weight", "a number above zero, such as 2 or 0.5")
+	}
+	return nil
+}
+
+func (h *headerName) UnmarshalYAML(n *yaml.Node) error {
+	if *h = headerName(http.CanonicalHeaderKey(n.Value)); !httpguts.ValidHeaderFieldName(n.Value) {
+		return badValue(n, "tenant_header", "the name of a header, such as X-Tenant")
+	}
+	return nil
+}
+
+// PrintRules writes out how the file at path is understood.
+func PrintRules(w io.Writer, path string) error {
+	rs, err := readRules(path)
+	if err != nil {
+		return err
+	}
+	t := table.NewWriter()
+	t.AppendHeader(table.Row{"Route", "Target", "Weight", "Tenant", "Bypass"})
+	for _, r := range rs.listed {
+		within := "default"
+		if r.Within > 0 {
+			within = r.Within.String()
+		}
+		t.AppendRow(table.Row{r.Pattern, within, cmp.Or(r.Weight, 1), r.Tenant, r.Bypass})
+	}
+	_, err = fmt.Fprintf(w, "%s\nTenant header: %s\n", t.Render(), cmp.Or(rs.tenantHeader, "none"))
+	return err
+}
+
+func readRules(path string) (*rules, error) {
+	text, err := readAtMost(path, maxRulesSize)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, serving.Cause(err))
+	}
+	rs, faults := parseRules(text)
+	if faults != nil {
+		return nil, errors.New(path + ": " + strings.Join(faults, "\n"+path+": "))
+	}
+	return rs, nil
+}
+
+func readAtMost(path string, limit int) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if len(text) > limit {
+		return nil, fmt.Errorf("it is larger than %d bytes", limit)
+	}
+	return text, err
+}
+
+func parseRules(text []byte) (_ *rules, faults []string) {
+	var file rulesFile
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
+		return nil, explain(err)
+	}
+	for {
+		var more yaml.Node
+		if err := decoder.Decode(&more); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, explain(err)
+		} else if more.Content[0].Tag != "!!null" {
+			return nil, []string{fmt.Sprintf("line %d: a second document begins, and the file may hold only one", more.Line)}
+		}
+	}
+
+	rs := &rules{tenantHeader: string(file.TenantHeader)}
+	for _, p := range slices.SortedFunc(maps.Keys(file.Routes), func(a, b pattern) int { return cmp.Compare(a.line, b.line) }) {
+		r := file.Routes[p]
+		route := httpwork.Route{Pattern: p.text, Within: time.Duration(r.Target), Weight: float64(r.Weight), Tenant: r.Tenant, Bypass: r.Bypass}
+		rs.listed = append(rs.listed, route)
+		if err := rs.routes.Add(route); err != nil {
+			faults = append(faults, fmt.Sprintf("line %d: %v", p.line, err))
+		}
+	}
+	return rs, faults
+}
+
+// plainWords takes Go's types out of the decoder's messages.
+var plainWords = []struct {
+	theirs *regexp.Regexp
+	ours   string
+}{
+	{regexp.MustCompile(`field (.*) not found in type proxy.rulesFile`), `unknown key "$1": want routes or tenant_header`},
+	{regexp.MustCompile(`field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant or bypass`},
+	{regexp.MustCompile(`cannot unmarshal .* into proxy.rulesFile`), `want keys with values, starting with "routes:"`},
+	{regexp.MustCompile(`cannot unmarshal .* into map.*`), `want a pattern as the key of each route, with no dash, as in "GET /search:"`},
+	{regexp.MustCompile(`cannot unmarshal .* into proxy.routeRule`), `want a route's settings, as in "target: 100ms"`},
+	{regexp.MustCompile(`cannot unmarshal .* into bool`), `bypass: want true or false`},
+	{regexp.MustCompile(`cannot unmarshal .* into string`), `tenant: want one name`},
+	{regexp.MustCompile(`^yaml: `), ``},
+}
+
+func explain(err error) []string {
+	faults := []string{err.Error()}
+	if typeError, ok := errors.AsType[*yaml.TypeError](err); ok {
+		faults = typeError.Errors
+	}
+	for i := range faults {
+		for _, words := range plainWords {
+			faults[i] = words.theirs.ReplaceAllString(faults[i], words.ours)
+		}
+	}
+	return faults
+}

@@ -1,0 +1,146 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/waggle/waggle/internal/accesslog"
+)
+
+const sampleRules = `# The shop.
+tenant_header: x-tenant
+routes:
+  GET /search: &quick
+    target: 100 ms
+    weight: 2
+  /users/{id}:
+    <<: *quick
+    tenant: staff
+  /poll/: {bypass: yes}
+  /named:
+`
+
+func TestRulesHoweverSaved(t *testing.T) {
+	for name, text := range map[string]string{
+		"clean":   sampleRules,
+		"windows": "\ufeff" + strings.ReplaceAll(sampleRules, "\n", "\r\n"),
+		"utf16":   must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sampleRules)),
+		"marked":  "---\n" + sampleRules + "---\n",
+	} {
+		rs, err := readRules(writeFile(t, text))
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		for path, want := range map[string]string{
+			"/search": "100ms 2 acme false", "/users/7": "100ms 2 staff false", "/poll/x": "0s 0 acme true", "/": "0s 0 acme false",
+		} {
+			r := httptest.NewRequestWithContext(t.Context(), "GET", path, nil)
+			r.Header.Set("X-Tenant", "acme")
+			route := rs.routes.Match(r)
+			if got := fmt.Sprintln(route.Within, route.Weight, rs.tenant(r, route), route.Bypass); got != want+"\n" {
+				t.Errorf("%s: %s is %q, want %q", name, path, got, want)
+			}
+		}
+	}
+	must(readRules(writeFile(t, "")))
+}
+
+func TestBadRulesNameTheirLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"rutes:":                                `line 1: unknown key "rutes"`,
+		"routes:\n  /a:\n    tagret: 1s":        `line 3: unknown key "tagret"`,
+		"routes:\n  /a:\n    target: 100":       `line 3: target "100": want a time`,
+		"routes:\n  /a:\n    target: 0s":        `line 3: target "0s"`,
+		"routes:\n  /a:\n    weight: 1,5":       `line 3: weight "1,5"`,
+		"routes:\n  /a:\n    weight: nan":       `line 3: weight "nan"`,
+		"routes:\n  /a:\n    bypass: maybe":     "line 3: bypass: want true or false",
+		"routes:\n  /a: 1s":                     "line 2: want a route's settings",
+		"routes:\n  - /a":                       "line 2: want a pattern as the key",
+		"routes:\n  get /a:":                    `line 2: route "get /a"`,
+		"routes:\n  api/users:":                 `line 2: route "api/users"`,
+		"routes:\n  /static/*:":                 `line 2: route "/static/*"`,
+		"routes:\n  /users/:id:":                `line 2: route "/users/:id"`,
+		"routes:\n  /{a:":                       "line 2: parsing",
+		"routes:\n  /a:\n  /a:":                 "line 3: mapping key",
+		"routes:\n  /{a}/x:\n  /x/{b}:":         `line 3: pattern "/x/{b}" conflicts with pattern "/{a}/x"`,
+		"routes:\n\t/a:":                        "line 2: found character",
+		"tenant_header: X Tenant":               "line 1: tenant_header",
+		"routes:\n---\nroutes:":                 "line 2: a second document",
+		"words":                                 "line 1: want keys",
+		strings.Repeat("#\n", maxRulesSize/2+1): "larger than",
+	} {
+		_, err := readRules(writeFile(t, text))
+		wantIn(t, fmt.Sprint(err), "waggle.yaml: ", want)
+	}
+}
+
+func TestReloadDropsNothing(t *testing.T) {
+	c := limit(1)
+	c.Rules = writeFile(t, "")
+	f := start(t, c, app(t, ok))
+	holder := f.occupy()
+	waiter := f.background("GET", "/a", nil)
+	f.awaitWaiting(1)
+
+	must(0, os.WriteFile(c.Rules, []byte("routes: {/a: {bypass: true}}"), 0o600))
+	must(0, f.Reload())
+	f.get("/a").want(t, 200, "ok")
+	must(0, os.WriteFile(c.Rules, []byte("routes: {/a: {bypas: false}}"), 0o600))
+	wantIn(t, fmt.Sprint(f.Reload()), "line 1: unknown key")
+	f.get("/a").want(t, 200, "ok")
+
+	holder.Leave()
+	(<-waiter).want(t, 200, "ok")
+}
+
+func TestRulesSetTheOrder(t *testing.T) {
+	c := limit(1)
+	c.Rules = writeFile(t, "routes: {/later: {target: 1h}, /soon: {target: 1m}}")
+	var turn atomic.Int32
+	f := start(t, c, app(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, turn.Add(1)) }))
+	holder := f.occupy()
+	later := f.background("GET", "/later", nil)
+	f.awaitWaiting(1)
+	soon := f.background("GET", "/soon", nil)
+	f.awaitWaiting(2)
+	holder.Leave()
+	(<-soon).want(t, 200, "1")
+	(<-later).want(t, 200, "2")
+}
+
+func TestReplayReadsTheAccessLog(t *testing.T) {
+	c := Config{AccessLog: writeFile(t, "")}
+	f := start(t, c, app(t, func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(5 * time.Millisecond)
+		streams(new(atomic.Int32))(w, r)
+	}))
+	began := time.Now()
+	f.socket().Close()
+	f.get("/healthz").want(t, 200, "")
+	f.get("/users/1?token=secret").want(t, 200, "")
+	rotated := c.AccessLog + ".1"
+	must(0, os.Rename(c.AccessLog, rotated))
+	must(0, f.Reload())
+	f.get("/users/22").want(t, 200, "")
+	f.do("POST", `/say/"hi"`, nil).want(t, 200, "")
+	must(0, f.stop())
+
+	log := must(accesslog.ReadFiles(t.Context(), []string{rotated, c.AccessLog}, nil, accesslog.Options{}))
+	wantIn(t, fmt.Sprint(len(log.Requests), log.Classes, log.Notes), "3 [GET /users/{id} POST /say/{id}] []")
+	for _, r := range log.Requests {
+		if at := log.Origin.Add(r.Start); r.Duration < 5*time.Millisecond || r.Duration > patience || at.Before(began) || at.After(time.Now()) {
+			t.Errorf("a request of 5 ms was read as %+v", r)
+		}
+	}
+	if text := string(must(os.ReadFile(rotated))); strings.Contains(text, "secret") {
+		t.Errorf("a query is in %s", text)
+	}
+}

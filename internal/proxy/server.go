@@ -1,0 +1,192 @@
+// Package proxy puts a gate in front of HTTP services in any language.
+//
+// A slot stands for an upstream's work, and not for a client's wait. So a
+// request's body is taken in before the request queues, a client that leaves
+// cancels nothing that has been sent, and a response that its client is slow
+// to take is fetched ahead.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/serving"
+)
+
+// Defaults for a [Config].
+const (
+	DefaultMaxBody = 1 << 30
+	DefaultTimeout = 5 * time.Minute
+)
+
+// Config sets up a [Server]. Only Upstreams is needed.
+type Config struct {
+	Upstreams  []string // as URLs
+	UpstreamCA string   // a PEM file, in place of the system's roots
+	Addr       string   // with no host, loopback
+	Cert, Key  string   // PEM files, to serve TLS
+	Rules      string   // a YAML file
+	Gate       waggle.Config
+
+	TrustForwarded []netip.Prefix // peers whose X-Forwarded-* headers are kept
+	TrustTargets   []netip.Prefix // peers whose targets are believed
+
+	MaxBody int64         // in bytes, of a request
+	Timeout time.Duration // how long an upstream may be silent
+	Drain   time.Duration // how long a stopping server waits for its responses
+
+	AccessLog string      // a file, or "-" for Stdout
+	Stdout    io.Writer   // needed only for that
+	Log       *log.Logger // for faults and reloads; by default, standard error
+
+	bounds bounds // tests shorten them
+}
+
+type bounds struct {
+	header time.Duration // for a client to send its request's header
+	stall  time.Duration // for a client to send or take one chunk
+	idle   time.Duration // between a client's requests
+	stream time.Duration // after which a response of unknown length is a stream
+	rest   time.Duration // for which a failed upstream is first avoided
+	spool  int64         // bytes of all bodies held for clients
+}
+
+var defaultBounds = bounds{
+	header: 30 * time.Second,
+	stall:  time.Minute,
+	idle:   2 * time.Minute,
+	stream: time.Second,
+	rest:   time.Second,
+	spool:  4 << 30,
+}
+
+// A Server proxies one address to a set of upstreams.
+type Server struct {
+	config    Config
+	gate      *waggle.Gate
+	classes   httpwork.Classes
+	upstreams *upstreams
+	room      room
+	access    *accessLog // nil for none
+	listener  net.Listener
+
+	rules       atomic.Pointer[rules]
+	certificate atomic.Pointer[tls.Certificate]
+
+	serving context.Context // ends when the drain begins
+	tunnels sync.WaitGroup  // net/http does not wait for these
+}
+
+// Listen checks c and takes its address. Call [Server.Serve] next.
+func Listen(ctx context.Context, c Config) (*Server, error) {
+	c.MaxBody = cmp.Or(c.MaxBody, DefaultMaxBody)
+	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
+	c.Drain = cmp.Or(c.Drain, serving.DefaultDrain)
+	c.Log = cmp.Or(c.Log, log.Default())
+	c.bounds = cmp.Or(c.bounds, defaultBounds)
+	if err := c.Gate.Validate(); err != nil {
+		return nil, err
+	}
+	upstreams, err := newUpstreams(c)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: c, gate: waggle.NewGate(c.Gate), upstreams: upstreams}
+	s.room.init(c.bounds.spool)
+	s.rules.Store(new(rules))
+	if c.AccessLog != "" {
+		s.access = &accessLog{path: c.AccessLog, to: c.Stdout, faults: c.Log}
+	}
+	if s.listener, err = serving.Listen(ctx, c.Addr); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(upstreams.checkLoop(s.listener.Addr().(*net.TCPAddr)), s.Reload()); err != nil {
+		s.listener.Close()
+		s.access.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// URL returns where s listens.
+func (s *Server) URL() string {
+	if s.config.Cert != "" {
+		return "https://" + s.listener.Addr().String()
+	}
+	return "http://" + s.listener.Addr().String()
+}
+
+// Reload reads the rules and the certificate again, and reopens the access log.
+// Whichever of them fails stays as it was.
+func (s *Server) Reload() error {
+	return errors.Join(s.loadRules(), s.loadCertificate(), s.access.reopen())
+}
+
+func (s *Server) loadRules() error {
+	if s.config.Rules == "" {
+		return nil
+	}
+	rules, err := readRules(s.config.Rules)
+	if err == nil {
+		s.rules.Store(rules)
+	}
+	return err
+}
+
+func (s *Server) loadCertificate() error {
+	c := s.config
+	if c.Cert == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(c.Cert, c.Key)
+	if err != nil {
+		return fmt.Errorf("cannot use the certificate %s with the key %s: %w", c.Cert, c.Key, err)
+	}
+	s.certificate.Store(&certificate)
+	return nil
+}
+
+// Serve answers requests until ctx ends. It then refuses new connections and
+// finishes the requests in progress, the waiting ones included. It is an error
+// if those outlast Drain.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.access.close()
+	defer s.upstreams.close()
+	s.serving = ctx
+	open, closeTunnels := context.WithCancel(context.WithoutCancel(ctx))
+	defer s.tunnels.Wait()
+	defer closeTunnels()
+
+	web := &http.Server{
+		Handler:           http.HandlerFunc(s.handle),
+		BaseContext:       func(net.Listener) context.Context { return open },
+		Protocols:         new(http.Protocols),
+		ReadHeaderTimeout: s.config.bounds.header,
+		IdleTimeout:       s.config.bounds.idle,
+		MaxHeaderBytes:    serving.MaxHeaderBytes,
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.config.bounds.stall},
+		ErrorLog:          s.config.Log,
+	}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetHTTP2(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
+	if s.config.Cert != "" {
+		web.TLSConfig = &tls.Config{
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
+		}
+	}
+	return serving.Run(ctx, web, s.listener, s.config.Drain)
+}

@@ -1,0 +1,243 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/waggle/waggle/internal/serving"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	idleTimeout = time.Minute
+	maxIdle     = 4096 // connections kept for each upstream
+	maxDoubling = 4    // of the time for which a failed upstream is avoided
+)
+
+// An upstream is one server behind the proxy.
+type upstream struct {
+	name             string
+	scheme           string // http or https
+	network, address string
+	plain, grpc      *http.Transport
+	rest             time.Duration
+	log              *log.Logger
+
+	busy     atomic.Int64 // slots in use here
+	failures atomic.Int64 // in a row; written under mu
+
+	mu      sync.Mutex
+	retryAt time.Time
+}
+
+type upstreams struct {
+	all  []*upstream
+	turn atomic.Uint32
+}
+
+func newUpstreams(c Config) (*upstreams, error) {
+	if len(c.Upstreams) == 0 {
+		return nil, errors.New("the proxy needs an upstream, as in: waggle proxy --to http://127.0.0.1:8000")
+	}
+	roots, err := readRoots(c.UpstreamCA)
+	if err != nil {
+		return nil, err
+	}
+	us := new(upstreams)
+	for _, name := range c.Upstreams {
+		u := &upstream{name: name, rest: c.bounds.rest, log: c.Log}
+		http2, err := u.parse()
+		if err != nil {
+			return nil, fmt.Errorf("upstream %q: %w", name, err)
+		}
+		u.plain, u.grpc = u.transport(roots, http2), u.transport(roots, true)
+		us.all = append(us.all, u)
+	}
+	return us, nil
+}
+
+// readRoots returns nil, which is the system's roots, for no file.
+func readRoots(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, serving.Cause(err))
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return roots, nil
+}
+
+var errForm = errors.New("want http://HOST:PORT, https://HOST:PORT, h2c://HOST:PORT or unix:PATH")
+
+// parse fills in where u is, and reports whether it speaks only HTTP/2.
+func (u *upstream) parse() (http2 bool, err error) {
+	if path, ok := strings.CutPrefix(u.name, "unix:"); ok && path != "" {
+		u.scheme, u.network, u.address = "http", "unix", strings.TrimPrefix(path, "//")
+		return false, nil
+	}
+	text := u.name
+	if !strings.Contains(text, "://") {
+		text = "http://" + serving.WithHost(text)
+	}
+	to, err := url.Parse(text)
+	if err != nil || to.Hostname() == "" || to.User != nil || strings.HasSuffix(to.Host, ":") {
+		return false, errForm
+	}
+	if strings.Trim(to.RequestURI(), "/") != "" {
+		return false, errors.New("it may have no path or query, because each request keeps its own")
+	}
+	port := "80"
+	switch u.scheme = to.Scheme; to.Scheme {
+	case "http":
+	case "https":
+		port = "443"
+	case "h2c":
+		u.scheme, http2 = "http", true
+	default:
+		return false, errForm
+	}
+	port = cmp.Or(to.Port(), port)
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+		return false, fmt.Errorf("%s is not a port", port)
+	}
+	u.network, u.address = "tcp", net.JoinHostPort(to.Hostname(), port)
+	return http2, nil
+}
+
+// A dialError means that an attempt sent nothing.
+type dialError struct{ error }
+
+func (e *dialError) Unwrap() error { return e.error }
+
+func (u *upstream) transport(roots *x509.CertPool, onlyHTTP2 bool) *http.Transport {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	t := &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, u.network, u.address)
+			if err != nil {
+				return nil, &dialError{err}
+			}
+			return conn, nil
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: roots},
+		TLSHandshakeTimeout:    dialTimeout,
+		Protocols:              new(http.Protocols),
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    maxIdle,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: 1 << 20,
+	}
+	t.Protocols.SetHTTP1(!onlyHTTP2)
+	t.Protocols.SetHTTP2(u.scheme == "https")
+	t.Protocols.SetUnencryptedHTTP2(onlyHTTP2 && u.scheme == "http")
+	return t
+}
+
+func (u *upstream) roundTrip(out *http.Request, grpc bool) (*http.Response, error) {
+	out.URL.Scheme, out.URL.Host = u.scheme, u.address
+	if u.network == "unix" {
+		out.URL.Host = "localhost"
+	}
+	transport := u.plain
+	if grpc {
+		transport = u.grpc
+	}
+	res, err := transport.RoundTrip(out)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		err = &dialError{err}
+	}
+	return res, err
+}
+
+func (u *upstream) answered() {
+	if u.failures.Load() > 0 && u.failures.Swap(0) > 0 {
+		u.log.Printf("upstream %s is answering again", u.name)
+	}
+}
+
+func (u *upstream) failed(err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.failures.CompareAndSwap(0, 1) {
+		u.retryAt = time.Now().Add(u.rest)
+		u.log.Printf("upstream %s failed: %v", u.name, err)
+	}
+}
+
+// due reports whether a failed upstream gets this request as a trial. It then
+// gets no other for twice as long as last time, unless it answers.
+func (u *upstream) due() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	now, failures := time.Now(), u.failures.Load()
+	if failures == 0 || now.Before(u.retryAt) || !u.failures.CompareAndSwap(failures, failures+1) {
+		return false
+	}
+	u.retryAt = now.Add(u.rest << min(failures, maxDoubling))
+	return true
+}
+
+// pick returns the least busy upstream that is not in tried, taking turns among
+// equals. It returns a failed one only for a trial, or if there is no other.
+func (us *upstreams) pick(tried []*upstream) *upstream {
+	if len(us.all) == 1 {
+		return us.all[0]
+	}
+	var best, failed *upstream
+	first := int(us.turn.Add(1) % uint32(len(us.all)))
+	for i := range us.all {
+		switch u := us.all[(first+i)%len(us.all)]; {
+		case slices.Contains(tried, u):
+		case u.failures.Load() > 0:
+			if u.due() {
+				return u
+			}
+			failed = u
+		case best == nil || u.busy.Load() < best.busy.Load():
+			best = u
+		}
+	}
+	return cmp.Or(best, failed)
+}
+
+// checkLoop catches the likely slip of an application on the proxy's own port.
+func (us *upstreams) checkLoop(self *net.TCPAddr) error {
+	for _, u := range us.all {
+		host, port, _ := net.SplitHostPort(u.address)
+		ip := net.ParseIP(host)
+		if host == "localhost" {
+			ip = net.IPv4(127, 0, 0, 1)
+		}
+		if port == strconv.Itoa(self.Port) && (ip.Equal(self.IP) || ip.IsLoopback() && self.IP.IsUnspecified()) {
+			return fmt.Errorf("upstream %q is the proxy's own address: choose another with --listen", u.name)
+		}
+	}
+	return nil
+}
+
+func (us *upstreams) close() {
+	for _, u := range us.all {
+		u.plain.CloseIdleConnections()
+		u.grpc.CloseIdleConnections()
+	}
+}
