@@ -1,0 +1,89 @@
+// Proxy measures waggle proxy and wagglegrpc beside their peers. Run it in bench/:
+//
+//	go run ./proxy bursts   # tardiness in front of gunicorn
+//	go run ./proxy cost     # throughput with no contention
+//	go run ./proxy grpc     # the interceptor's cost
+//
+// It needs gunicorn, haproxy, nginx and wrk.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+
+	"github.com/jedib0t/go-pretty/v6/table"
+)
+
+var (
+	waggleProgram = flag.String("waggle", "", "the waggle `program` (default: build it)")
+	only          = flag.String("only", "", "measure only the contenders that match this `pattern`")
+	rounds        = flag.Int("rounds", 3, "seeds for bursts, or seconds of each case for cost and grpc")
+	seed          = flag.Uint64("seed", 1, "bursts: the first seed")
+	workers       = flag.Int("workers", 4, "bursts: gunicorn's sync workers")
+	cycles        = flag.Int("cycles", 3, "bursts: 5 s cycles in a run, the first of them cold")
+)
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "proxy:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	switch flag.Arg(0) {
+	case "grpc":
+		return measureGRPC(ctx)
+	case "reverseproxy":
+		return reverseProxy(flag.Arg(1), flag.Arg(2))
+	case "bursts":
+		return inLab(ctx, measureBursts)
+	case "cost":
+		return inLab(ctx, measureCost)
+	}
+	return errors.New("want bursts, cost or grpc, after any flags")
+}
+
+func inLab(ctx context.Context, measure func(context.Context, lab) error) error {
+	pattern, err := regexp.Compile(*only)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "waggle-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	l := lab{dir: dir, waggle: *waggleProgram, only: pattern}
+	if l.waggle == "" {
+		l.waggle = filepath.Join(dir, "waggle")
+		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", l.waggle, "./cmd/waggle").CombinedOutput(); err != nil {
+			return fmt.Errorf("building waggle (run this in bench/): %w\n%s", err, out)
+		}
+	}
+	return measure(ctx, l)
+}
+
+func printTable(header table.Row, rows []table.Row) {
+	t := table.NewWriter()
+	t.AppendHeader(header)
+	t.AppendRows(rows)
+	fmt.Println(t.RenderMarkdown())
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
