@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/waggle/waggle/internal/fileserver"
+	"github.com/waggle/waggle/internal/serving"
 )
 
 func newServeCommand() *cobra.Command {
@@ -50,10 +51,10 @@ SIGTERM or Ctrl-C finishes the responses in progress; a second one stops at once
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&config.Addr, "listen", fileserver.DefaultAddr, "`address` to listen on; a bare port is on loopback, and 0.0.0.0:PORT on every interface")
+	flags.StringVar(&config.Addr, "listen", serving.DefaultAddr, "`address` to listen on; a bare port is on loopback, and 0.0.0.0:PORT on every interface")
 	flags.StringVar(&cacheSize, "cache-size", humanize.IBytes(fileserver.DefaultCacheSize), "most `bytes` in the cache")
 	flags.BoolVar(&config.Dotfiles, "dotfiles", false, "serve names that begin with a dot (/.well-known is always served)")
 	flags.BoolVar(&config.Listings, "listings", false, "list directories that have no index.html")
-	flags.DurationVar(&config.Drain, "drain", fileserver.DefaultDrain, "how long to wait for responses in progress when stopping")
+	flags.DurationVar(&config.Drain, "drain", serving.DefaultDrain, "how long to wait for responses in progress when stopping")
 	return cmd
 }

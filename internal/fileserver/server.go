@@ -8,30 +8,22 @@ package fileserver
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/stage"
 )
 
-// Defaults for a [Config].
-const (
-	DefaultAddr      = "127.0.0.1:8080"
-	DefaultCacheSize = 256 << 20
-	DefaultDrain     = 30 * time.Second
-)
+// DefaultCacheSize is the default for Config.CacheSize.
+const DefaultCacheSize = 256 << 20
 
-const (
-	minCacheSize   = 4 * maxCachedFile
-	maxHeaderBytes = 64 << 10
-)
+const minCacheSize = 4 * maxCachedFile
 
 // Config sets up a [Server]. Only Dir is needed.
 type Config struct {
@@ -63,7 +55,7 @@ type Server struct {
 // Listen checks c and takes its address. Call [Server.Serve] next.
 func Listen(ctx context.Context, c Config) (*Server, error) {
 	c.CacheSize = cmp.Or(c.CacheSize, DefaultCacheSize)
-	c.Drain = cmp.Or(c.Drain, DefaultDrain)
+	c.Drain = cmp.Or(c.Drain, serving.DefaultDrain)
 	c.Log = cmp.Or(c.Log, log.Default())
 	c.timeouts = cmp.Or(c.timeouts, timeouts{request: 30 * time.Second, idle: 2 * time.Minute, stall: time.Minute})
 	if c.CacheSize < minCacheSize {
@@ -71,34 +63,14 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	}
 	root, err := openRoot(c.Dir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve %q: %w", c.Dir, cause(err))
+		return nil, fmt.Errorf("cannot serve %q: %w", c.Dir, serving.Cause(err))
 	}
-	addr := withHost(cmp.Or(c.Addr, DefaultAddr))
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	l, err := serving.Listen(ctx, c.Addr)
 	if err != nil {
 		root.close()
-		return nil, fmt.Errorf("cannot listen on %s: %w", addr, cause(err))
+		return nil, err
 	}
-	return &Server{c, disk{root, c.Dotfiles}, l.(*net.TCPListener)}, nil
-}
-
-// withHost puts a bare port on loopback, where package net would use every interface.
-func withHost(addr string) string {
-	if port := strings.TrimPrefix(addr, ":"); strings.Trim(port, "0123456789") == "" && port != "" {
-		addr = ":" + port
-	}
-	if host, port, err := net.SplitHostPort(addr); err == nil && host == "" {
-		return net.JoinHostPort("127.0.0.1", port)
-	}
-	return addr
-}
-
-// cause strips the names of system calls from err.
-func cause(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
+	return &Server{c, disk{root, c.Dotfiles}, l}, nil
 }
 
 // Addr returns the address that s listens on.
@@ -120,22 +92,14 @@ func (s *Server) Serve(ctx context.Context) error {
 		ConnContext:    withConn,
 		ReadTimeout:    c.timeouts.request,
 		IdleTimeout:    c.timeouts.idle,
-		MaxHeaderBytes: maxHeaderBytes,
+		MaxHeaderBytes: serving.MaxHeaderBytes,
 		ErrorLog:       c.Log,
 	}
-	stopped := make(chan error, 1)
-	go func() { stopped <- web.Serve(listener{s.listener, ctx, c.timeouts.stall}) }()
-	var err error
-	select {
-	case err = <-stopped:
-	case <-ctx.Done():
-		defer func() { <-stopped }()
-	}
-
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Drain)
+	err := serving.Run(ctx, web, listener{s.listener, ctx, c.timeouts.stall}, c.Drain)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Drain)
 	defer cancel()
-	if web.Shutdown(drain) != nil {
-		err = errors.Join(err, fmt.Errorf("cut off the responses that were unfinished after %v", c.Drain), web.Close())
+	if err != nil {
+		cancel() // no response is left to wait for
 	}
-	return cmp.Or(err, rt.Close(drain))
+	return cmp.Or(err, rt.Close(closing))
 }
