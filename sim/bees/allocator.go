@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/sim/internal/event"
 )
 
 // The stages.
@@ -13,14 +14,13 @@ const (
 	downstream
 )
 
-type pools [2]struct{ waiting, busy int }
-
-// An allocator decides where idle workers go.
+// An allocator decides where a tandem's idle workers go.
 type allocator interface {
 	// choose names a stage with waiting work at which an idle worker may start.
-	choose(*pools) (stage int, ok bool)
-	// started reports that a request began a stage after waiting for delay.
-	started(stage int, delay time.Duration)
+	choose(*tandem) (stage int, ok bool)
+	// started and finished report the two ends of a worker's task.
+	started(t *tandem, worker event.ID)
+	finished(t *tandem, worker event.ID)
 }
 
 // rivals are the allocators that are compared with the fixed splits. To add
@@ -31,62 +31,116 @@ var rivals = []struct {
 }{
 	{Dance, func(c Config, chance *rand.Rand) allocator { return newDancing(c, chance) }},
 	{SharedPool, func(Config, *rand.Rand) allocator { return sharedPool{} }},
+	{Default, func(c Config, _ *rand.Rand) allocator { return newByUrgency(c) }},
 }
+
+// begunFirst chooses the later of the stages that have waiting work and may start it.
+func begunFirst(t *tandem, mayStart func(stage int) bool) (int, bool) {
+	if t.waiting[downstream] > 0 && mayStart(downstream) {
+		return downstream, true
+	}
+	return upstream, t.waiting[upstream] > 0 && mayStart(upstream)
+}
+
+// stateless is part of an allocator that needs no reports.
+type stateless struct{}
+
+func (stateless) started(*tandem, event.ID)  {}
+func (stateless) finished(*tandem, event.ID) {}
 
 // A split is how many workers each stage has.
 type split [2]int
 
 func evenSplit(workers int) split { return split{workers / 2, workers - workers/2} }
 
-func (s *split) choose(p *pools) (int, bool) {
-	if p[downstream].waiting > 0 && p[downstream].busy < s[downstream] {
-		return downstream, true
-	}
-	return upstream, p[upstream].waiting > 0 && p[upstream].busy < s[upstream]
+type fixed struct {
+	stateless
+	split split
 }
 
-func (*split) started(int, time.Duration) {}
+func (f fixed) choose(t *tandem) (int, bool) {
+	return begunFirst(t, func(stage int) bool { return t.busy[stage] < f.split[stage] })
+}
+
+// A sharedPool lets any worker take any stage.
+type sharedPool struct{ stateless }
+
+func (sharedPool) choose(t *tandem) (int, bool) {
+	return begunFirst(t, func(int) bool { return true })
+}
+
+// recruited is part of an allocator that asks the stage runtime's own recruiter.
+type recruited struct {
+	recruiter *policy.Recruiter
+	pools     [2]*policy.Pool
+	claims    []policy.Claim // by worker
+}
+
+func newRecruited(r *policy.Recruiter, workers int) recruited {
+	return recruited{r, [2]*policy.Pool{r.Add(0, workers), r.Add(0, workers)}, make([]policy.Claim, workers)}
+}
+
+func (r *recruited) allows(t *tandem, stage int) bool {
+	return r.recruiter.Allows(r.pools[stage], len(t.idle), t.now)
+}
+
+func (r *recruited) started(t *tandem, worker event.ID) {
+	r.recruiter.Start(r.pools[t.tasks[worker].stage], &r.claims[worker], t.now)
+}
+
+func (r *recruited) finished(t *tandem, worker event.ID) {
+	r.recruiter.Stop(r.pools[t.tasks[worker].stage], &r.claims[worker], t.now, true)
+}
 
 // dancing is a split that the dance moves. Each stage keeps one worker, and a
 // worker that is recruited finishes its subtask first.
-type dancing struct {
-	split
-	dance  policy.Dance
-	chance *rand.Rand
-}
+type dancing struct{ recruited }
 
 func newDancing(c Config, chance *rand.Rand) *dancing {
-	return &dancing{evenSplit(c.Workers), policy.Dance{Config: c.Dance}, chance}
+	return &dancing{newRecruited(policy.NewDancingRecruiter(c.Workers, c.Dance, chance), c.Workers)}
 }
 
-func (d *dancing) started(stage int, delay time.Duration) {
-	if stage != downstream {
-		return
-	}
-	switch d.dance.Observe(delay, d.chance) {
-	case policy.Waggle:
-		d.move(downstream, upstream)
-	case policy.Tremble:
-		d.move(upstream, downstream)
-	case policy.Rest:
+func (d *dancing) choose(t *tandem) (int, bool) {
+	return begunFirst(t, func(stage int) bool { return d.allows(t, stage) })
+}
+
+func (d *dancing) started(t *tandem, worker event.ID) {
+	d.recruited.started(t, worker)
+	if task := t.tasks[worker]; task.stage == downstream {
+		d.recruiter.Waited(d.pools[downstream], d.pools[upstream], t.now-task.queued)
 	}
 }
 
-func (d *dancing) move(from, to int) {
-	if d.split[from] > 1 {
-		d.split[from]--
-		d.split[to]++
-	}
+// byUrgency is the stage runtime's default. Of the stages that the recruiter
+// allows, it takes the one whose first request is due first, by default targets
+// and learned lengths.
+type byUrgency struct {
+	recruited
+	lengths [2]policy.Mean
 }
 
-// A sharedPool lets any worker take any stage, and finishes what has begun first.
-type sharedPool struct{}
-
-func (sharedPool) choose(p *pools) (int, bool) {
-	if p[downstream].waiting > 0 {
-		return downstream, true
-	}
-	return upstream, p[upstream].waiting > 0
+func newByUrgency(c Config) *byUrgency {
+	return &byUrgency{recruited: newRecruited(policy.NewRecruiter(c.Workers), c.Workers)}
 }
 
-func (sharedPool) started(int, time.Duration) {}
+func (u *byUrgency) choose(t *tandem) (chosen int, ok bool) {
+	last := u.lengths[downstream].Value()
+	remaining := [2]time.Duration{u.lengths[upstream].Value() + last, last}
+	soonest := policy.Never
+	for stage := range remaining {
+		if t.waiting[stage] == 0 || !u.allows(t, stage) {
+			continue
+		}
+		target := t.Arrival(t.first(stage).request) + policy.Allowance(remaining[upstream])
+		if due := max(target, t.now+remaining[stage]); due <= soonest {
+			chosen, soonest = stage, due
+		}
+	}
+	return chosen, soonest != policy.Never
+}
+
+func (u *byUrgency) finished(t *tandem, worker event.ID) {
+	u.recruited.finished(t, worker)
+	task := t.tasks[worker]
+	u.lengths[task.stage].Add(t.now - task.began)
+}

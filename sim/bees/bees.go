@@ -83,6 +83,7 @@ var (
 	BestSplit  = Allocation{"best_split", "best fixed split"}
 	Dance      = Allocation{"dance", "dance"}
 	SharedPool = Allocation{"shared_pool", "shared pool"}
+	Default    = Allocation{"default", "Waggle's default"}
 )
 
 // A Point is the outcome at one p.
@@ -118,10 +119,10 @@ func Run(ctx context.Context, c Config, progress sim.Progress) (*Result, error) 
 	}
 	var schedules []schedule
 	for _, p := range c.P {
-		schedules = append(schedules, schedule{p: []float64{p}})
+		schedules = append(schedules, c.schedule(p))
 	}
 	if c.Flip > 0 {
-		schedules = append(schedules, schedule{[]float64{0.25, 4}, c.Flip})
+		schedules = append(schedules, c.schedule(0))
 	}
 
 	perSweep := len(schedules) * c.Runs
@@ -148,16 +149,16 @@ type sojourns []float64
 
 func (c Config) compare(ctx context.Context, s Setting, p schedule, run int) (means sojourns) {
 	random := trial.Random(c.Seed, run)
-	requests := draw(c.Requests, c.Gap, s.CV, random)
+	w := c.workload(s, p, draw(c.Requests, c.Gap, s.CV, random))
 	var allocators []allocator
-	for _, fixed := range c.splits(s, p) {
-		allocators = append(allocators, &fixed)
+	for _, workers := range c.splits(s, p) {
+		allocators = append(allocators, fixed{split: workers})
 	}
 	for _, r := range rivals {
 		allocators = append(allocators, r.new(c, random))
 	}
 	for i := 0; i < len(allocators) && ctx.Err() == nil; i++ {
-		means = append(means, newTandem(c, s, requests, p, allocators[i]).meanSojourn())
+		means = append(means, newTandem(c, s, w, allocators[i]).meanSojourn())
 	}
 	return means
 }
@@ -201,9 +202,9 @@ func (c Config) point(s Setting, p schedule, runs []sojourns) Point {
 		point.P = p.p[0]
 	}
 	splits := c.splits(s, p)
-	for i, fixed := range splits {
+	for i, workers := range splits {
 		if e := estimate(i); i == 0 || e.Mean < point.Sojourn[BestSplit].Mean {
-			point.Best, point.Sojourn[BestSplit] = fixed, e
+			point.Best, point.Sojourn[BestSplit] = workers, e
 		}
 	}
 	for i, r := range rivals {

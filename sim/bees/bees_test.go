@@ -43,9 +43,8 @@ func TestClosedForms(t *testing.T) {
 	} {
 		c := Published()
 		c.Workers = tt.workers
-		fixed := evenSplit(tt.workers)
-		requests := draw(500_000, c.Gap, tt.setting.CV, trial.Random(1, 0))
-		got := newTandem(c, tt.setting, requests, schedule{p: []float64{1}}, &fixed).meanSojourn()
+		c.Requests = 500_000
+		got := newTandem(c, tt.setting, c.Workload(tt.setting, 1, 0), fixed{split: evenSplit(tt.workers)}).meanSojourn()
 		if math.Abs(got/tt.want-1) > 0.02 {
 			t.Errorf("%s: sojourn %.4f, want %.4f", tt.name, got, tt.want)
 		}
@@ -89,6 +88,17 @@ func TestTheDanceCollapsesUnderHighLoad(t *testing.T) {
 	p := result.Sweeps[0].Points[0]
 	if p.Best != [2]int{3, 7} && p.Best != [2]int{4, 6} || p.Sojourn[Dance].Mean < 20*p.Sojourn[BestSplit].Mean {
 		t.Errorf("got %+v", p)
+	}
+}
+
+func TestTheDefaultIsAsFastAsOneSharedPool(t *testing.T) {
+	for _, s := range []Setting{{Load: 4.4, CV: 1}, {Load: 8, CV: 1}, {Load: 8, CV: 3}} {
+		for _, p := range run(t, s, func(c *Config) { c.P, c.Requests = []float64{0.1, 1, 10}, 20_000 }).Sweeps[0].Points {
+			ours := p.Sojourn[Default].Mean
+			if ours > 1.1*p.Sojourn[SharedPool].Mean || p.P == 0 && s.Load == 8 && s.CV == 1 && ours > p.Sojourn[BestSplit].Mean/10 {
+				t.Errorf("%+v: %+v", s, p)
+			}
+		}
 	}
 }
 

@@ -32,11 +32,11 @@ func (c Config) timeline(ctx context.Context) ([]Moment, error) {
 	runs, err := trial.Map(ctx, timelineRuns, nil, func(run int) []int {
 		random := trial.Random(c.Seed, run)
 		d := newDancing(c, random)
-		t := newTandem(c, s, draw((len(p.p)+1)*phaseRequests, c.Gap, s.CV, random), p, d)
+		t := newTandem(c, s, c.workload(s, p, draw((len(p.p)+1)*phaseRequests, c.Gap, s.CV, random)), d)
 		workers := make([]int, len(moments))
 		for i := range workers {
 			t.playUntil(time.Duration(i) * step)
-			workers[i] = d.split[upstream]
+			workers[i] = d.pools[upstream].Quota()
 		}
 		return workers
 	})
