@@ -30,6 +30,7 @@ type Outcome struct {
 	Admitted time.Duration // when it passed its gate; the greatest Duration if never
 	Ended    time.Duration
 	Fate     Fate
+	Level    int // its gate's, as it ended; zero for no gate
 }
 
 // Tardiness returns how far past its target the request ended, or zero.

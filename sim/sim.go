@@ -192,11 +192,16 @@ func (w *world) end(id event.ID, fate Fate) {
 		fate = TimedOut
 	}
 	w.result.add(&f.Request, w.now, fate)
+	g := w.gateOf(f)
 	if w.Observe != nil {
-		w.Observe(Outcome{Request: f.Request, Index: f.index, Admitted: f.admitted, Ended: w.now, Fate: fate})
+		o := Outcome{Request: f.Request, Index: f.index, Admitted: f.admitted, Ended: w.now, Fate: fate}
+		if g != nil {
+			o.Level = g.admitter.Level()
+		}
+		w.Observe(o)
 	}
 	w.spare = append(w.spare, id)
-	if g := w.gateOf(f); g != nil {
+	if g != nil {
 		w.leave(g, f.seat, fate)
 	}
 }
