@@ -14,7 +14,8 @@ import (
 
 var replayLooks = [replay.Policies]look{
 	replay.Waggle: looks[0], replay.EDF: looks[1], replay.SRPT: looks[2], replay.NoQueue: looks[4],
-	replay.FIFO: {looks[3].color, looks[3].glyph, true}, // dashed, as it often lies on no queue
+	replay.FIFO:   {looks[3].color, looks[3].glyph, true}, // dashed, as it often lies on no queue
+	replay.ByHand: {looks[0].color, nil, true},
 }
 
 // Replay reports the replay of a log. If the user did not describe the back

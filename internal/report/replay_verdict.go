@@ -37,9 +37,9 @@ func verdict(r *replay.Result) []string {
 		}
 		lead += "."
 	case replay.NoHelp:
-		lead = fmt.Sprintf("Waggle would not help you take more traffic. %s: too close to count.", limits)
+		lead = fmt.Sprintf("With no settings, Waggle would not help you take more traffic. %s: too close to count.", limits)
 	case replay.Harms:
-		lead = fmt.Sprintf("Waggle would not help: it would do harm. %s.", limits)
+		lead = fmt.Sprintf("With no settings, Waggle would do harm. %s.", limits)
 	case replay.CannotTell:
 		lead = "This log cannot tell whether Waggle would help. Do not rely on its figures."
 	}
@@ -91,8 +91,18 @@ func explain(r *replay.Result, reason replay.Reason) string {
 // asides are what else a reader should know before acting on the verdict.
 func asides(r *replay.Result) (paragraphs []string) {
 	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
+	beatsBoth := func(l replay.Limit) bool {
+		return l.Rate > 0 && l.Rate >= replay.Worthwhile*max(with.Rate, without.Rate)
+	}
+	if l := r.Limits[replay.ByHand]; beatsBoth(l) {
+		config := fmt.Sprint("Level: ", l.Gate.Level)
+		if l.Gate.Limit > 0 {
+			config = fmt.Sprint("Limit: ", l.Gate.Limit, ", ", config)
+		}
+		paragraphs = append(paragraphs, fmt.Sprintf("Set by hand, as Config{%s}, Waggle does better than both, and takes %s.", config, takes(l)))
+	}
 	for _, p := range []replay.Policy{replay.FIFO, replay.EDF, replay.SRPT} {
-		if l := r.Limits[p]; l.Rate > 0 && l.Rate >= replay.Worthwhile*max(with.Rate, without.Rate) {
+		if l := r.Limits[p]; beatsBoth(l) {
 			paragraphs = append(paragraphs, fmt.Sprintf("Plain %v at level %d does better than both, and takes %s.", p, l.Gate.Level, takes(l)))
 		}
 	}
@@ -120,9 +130,8 @@ func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []strin
 		late += fmt.Sprintf(" That leaves aside the %s whose target you set.", count(n, "class", "classes"))
 	}
 	paragraphs = append(paragraphs, late+" A refused request counts as late.",
-		fmt.Sprintf("Waggle did not find its own level: it was set by hand from the back end (%s). FIFO, EDF and SRPT have their best level in hindsight. "+
-			"Every gate learned lengths as it went. All of a request's length is taken to use the back end: if much of it is spent waiting on something else, you have more room than this shows.",
-			setting(r.Limits[replay.Waggle].Gate)))
+		"Waggle had no settings, and found its own level from a cold start. \"By hand\" is Waggle told the back end's size. FIFO, EDF and SRPT have their best level in hindsight. "+
+			"Every gate learned lengths as it went. All of a request's length is taken to use the back end: if much of it is spent waiting on something else, you have more room than this shows.")
 	paragraphs = append(paragraphs, log.Notes...)
 	if r.Borrowed > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("Such stamps do not say who waited for whom, so %s of requests took their lengths from calmer moments of their class.", percent(r.Borrowed)))
@@ -141,6 +150,8 @@ func setting(g *sim.Gate) string {
 	switch {
 	case g == nil:
 		return ""
+	case g.Level == 0:
+		return "no settings"
 	case g.Limit == g.Level:
 		return fmt.Sprint("limit ", g.Limit)
 	}

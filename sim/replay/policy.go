@@ -11,19 +11,24 @@ const (
 	FIFO
 	EDF
 	SRPT
-	Waggle
+	ByHand   // Waggle, told the size of the back end
+	Waggle   // with no settings
 	Policies // how many there are
 )
 
-func (p Policy) String() string { return [...]string{"no queue", "FIFO", "EDF", "SRPT", "Waggle"}[p] }
+func (p Policy) String() string {
+	return [...]string{"no queue", "FIFO", "EDF", "SRPT", "by hand", "Waggle"}[p]
+}
 
 // gates returns the gates among which the policy gets its best, in hindsight.
 func (p Policy) gates(b sim.Backend) (gates []*sim.Gate) {
 	switch p {
 	case NoQueue:
 		return []*sim.Gate{nil}
+	case ByHand:
+		return []*sim.Gate{gateByHand(b)}
 	case Waggle:
-		return []*sim.Gate{waggleGate(b)}
+		return []*sim.Gate{{}}
 	default:
 	}
 	multiples := []int{1, 2, 4, 8, 32}
@@ -36,9 +41,9 @@ func (p Policy) gates(b sim.Backend) (gates []*sim.Gate) {
 	return gates
 }
 
-// waggleGate is Waggle as one would set it by hand. Cores are its level. Workers
-// are its limit too: work that overtook would only join the back end's queue.
-func waggleGate(b sim.Backend) *sim.Gate {
+// gateByHand makes cores the level. Workers are the limit too: work that
+// overtook would only join the back end's queue.
+func gateByHand(b sim.Backend) *sim.Gate {
 	g := sim.NewGate(sim.ASETS, b.Capacity)
 	if b.Kind == sim.FirstCome {
 		g.Limit = b.Capacity

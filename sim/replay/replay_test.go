@@ -119,6 +119,8 @@ func TestVerdicts(t *testing.T) {
 	oneClass := func(sigma float64) sim.Traffic {
 		return sim.Traffic{Classes: []sim.Class{{Rate: 100, Work: 10 * ms, Spread: sim.LogNormal(sigma)}}, Duration: 40 * time.Second}
 	}
+	targets := workers
+	targets.Targets = map[string]time.Duration{"lookup": 20 * ms, "search": 100 * ms, "report": time.Second}
 	oneBurst := mix(4, 0.02, 8000)
 	oneBurst.Phases = []sim.Phase{{For: 140 * time.Second, Load: 0.02}, {For: time.Second / 2, Load: 0.3}, {For: time.Hour, Load: 0.02}}
 	for _, tt := range []struct {
@@ -129,7 +131,7 @@ func TestVerdicts(t *testing.T) {
 		verdict    Verdict
 		reason     Reason
 	}{
-		{"a mix on workers", mix(4, 0.2, 10_000), workers, workers, nil, Helps, ""},
+		{"a mix on workers", mix(4, 0.2, 20_000), workers, targets, nil, Helps, ""},
 		{"one class", oneClass(0.3), workers, workers, nil, NoHelp, ClassesAreAlike},
 		{"loose targets", oneClass(0.3), cores, Config{Capacity: 4, Target: time.Minute}, nil, NoHelp, AlreadyFull},
 		{"a short log", mix(4, 0.2, 500), cores, cores, nil, CannotTell, TooFewRequests},
@@ -160,6 +162,9 @@ func TestVerdicts(t *testing.T) {
 			r := play(t, log, tt.said)
 			if r.Verdict != tt.verdict || tt.reason != "" && !slices.Contains(r.Reasons, tt.reason) {
 				t.Errorf("got %v %v, with limits %+v and crowding %.2f", r.Verdict, r.Reasons, r.Limits, r.Crowding)
+			}
+			if tt.verdict == Helps && r.Limits[ByHand].Rate < Worthwhile*r.Limits[NoQueue].Rate {
+				t.Errorf("by hand it takes %v, and with no queue %v", r.Limits[ByHand].Rate, r.Limits[NoQueue].Rate)
 			}
 			if tt.verdict == Helps && (r.Effect(0) != Wins || r.Effect(2) == Wins) {
 				t.Errorf("lookups: %v; reports: %v", r.Effect(0), r.Effect(2))
