@@ -63,6 +63,7 @@ func TestSimWritesTheSameBytesOnAnyNumberOfCores(t *testing.T) {
 		"bees --runs 1 --requests 1 --p 1 --flip 0 --r 1 --cv 20 --workers 2",
 		"replay --workers 2 --target 1s --target plain=30ms",
 		"replay --target 1ms",
+		"suite --only search|^mix,.first --capacity 16 --runs 1 --duration 20s --cases 2",
 	} {
 		var outputs [2]string
 		for i, cores := range []int{1, 5} {
@@ -131,6 +132,14 @@ func TestSimReplayTotals(t *testing.T) {
 	}
 }
 
+func TestSimSuiteCaseIsTheSameAloneAsInTheSearch(t *testing.T) {
+	all := mustSim(t, "", "suite", "--only", "search", "--cases", "2", "--seed", "7", "--format", "csv")
+	_, alone, _ := strings.Cut(mustSim(t, "", "suite", "--case", "2", "--seed", "7", "--format", "csv"), "\n")
+	if !strings.HasPrefix(alone, "case 2,") || !strings.HasSuffix(all, alone) {
+		t.Errorf("alone:\n%s\nin the search:\n%s", alone, all)
+	}
+}
+
 func TestSimNamesItsFaults(t *testing.T) {
 	for command, want := range map[string]string{
 		"aset":                         "unknown command",
@@ -138,6 +147,10 @@ func TestSimNamesItsFaults(t *testing.T) {
 		"asets --runs 0":               "runs must be from 1",
 		"bees --m 0.4":                 "from 0.5 to 1",
 		"replay --cores 2 --workers 2": "give one",
+		"suite --only nosuch":          "name of a row",
+		"suite --only (":               "missing closing",
+		"suite --capacity 0":           "capacity must be from 1",
+		"suite --case 0":               "case must be from 1",
 		"replay --workers 0":           "cores or workers",
 		"replay --target 250":          "such as 250ms",
 		"replay --target nosuch=1s":    `"nosuch"`,
