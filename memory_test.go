@@ -3,11 +3,13 @@
 package waggle_test
 
 import (
+	"context"
 	"runtime"
 	"strconv"
 	"testing"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/stage"
 )
 
 func heap() int64 {
@@ -43,4 +45,25 @@ func TestAMillionClassesAndTenantsLevelOff(t *testing.T) {
 			t.Errorf("%d classes are kept, and the hot one is %+v", len(classes), last)
 		}
 	})
+}
+
+func TestAMillionKeysLevelOffInAFlow(t *testing.T) {
+	rt := stage.NewRuntime(stage.RuntimeConfig{Room: 256})
+	echo := stage.Each(func(_ context.Context, key string) (string, error) { return key, nil })
+	flow := stage.Then(stage.Shared(rt, "shared", echo, stage.Config{}),
+		stage.Partitioned(rt, "keyed", func(key string) string { return key }, func(stage.Partition) stage.Handler[string, string] { return echo }, stage.Config{}))
+	var early int64
+	for i := range 1_000_000 {
+		if i == 100_000 {
+			early = heap()
+		}
+		key := strconv.Itoa(i)
+		if err := flow.Send(with(waggle.Work{Class: key, Tenant: key}), key, func(string, error) {}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if grown := heap() - early; grown > 4<<20 {
+		t.Errorf("the heap grew by %d bytes after the first 100,000", grown)
+	}
+	wantErr(t, rt.Close(t.Context()), nil)
 }
