@@ -153,6 +153,28 @@ func TestSetMaxOpenConnsCanChange(t *testing.T) {
 	})
 }
 
+func TestThoseWhoWaitedBeforeTheCapMovedGoToTheGate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := newGate()
+		db, _ := openCounted(t, gate)
+		db.SetMaxOpenConns(1)
+		conn, err := db.Conn(t.Context())
+		check(t, err)
+		waiters := make(chan error)
+		for range 3 {
+			go func() { waiters <- db.PingContext(t.Context()) }()
+		}
+		synctest.Wait()
+		want(t, "waiting in database/sql", db.Stats().WaitCount, 3)
+		check(t, conn.PingContext(t.Context()))
+		synctest.Wait()
+		if s := gate.Stats(); s.Waiting+int(s.Finished) != 3 {
+			t.Errorf("%d wait in the gate and %d are through, of 3", s.Waiting, s.Finished)
+		}
+		check(t, errors.Join(conn.Close(), <-waiters, <-waiters, <-waiters))
+	})
+}
+
 func TestPoolsThatShareAGateKeepTheirCaps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := newGate()

@@ -28,6 +28,7 @@ var drivers = map[string]func(*testing.T) driver.Connector{
 	"pgx":    postgres,
 	"sqlite": sqliteFile,
 	"old":    func(t *testing.T) driver.Connector { return &source{Connector: sqliteFile(t)} },
+	"quirky": func(t *testing.T) driver.Connector { return quirky{sqliteFile(t)} },
 }
 
 func TestResultsAndErrorsAreThoseOfAPlainDB(t *testing.T) {
@@ -88,7 +89,7 @@ func transcript(t *testing.T, db *sql.DB) (lines []string) {
 	stmt, err := db.PrepareContext(ctx, insert)
 	check(t, err)
 	defer stmt.Close()
-	for i, args := range [][]any{{"a"}, {shout("b")}, {(*shout)(nil)}, {sql.NullString{}}, {struct{}{}}, {}, {"c", "d"}, {sql.Named("s", "e")}} {
+	for i, args := range [][]any{{"a"}, {shout("b")}, {(*shout)(nil)}, {sql.NullString{}}, {struct{}{}}, {}, {"c", "d"}, {option{}, "f"}, {sql.Named("s", "e")}} {
 		result(db.ExecContext(ctx, insert, append([]any{celsius(i)}, args...)...))
 		result(stmt.ExecContext(ctx, append([]any{celsius(i + 100)}, args...)...))
 	}
@@ -132,11 +133,11 @@ func TestASlotIsHeldAsLongAsItsConnection(t *testing.T) {
 			check(t, row.Scan(new(int)))
 			held("after Scan", 0)
 
-			stmt, err := db.PrepareContext(ctx, "SELECT 1")
+			stmt, err := db.PrepareContext(ctx, "SELECT CAST($1 AS integer), CAST($2 AS text)")
 			check(t, err)
 			defer stmt.Close()
 			held("after Prepare", 0)
-			rows, err := stmt.QueryContext(ctx)
+			rows, err := stmt.QueryContext(ctx, 1, "a")
 			check(t, err)
 			defer rows.Close()
 			rows.Next()
