@@ -18,7 +18,7 @@ import (
 
 const (
 	products = 120_000
-	sales    = 800_000
+	sales    = 1_000_000
 )
 
 // A kind is one query of the mix. It takes a product's number, and returns one number.
@@ -34,8 +34,8 @@ var mix = []kind{
 	{"search", 0.09, 100 * time.Millisecond, `SELECT count(*) FROM products WHERE strpos(name, left(md5($1::int::text), 3)) > 0`},
 	{"report", 0.01, time.Second, `
 		SELECT max(total) FROM (
-			SELECT sum(quantity * cents) AS total FROM sales JOIN products ON id = product
-			WHERE product <> $1 GROUP BY category) totals`},
+			SELECT sum(quantity * cents * 1.2)::bigint AS total FROM sales
+			WHERE product <> $1 GROUP BY product % 40) totals`},
 }
 
 func fill(ctx context.Context, url string) error {
@@ -46,10 +46,11 @@ func fill(ctx context.Context, url string) error {
 	defer conn.Close(ctx)
 	_, err = conn.Exec(ctx, fmt.Sprintf(`
 		CREATE UNLOGGED TABLE products AS
-			SELECT id, md5(id::text) AS name, id %% 40 AS category, 100 + id * 37 %% 9900 AS cents FROM generate_series(1, %[1]d) id;
+			SELECT id, md5(id::text) AS name, 100 + id * 37 %% 9900 AS cents FROM generate_series(1, %[1]d) id;
 		ALTER TABLE products ADD PRIMARY KEY (id);
 		CREATE UNLOGGED TABLE sales AS
-			SELECT (1 + n::bigint * 7919 %% %[1]d)::int AS product, 1 + n %% 5 AS quantity FROM generate_series(1, %[2]d) n`, products, sales))
+			SELECT (1 + n::bigint * 7919 %% %[1]d)::int AS product, 1 + n %% 5 AS quantity, 100 + n %% 9900 AS cents
+			FROM generate_series(1, %[2]d) n`, products, sales))
 	if err == nil {
 		_, err = conn.Exec(ctx, "VACUUM (FREEZE, ANALYZE) products, sales")
 	}
