@@ -66,6 +66,8 @@ func (a *Admitter[T]) setLevel() {
 	switch {
 	case a.config.Level > 0:
 		a.level = min(a.level, a.config.Level)
+	case a.finder.probe.probing():
+		a.level = min(a.level, max(int(a.finder.capacity/2), 2, a.config.MinLevel))
 	case a.finder.level > 0:
 		a.level = min(a.level, max(a.finder.level, a.config.MinLevel))
 	}
@@ -142,7 +144,7 @@ func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 // Arrive starts a job, or makes it wait, or leaves it idle and says why.
 func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 	a.classify(j)
-	a.crowd.arrive(j.band, now)
+	a.crowd.arrive(usualBand(j), now)
 	// Whatever could start has started, so those who wait cannot use this slot.
 	if g := a.groupOf(j); g.hasQuota() && (a.mayStart(j.band, now) || a.isFree(j, now) && a.mayStart(free, now)) {
 		a.Start(j, now)
@@ -253,7 +255,7 @@ func (a *Admitter[T]) Next(now time.Duration) *Job[T] {
 // Peek or by counting, that the limit allows one more.
 func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
 	if j.Waiting() {
-		a.guard.spend(j.Length, j == a.starving(now))
+		a.rescue(j, j, now)
 		a.Withdraw(j)
 	}
 	if j.band == free {
@@ -278,8 +280,8 @@ func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
 // Split starts part of a waiting job as the idle job part. The whole keeps its
 // place: the caller goes on to Rerank or Withdraw it.
 func (a *Admitter[T]) Split(whole, part *Job[T], now time.Duration) {
-	a.guard.spend(whole.Length, whole == a.starving(now))
-	a.crowd.arrive(bandOf(whole.Length), now)
+	a.rescue(whole, part, now)
+	a.crowd.arrive(usualBand(whole), now)
 	part.Length, part.band, part.Class, part.group = whole.Length, whole.band, whole.Class, whole.group
 	part.group.hold()
 	a.Start(part, now)
@@ -348,6 +350,9 @@ func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
 	a.crowd.remove(j)
 	j.group.stop(stint - j.Length)
 	a.moved = now
+	if j.state&rescued != 0 && a.finder.on { // lengths learned before the level was found are too long
+		a.guard.refund(j.Length - stint)
+	}
 	a.guard.earn(stint, a.waiting > 0 && a.starving(now) != nil)
 	return stint
 }

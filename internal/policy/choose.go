@@ -31,7 +31,7 @@ func (a *Admitter[T]) choose(now time.Duration, mustStart bool) *Job[T] {
 		return a.bestOf(tenants[0], now, mustStart).job
 	}
 	// Where those furthest behind have nothing that may start, the next have their turn.
-	for above := time.Duration(-Never); ; {
+	for above := -Never; ; {
 		least := Never
 		for _, t := range tenants {
 			if t.served > above {

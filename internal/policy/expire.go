@@ -26,7 +26,7 @@ func (a *Admitter[T]) Wake() time.Duration {
 	if a.waiting > 0 && a.resting > 0 && a.running < a.limit && a.peeked < a.moved+restless {
 		at = min(at, a.moved+restless)
 	}
-	if a.waiting > 0 && a.level < a.ceiling && a.finder.level > 0 && a.running < a.limit {
+	if a.waiting > 0 && a.finder.level > 0 && a.running < a.limit {
 		at = min(at, a.finder.stallsAt(), a.strandedAt())
 	}
 	return at

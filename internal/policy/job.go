@@ -59,6 +59,7 @@ const (
 	overtaking       // above the level
 	exempt           // and does not count against the level
 	resting          // see Admitter.Rest
+	rescued          // it was paid for by the guard
 	resumed          // it has run before
 )
 

@@ -20,6 +20,7 @@ import (
 type finder struct {
 	on        bool
 	capacity  float64 // in processors or workers; zero while nothing is held back
+	trough    float64 // likewise; it falls with the capacity, and is slow to rise
 	level     int     // likewise
 	firstCome bool
 	votes     int // for firstCome
@@ -33,8 +34,12 @@ type finder struct {
 	variance       float64
 	elapsed        float64 // the mean time, slow to fall
 
-	progressed time.Duration // when a job last finished, or began to be held
-	era        uint32        // advances when the baselines are to be learned again
+	progressed   time.Duration        // when a job last finished, or began to be held
+	pressedUntil time.Duration        // deadlines have lately been missed
+	longEnded    time.Duration        // when a job last finished that could itself have stranded others
+	suffers      [bands]time.Duration // until when each band is known to be slowed by crowds
+	era          uint32               // advances when the baselines are to be learned again
+	probe        probe
 	release
 }
 
@@ -47,8 +52,6 @@ const (
 	leastCapacity = 1.85
 	// growth is how fast a level that holds work back, yet slows nothing, rises.
 	growth = 1.2
-	// steady is the variance below which jobs finish in order on any back end, so that depth says little.
-	steady = 0.1
 )
 
 func (f *finder) judge(now time.Duration) {
@@ -62,13 +65,20 @@ func (f *finder) judge(now time.Duration) {
 		f.delay = max(w.delay/n, 0)
 	}
 	switch {
-	case f.isReleased(now):
+	case f.isReleased(now), f.planProbe(r, now-w.since, now):
 	case f.slowed:
 		f.vote(r)
 		f.lower(r)
 		f.checkUse(r, now)
 	case f.level > 0:
 		f.raise(r)
+	}
+	if f.trough == 0 || f.capacity == 0 {
+		f.trough = f.capacity
+	} else if rate := min((now - w.since).Seconds(), 0.3); f.capacity > f.trough {
+		f.trough *= math.Pow(f.capacity/f.trough, rate)
+	} else {
+		f.trough *= math.Pow(f.capacity/f.trough, 0.3)
 	}
 }
 
@@ -78,10 +88,14 @@ func (f *finder) vote(r reading) {
 	if !r.surelySlower(2) || r.ahead < 4 || r.deepest == 0 {
 		return
 	}
+	few := 0.6
+	if f.variance < 0.1 {
+		few = 0.4 // like jobs of so steady a length seldom pass each other anywhere
+	}
 	switch passed := r.deepest / r.ahead; {
-	case passed < 0.3 && !r.draining:
+	case passed < few/2 && !r.draining:
 		f.votes += 3
-	case passed < 0.6 && !r.draining:
+	case passed < few && !r.draining:
 		f.votes++
 	case passed > 0.9 && (!f.firstCome || r.ahead > f.capacity+1 || r.deepest > 16 && r.surelySlower(6)):
 		f.votes--
@@ -93,29 +107,27 @@ func (f *finder) vote(r reading) {
 // lower moves the capacity towards what a slowed window shows.
 func (f *finder) lower(r reading) {
 	shown := r.crowd / math.Exp(r.slowdown-r.doubt/2) // in doubt, high
-	switch {
-	case !f.firstCome:
-	case f.variance >= steady && r.deepest > 0:
-		shown = r.deepest
-	default:
-		shown = max(shown, r.deepest)
+	gain := 0.5
+	if f.firstCome {
+		// Both are lower bounds, and workers seldom go.
+		if shown, gain = max(r.crowd/math.Exp(r.slowdown+r.doubt/2), r.deepest), 0.15; shown > f.capacity || r.deepest < r.ahead/2 {
+			gain = 1
+		}
 	}
-	if f.capacity == 0 || f.firstCome && shown > f.capacity {
+	if f.capacity == 0 {
 		f.capacity = shown
-	} else {
-		f.capacity = math.Sqrt(f.capacity * shown)
 	}
+	f.capacity *= math.Pow(shown/f.capacity, gain)
 	f.level = f.levelForCapacity()
 }
 
 // raise takes in a window that was not slowed: the back end had room for all that ran.
 func (f *finder) raise(r reading) {
-	if !f.firstCome || f.variance < steady {
-		f.capacity = max(f.capacity, r.crowd/math.Exp(max(r.slowdown, 0)))
+	shown := r.crowd / math.Exp(max(r.slowdown, 0))
+	if f.firstCome {
+		shown = max(shown/math.Exp(r.doubt/2), r.deepest)
 	}
-	if f.firstCome && r.held {
-		f.capacity = max(f.capacity, r.deepest)
-	}
+	f.capacity = max(f.capacity, shown)
 	binding := r.held && float64(f.level) < 2*r.crowd
 	if f.level = f.levelForCapacity(); binding {
 		f.level = max(f.level, int(math.Ceil(f.capacity*growth)))
@@ -148,27 +160,4 @@ func (f *finder) moodAt(crowd float64, counted bool) mood {
 		return crowded
 	}
 	return calm
-}
-
-// isFree reports whether a found level lets a job pass without waiting.
-func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
-	f := &a.finder
-	switch {
-	case !f.on || j.Class == nil || j.band == unmeasured:
-		return false
-	case j.Class.profile.exempt:
-		return true
-	case f.level == 0 || f.firstCome || len(a.shares.tenants) > 1:
-		return false // waiting here costs nothing that waiting there would not, or is only fair
-	case j.startBy != 0 && now+a.slowRun(j, a.counted()) > j.startBy:
-		return false // in this crowd it would miss its deadline
-	}
-	b := int(bandOf(j.Length))
-	shorter, alike := sum(&a.crowd.arrivals, 0, b-gap+1), sum(&a.crowd.arrivals, b-1, b+2)
-	if shorter < alike && sum(&a.crowd.running, b+gap, int(bands)) > 0 {
-		return true // it is the short work that the rest makes way for
-	}
-	// Where lengths vary this much, sharing beats any queue, unless far more short work gains by it.
-	variability := math.Expm1(j.Class.profile.variance)
-	return float64(shorter) < (variability-0.7)*float64(alike)
 }

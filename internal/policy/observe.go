@@ -16,9 +16,10 @@ type window struct {
 	weight, slowdown, crowd float64 // the last two of logarithms
 
 	// Plain sums.
-	delay, elapsed, variance, atStart, atEnd float64
+	delay, elapsed, variance, atStart, atEnd, baselineCrowd float64
 
 	deepest  int           // the most jobs seen in service at once; see depth
+	longest  float64       // baseline
 	quickest time.Duration // the least time that any took
 }
 
@@ -39,7 +40,9 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	f, w := &a.finder, &a.finder.window
 	counts := j.state&exempt == 0
 	if counts {
-		f.progressed = now
+		if f.progressed = now; j.Length > stranded/4 {
+			f.longEnded = now
+		}
 	}
 	if o == Void || j.Class == nil || j.state&resumed != 0 || w.samples >= fullWindow && now-w.since < shortestWindow {
 		return
@@ -50,17 +53,32 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	}
 	elapsed := float64(max(now-j.Arrived, briefest))
 	x, crowd := math.Log(elapsed), max(float64(int(j.index)+a.counted())/2, 1)
-	if o == CutOff && (!p.warm(now) || x <= p.mean) {
+	if o == CutOff && counts && j.startBy != 0 && now >= j.startBy {
+		// It ran out of time, so it says only that it is slower than it shows.
+		f.pressedUntil = now + pressureLasts
+		if p.samples == 0 {
+			p.mean = x
+		}
+		x, elapsed = max(x, p.mean)+1, max(elapsed, math.Exp(p.mean))*math.E
+		if !p.warm(now) {
+			a.sample(j, elapsed, crowd, now)
+			a.judgeIfDue(now)
+			return
+		}
+	} else if o == CutOff && (!p.warm(now) || x <= p.mean) {
 		return
 	}
 	expected := a.expectedSlowdown(j, now)
 	// Shorter work is the witness that there was crowding for a class to ignore.
-	hasWitness := p.samples > 0 && a.crowd.hasShorter(bandOf(time.Duration(math.Exp(p.mean))))
+	hasWitness := p.samples > 0 && a.crowd.hasShorter(p.band)
 	if p.warm(now) {
 		p.test(x-p.mean, expected, now)
 		p.exempt = p.exempt && hasWitness
 		if counts {
 			a.sample(j, elapsed, crowd, now)
+			if p.suffers(x - p.mean) {
+				f.suffers[j.band] = now + time.Minute
+			}
 		}
 	} else if counts && !f.firstCome {
 		x -= expected
@@ -75,8 +93,12 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 			p.presume(int(p.running)-1, others, hasWitness)
 		}
 	}
-	if f.windowIsFull(now) {
-		f.judge(now)
+	a.judgeIfDue(now)
+}
+
+func (a *Admitter[T]) judgeIfDue(now time.Duration) {
+	if a.finder.windowIsFull(now) {
+		a.finder.judge(now)
 		a.setLevel()
 	}
 }
@@ -101,6 +123,7 @@ func (a *Admitter[T]) sample(j *Job[T], elapsed, crowd float64, now time.Duratio
 	w, p := &a.finder.window, &j.Class.profile
 	weight := 1 / max(p.variance, leastVariance)
 	w.samples++
+	w.longest = max(w.longest, math.Exp(p.mean))
 	w.held = w.held || a.waiting > 0
 	w.weight += weight
 	w.slowdown += weight * (math.Log(elapsed) - p.mean)
@@ -108,6 +131,7 @@ func (a *Admitter[T]) sample(j *Job[T], elapsed, crowd float64, now time.Duratio
 	w.delay += elapsed - math.Exp(p.mean+p.variance/2)
 	w.elapsed += elapsed
 	w.variance += p.variance
+	w.baselineCrowd += p.crowd
 	w.atStart += float64(j.index)
 	w.atEnd += float64(a.counted())
 
@@ -151,24 +175,28 @@ func (f *finder) windowIsFull(now time.Duration) bool {
 
 // A reading is what a window says of the back end.
 type reading struct {
-	crowd    float64 // how many jobs ran at once
-	slowdown float64 // the logarithm of how much longer than usual they took
-	doubt    float64 // two standard errors of that
-	deepest  float64
-	ahead    float64 // how many ran when each started
-	draining bool    // the crowd shrank while they ran
-	held     bool
+	crowd         float64 // how many jobs ran at once
+	slowdown      float64 // the logarithm of how much longer than usual they took
+	doubt         float64 // two standard errors of that
+	deepest       float64
+	baselineCrowd float64 // how many ran at once while the baselines were learned
+	longest       float64
+	ahead         float64 // how many ran when each started
+	draining      bool    // the crowd shrank while they ran
+	held          bool
 }
 
 func (w *window) read() reading {
 	return reading{
-		crowd:    math.Exp(w.crowd / w.weight),
-		slowdown: w.slowdown / w.weight,
-		doubt:    2 / math.Sqrt(w.weight),
-		deepest:  float64(w.deepest),
-		ahead:    w.atStart / float64(w.samples),
-		draining: w.atEnd < 0.85*w.atStart,
-		held:     w.held,
+		crowd:         math.Exp(w.crowd / w.weight),
+		slowdown:      w.slowdown / w.weight,
+		doubt:         2 / math.Sqrt(w.weight),
+		deepest:       float64(w.deepest),
+		longest:       w.longest,
+		baselineCrowd: w.baselineCrowd / float64(w.samples),
+		ahead:         w.atStart / float64(w.samples),
+		draining:      w.atEnd < 0.85*w.atStart,
+		held:          w.held,
 	}
 }
 

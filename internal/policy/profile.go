@@ -24,6 +24,7 @@ type profile struct {
 	warmAt  time.Duration
 	mean    float64
 	crowd   float64 // how many jobs ran beside those that mean is of
+	band    band    // of mean
 	updated time.Duration
 
 	variance float64 // from successive differences, so that drift does not count
@@ -32,6 +33,7 @@ type profile struct {
 
 	running       int32
 	peers, others float64 // how many ran beside it in calm times: of like length, and in all
+	recent        float64 // slowdown
 	evidence      float64 // against exempt being right
 	tested        bool    // exempt comes from evidence, not from presume
 	exempt        bool
@@ -73,6 +75,13 @@ func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
 	}
 	p.mean += rate * (x - p.mean)
 	p.crowd += rate * (crowd - p.crowd)
+	p.band = bandOf(time.Duration(math.Exp(p.mean + p.variance/2)))
+}
+
+// suffers takes in one job's slowdown, and reports whether the last few were plainly slowed.
+func (p *profile) suffers(slowdown float64) bool {
+	p.recent += (slowdown - p.recent) / 4
+	return p.recent > max(0.4, 1.3*math.Sqrt(p.variance))
 }
 
 // presume exempts an untested class that is most of what runs, though shorter

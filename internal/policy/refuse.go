@@ -46,19 +46,20 @@ func (a *Admitter[T]) refusal(j *Job[T], now time.Duration) Refusal {
 	}
 	// Work that starts with just its mean length to spare fails half the time.
 	left := j.startBy - now
-	j.startBy -= max(j.Length, min(a.slowRun(j, a.level), left/4*3))
+	j.startBy -= max(j.Length, min(a.slowRun(j), left/8*7))
 	if now+a.expectedWait(j, now) > j.startBy {
+		a.finder.pressedUntil = now + pressureLasts
 		return TooLate
 	}
 	j.startBy = max(j.startBy, 1)
 	return NotRefused
 }
 
-// slowRun returns a time in which nearly all jobs like j finish, if they run among n.
-func (a *Admitter[T]) slowRun(j *Job[T], n int) time.Duration {
+// slowRun returns a time in which nearly all jobs like j finish, in the present crowd.
+func (a *Admitter[T]) slowRun(j *Job[T]) time.Duration {
 	variance := j.Class.profile.variance
 	spread := math.Exp(2.3*math.Sqrt(variance) - variance/2) // the 99th percentile of a log-normal
-	return time.Duration(min(float64(j.Length)*spread*max(1, float64(n)/a.capacity()), float64(MaxLength)))
+	return time.Duration(min(float64(j.Length)*spread*max(1, float64(a.counted())/a.capacity()), float64(MaxLength)))
 }
 
 // expectedWait returns about how long j's own tenant's more urgent work will

@@ -76,12 +76,13 @@ func (f *finder) blameOthers(now time.Duration) {
 
 func (f *finder) letGo(until time.Duration) {
 	f.level, f.capacity, f.until = 0, 0, until
-	f.peak, f.doubts, f.slowSince = reading{}, 0, 0
+	f.peak, f.doubts, f.slowSince, f.probe = reading{}, 0, 0, probe{}
 }
 
 func (f *finder) othersCrowdIt(r reading) bool {
-	if f.firstCome {
-		return r.deepest <= 1 && f.delay > max(float64(stranded), f.elapsed/2)*max(1, r.ahead/2)
+	// If most of ours are in service and still slow, it is sharing after all.
+	if f.firstCome && (r.ahead < 4 || r.deepest < 0.75*r.ahead) {
+		return r.deepest <= 1 && f.delay > (float64(stranded)+2*r.longest)*max(1, r.ahead/2)
 	}
 	return r.surelySlower(hopeless) && !r.draining
 }

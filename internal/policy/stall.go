@@ -22,7 +22,7 @@ func (a *Admitter[T]) strandedAt() time.Duration {
 	if !f.firstCome || f.capacity >= 1.5 || oldest == nil {
 		return Never
 	}
-	return oldest.Arrived + stranded + 2*oldest.Length
+	return max(oldest.Arrived, f.longEnded) + stranded + 3*oldest.Length
 }
 
 func (a *Admitter[T]) unstall(now time.Duration) {
@@ -33,6 +33,7 @@ func (a *Admitter[T]) unstall(now time.Duration) {
 		if f.progressed = now; a.counted() >= f.level {
 			f.level *= 2
 		}
+		f.trough *= 2
 	default:
 		return
 	}
