@@ -42,7 +42,8 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 		return true
 	}
 	// It is the short work that the rest makes way for, until it crowds out the rest.
-	return a.counted() < freePerSlot*a.level
+	// That is not its doing where we get less than a processor.
+	return a.counted() < freePerSlot*a.level || f.capacity < 1
 }
 
 // usualBand returns the band of a job's length on a calm back end. A learned

@@ -117,7 +117,7 @@ func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 // mayOvertake stands in for preemption: short work starts if there would be
 // room for it once all the much longer work was set aside.
 func (a *Admitter[T]) mayOvertake(b band) bool {
-	if a.config.Order != ASETS || b == unmeasured || a.overtakers >= overtakersPerSlot*a.level || a.finder.probe.probing() && a.overtakers > 0 {
+	if a.config.Order != ASETS || b == unmeasured || a.overtakers >= overtakersPerSlot*a.level {
 		return false
 	}
 	a.recountMeasured()
