@@ -43,14 +43,16 @@ type Config struct {
 	ClassLimits  map[string]int
 	TenantLimits map[string]int
 
-	// Room is how much new work may wait. The default is 65,536.
+	// Room is how much new work may wait. The default is 65,536. While one
+	// tenant fills it, the others have as much again between them.
 	Room int
 
 	// MaxWait is the longest that new work with no deadline waits. Work that
 	// has begun waits until nothing has moved for this long. The default is 30 s.
 	MaxWait time.Duration
 
-	// Order is the rule for who goes next. The default is ASETS.
+	// Order is the rule for who goes next. The default is ASETS. The others
+	// find no level, so they need a Level or a Limit to make anything wait.
 	Order Order
 }
 

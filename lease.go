@@ -15,7 +15,7 @@ const mostLeases = 32
 type Lease Permit
 
 // Lease waits for a slot as Enter does, but never borrows one. A gate that
-// gives leases gives at most 32 at once, or Config.Level or MinLevel if
+// has given a lease runs at most 32 of anything at once, or Config.Level or MinLevel if
 // that is higher, unless some are idle.
 func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 	p, err := g.enter(ctx, &entrant{lease: true})

@@ -111,24 +111,24 @@ func (c *cohort) batchContext() (context.Context, func()) {
 		parent = work.With(parent, work.Labels{Tenant: tenant})
 	}
 	if !slices.ContainsFunc(c.batch, func(o *op) bool { return o.has(committed) || !o.is(cancellable) }) {
-		parent, release = untilAllEnd(parent, c.batch, c.rt.life)
+		parent, release = untilAllEnd(parent, c.rt.life, c.batch)
 		ending = withParent
 	}
 	handler := c.newContext(parent, ending)
 	if config.Timeout == 0 {
 		return handler, release
 	}
-	ctx, cancel := context.WithTimeout(handler, config.Timeout)
+	ctx, cancel := withTimeout(handler, config.Timeout)
 	return ctx, func() { cancel(); release() }
 }
 
 // untilAllEnd returns a context that ends with life, or once every member's
 // has. It watches one member at a time. After stop, nothing ends it, so work
 // that the handler sent with it goes on.
-func untilAllEnd(parent context.Context, members []*op, life context.Context) (_ context.Context, stop func()) {
-	w := &memberWatch{members: make([]context.Context, len(members))}
-	for i, o := range members {
-		w.members[i] = o.ctx
+func untilAllEnd(parent, life context.Context, members []*op) (_ context.Context, stop func()) {
+	w := &memberWatch{members: make([]context.Context, 0, len(members))}
+	for _, o := range members {
+		w.members = append(w.members, o.ctx)
 	}
 	parent, w.cancel = context.WithCancelCause(parent)
 	stopLife := context.AfterFunc(life, func() { w.cancel(ErrClosed) })

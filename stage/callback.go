@@ -37,6 +37,9 @@ func (callbacks) run(c *cohort) {
 }
 
 func (callbacks) crashed(c *cohort, err *PanicError) {
+	if o := c.ops[c.at]; o.is(isOrdered) {
+		o.flow().stopAfter(o) // or a later callback would commit an offset past this one
+	}
 	slog.Error("waggle: a callback panicked", "stage", c.lane.stage.name, "error", err)
 }
 

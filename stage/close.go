@@ -67,7 +67,7 @@ func (rt *Runtime) drain() {
 	rt.phase = draining
 	rt.beginStop()
 	rt.collect() // from here on, every sender needs the runtime's lock
-	for l := range rt.lingering {
+	for l := range rt.timed {
 		l.touch()
 	}
 	for _, w := range rt.idle {

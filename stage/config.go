@@ -62,7 +62,7 @@ type Config struct {
 	Limit int
 
 	// Level and MinLevel are as in waggle.Config, for a shared stage. By default
-	// one whose handler is slow finds how many calls its back end can take.
+	// one with a slow [Each] handler finds how many calls its back end can take.
 	Level    int
 	MinLevel int
 
@@ -70,8 +70,8 @@ type Config struct {
 	// even while this one is idle. The stages together must leave at least one.
 	MinWorkers int
 
-	// Timeout ends a handler's context after this long, or when the handler
-	// is done. The default is none.
+	// Timeout ends a handler's context after this long. It is also the deadline
+	// of work that the handler calls or sends with it. The default is none.
 	Timeout time.Duration
 
 	// Room replaces the runtime's Room for the flows that have this stage. If
@@ -148,6 +148,9 @@ func (c Config) Validate() error {
 		checkRange("Config.MinCohort", c.MinCohort, maxCohort),
 		checkRange("Config.Linger", c.Linger, maxDuration),
 		checkRange("Config.SpareRecords", c.SpareRecords, unlimited),
+	}
+	if c.Level > 0 && c.MinLevel > 0 {
+		faults = append(faults, errors.New("stage: Config.MinLevel and Level are both set"))
 	}
 	if c.MaxCohort > 0 && c.MinCohort > c.MaxCohort {
 		faults = append(faults, fmt.Errorf("stage: Config.MinCohort (%d) is above MaxCohort (%d)", c.MinCohort, c.MaxCohort))

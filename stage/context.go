@@ -43,7 +43,7 @@ func (c *cohort) contextFor(o *op) *handlerContext {
 	// In a slab it would point to an older slab, and so on back to the first.
 	ctx := new(handlerContext)
 	parent, ending := o.lineage()
-	c.fill(ctx, parent, ending)
+	c.fill(parent, ending, ctx)
 	return ctx
 }
 
@@ -53,11 +53,11 @@ func (c *cohort) newContext(parent context.Context, ending ending) *handlerConte
 	}
 	ctx := &c.contexts[len(c.contexts)-1]
 	c.contexts = c.contexts[:len(c.contexts)-1]
-	c.fill(ctx, parent, ending)
+	c.fill(parent, ending, ctx)
 	return ctx
 }
 
-func (c *cohort) fill(ctx *handlerContext, parent context.Context, e ending) {
+func (c *cohort) fill(parent context.Context, e ending, ctx *handlerContext) {
 	ctx.parent, ctx.rt, ctx.worker, ctx.epoch, ctx.ending = parent, c.rt, c.worker, c.epoch, e
 	ctx.index = uint16(c.at)
 }

@@ -140,7 +140,7 @@ func (rt *Runtime) lingers(l *lane) bool {
 
 // reviewAt has a lane reviewed by a given time, though nothing else happens to it.
 func (rt *Runtime) reviewAt(l *lane, at time.Duration) {
-	rt.lingering[l] = struct{}{}
+	rt.timed[l] = struct{}{}
 	rt.setAlarm(at)
 }
 

@@ -10,8 +10,8 @@
 //	receipt, err := stage.Then(parse, save).Call(ctx, body)
 //
 // The operations that wait at a stage run back to back as a cohort, so its code
-// and data stay in the cache. Wherever they wait, they go in ASETS order, by the
-// [waggle.Work] on their contexts. A handler may block, and need not say so.
+// and data stay in the cache. Where no order is promised, they go by ASETS, from
+// the [waggle.Work] on their contexts. A handler may block, and need not say so.
 //
 // # Cancellation
 //
@@ -39,6 +39,6 @@
 //
 // A handler or a callback may Call or Send. A handler should pass on its own
 // context: it then does not count against Workers while it waits, and a wait
-// that can never end fails at once with [ErrCycle]. A [Steps] handler waits for
+// that can never end fails with [ErrCycle]. A [Steps] handler waits for
 // other flows without holding a goroutine at all.
 package stage

@@ -16,7 +16,8 @@ import (
 type Flow[I, O any] struct{ flow *flow }
 
 // Then returns the flow that passes first's output to second. An error ends an
-// operation where it happens. Joining the same stages again gives the same flow.
+// operation where it happens. Joining the same stages again gives the same flow,
+// unless either side is [Ordered]: then the result is a new Ordered flow.
 func Then[A, B, C any](first Flow[A, B], second Flow[B, C]) Flow[A, C] {
 	f, g := first.must(), second.must()
 	rt := f.rt

@@ -40,8 +40,8 @@ func (fn each[I, O]) run(c *cohort) {
 	if timeout := c.lane.stage.config.Timeout; timeout > 0 {
 		plain := fn
 		fn = func(ctx context.Context, in I) (O, error) {
-			ctx, cancel := context.WithTimeout(ctx, timeout)
-			defer cancel()
+			ctx, release := withTimeout(ctx, timeout)
+			defer release()
 			return plain(ctx, in)
 		}
 	}
@@ -65,7 +65,7 @@ func (fn each[I, O]) run(c *cohort) {
 			sharing = !o.step().mayHoldUpOthers()
 		}
 		if share := sharing && !o.is(isNested); !share || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
-			last.ctx, last.progress, ctx = o.ctx, o.progress, c.contextFor(o)
+			last.ctx, last.progress, ctx = o.ctx, o.progress, c.contextFor(o) //nolint:fatcontext // it replaces ctx, and does not wrap it
 			ctx.shared = share
 		}
 		i := o.index % pageSize

@@ -31,12 +31,12 @@ type timeout struct {
 func (j *join) start(c *cohort, o *op) context.Context {
 	o.join, j.op, j.started = j, o, c.started
 	parent, ending := o.lineage()
-	c.fill(&j.ctx, parent, ending)
+	c.fill(parent, ending, &j.ctx)
 	limit := c.lane.stage.config.Timeout
 	if limit == 0 {
 		return &j.ctx
 	}
-	ctx, cancel := context.WithTimeout(&j.ctx, limit)
+	ctx, cancel := withTimeout(&j.ctx, limit)
 	children, cancelChildren := context.WithTimeout(o.ctx, limit)
 	j.timeout = &timeout{children, func() { cancel(); cancelChildren() }}
 	return ctx

@@ -127,3 +127,27 @@ func TestWeightOrdersLateWorkInAStage(t *testing.T) {
 		ran.want(t, 0, 9, 3, 1)
 	})
 }
+
+func TestWorkSentUnderATimeoutOutlivesItsHandler(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		later := stage.Then(shared(rt, "wait", sleep(ms)), shared(rt, "then", echo()))
+		var sent *outcome
+		f := stage.Shared(rt, "sender", stage.Each(func(ctx context.Context, n int) (int, error) {
+			sent = newOutcome(t, n)
+			return n, later.Send(ctx, n, sent.set)
+		}), stage.Config{Timeout: time.Second})
+		call(bg, t, f, 7).is(7)
+		sent.is(7)
+	})
+}
+
+func TestAPanicInAnOrderedCallbackStopsTheFlow(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		l := newLatch(t)
+		f := stage.Ordered(shared(rt, "a", l.holding(0)))
+		wantOK(t, f.Send(bg, 0, func(int, error) { panic("the commit failed") }))
+		next := send(bg, t, f, 1)
+		l.open()
+		next.fails(stage.ErrStopped)
+	})
+}

@@ -47,14 +47,14 @@ type Runtime struct {
 	finished []*op
 
 	// Work that waits.
-	swept     policy.Queue[*lane] // ready lanes that need a processor
-	pooled    policy.Queue[*lane] // ready lanes that need only a worker
-	ready     []*stage            // the stages of both, by id
-	holding   []*stage            // those with lanes that the recruiter holds back
-	turn      uint
-	lingering map[*lane]struct{}
-	barriers  map[*barrier]struct{} // those where something is parked
-	calling   map[*op]*worker       // operations whose handlers wait in a Call
+	swept    policy.Queue[*lane] // ready lanes that need a processor
+	pooled   policy.Queue[*lane] // ready lanes that need only a worker
+	ready    []*stage            // the stages of both, by id
+	holding  []*stage            // those with lanes that the recruiter holds back
+	turn     uint
+	timed    map[*lane]struct{}    // to review when the timer fires
+	barriers map[*barrier]struct{} // those where something is parked
+	calling  map[*op]*worker       // operations whose handlers wait in a Call
 
 	// Who runs it.
 	recruiter          *policy.Recruiter
@@ -96,7 +96,7 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 		clock:          work.NewClock(),
 		flows:          map[string]*flow{},
 		changed:        make(chan struct{}),
-		lingering:      map[*lane]struct{}{},
+		timed:          map[*lane]struct{}{},
 		barriers:       map[*barrier]struct{}{},
 		calling:        map[*op]*worker{},
 		processors:     make([]processor, c.Processors),

@@ -15,7 +15,8 @@ import (
 // the flow is full.
 //
 // It returns as soon as ctx ends. If the work had begun by then, the error also
-// matches [ErrOutcomeUnknown]; if it does not, the work never runs.
+// matches [ErrOutcomeUnknown]; if it does not, the work never runs. Work that
+// could not meet its deadline behind what waits fails with [waggle.ErrTooLate].
 func (f Flow[I, O]) Call(ctx context.Context, in I) (O, error) { return f.call(ctx, in, true) }
 
 // TryCall is Call, but a full flow refuses at once with [waggle.ErrRoomFull].
@@ -150,7 +151,9 @@ func (s *submission) read(f *flow) error {
 		}
 	}
 	if s.from, _ = ctx.Value(handlerKey{}).(*handlerContext); s.from != nil {
-		s.traits |= fromHandler
+		if s.traits |= fromHandler; s.traits&isSend != 0 {
+			noteSentWith(ctx)
+		}
 	}
 	return nil
 }

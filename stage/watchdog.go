@@ -58,10 +58,10 @@ func (rt *Runtime) ring() {
 	rt.alarm, rt.watching = policy.Never, false
 	rt.collect()
 	rt.rescue()
-	for l := range rt.lingering {
+	for l := range rt.timed {
 		l.touch()
 	}
-	clear(rt.lingering)
+	clear(rt.timed)
 	if rt.now >= rt.reapAt {
 		rt.reapAt, rt.mayNeedReaping = policy.Never, false
 		cycles := search{rt: rt, steps: math.MaxInt}

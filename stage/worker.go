@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"log/slog"
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
@@ -85,7 +86,8 @@ func (w *worker) work(midCohort bool) {
 	rt := w.rt
 	for {
 		if midCohort {
-			for !w.run() {
+			for finished := false; !finished; {
+				finished = w.run()
 			}
 		}
 		now := rt.clock.Now()
@@ -168,7 +170,7 @@ func (w *worker) run() (finished bool) {
 			return
 		}
 		value := recover()
-		w.lane.runner.crashed(&w.cohort, &PanicError{value, debug.Stack()})
+		w.crashed(&PanicError{value, debug.Stack()})
 		if value == nil { // runtime.Goexit, which nothing can stop
 			w.thread = thread{}
 			w.goroutine.Store(0)
@@ -177,4 +179,11 @@ func (w *worker) run() (finished bool) {
 	}()
 	w.lane.runner.run(&w.cohort)
 	return true
+}
+
+func (w *worker) crashed(err *PanicError) {
+	if s := w.lane.stage; !s.exit && w.ops[w.at].receiver == nil {
+		slog.Error("waggle: a handler panicked, and its Send has no callback to tell", "stage", s.name, "error", err)
+	}
+	w.lane.runner.crashed(&w.cohort, err)
 }

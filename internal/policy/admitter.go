@@ -8,8 +8,8 @@ import "time"
 // event (Leave, Pause, Enqueue, Withdraw, Rest, or the time that Wake named),
 // call Expire and Next until each returns nil.
 //
-// Only ASETS finds its level, overtakes, keeps a slot, weighs jobs and guards
-// against starvation. The other orders stay as published, to serve as baselines.
+// Only ASETS finds its level, overtakes, keeps a slot, weighs jobs, refuses by
+// deadline and guards against starvation. The other orders stay as published, to serve as baselines.
 type Admitter[T any] struct {
 	Lengths Lengths
 	config  Config

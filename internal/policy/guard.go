@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -27,6 +28,11 @@ func (g *guard) earn(served time.Duration, starving bool) {
 	}
 }
 
+// getsTurns looks at the bands on either side too, as a learned length wanders.
+func (g *guard) getsTurns(b band, now time.Duration) bool {
+	return now-slices.Max(g.served[max(b, 1)-1:b+2]) < StarvingAfter
+}
+
 func (g *guard) affords(length time.Duration) bool { return g.credit >= length }
 
 // refund settles up for a job whose length was not as expected.
@@ -38,30 +44,41 @@ func (a *Admitter[T]) rescue(whole, part *Job[T], now time.Duration) {
 		g.credit -= whole.Length
 		part.state |= rescued
 	} else {
-		g.served[whole.band] = now
+		g.served[usualBand(whole)] = now
 	}
 }
 
 // starving returns the job furthest past its target, if that is far enough.
-// Jobs of a length that gets no turns at all come before those of one that does.
 func (a *Admitter[T]) starving(now time.Duration) *Job[T] {
 	if a.config.Unguarded {
 		return nil
 	}
 	var oldest *Job[T]
-	hungrier := func(j, k *Job[T]) bool {
-		jTurns, kTurns := now-a.guard.served[j.band] < StarvingAfter, now-a.guard.served[k.band] < StarvingAfter
-		return !jTurns && kTurns || jTurns == kTurns && j.Target < k.Target
-	}
 	for _, t := range a.shares.waiting {
 		for _, g := range t.groups {
 			for set := g.occupied; set != 0 && g.hasQuota(); set &= set - 1 {
 				j := g.queues[bits.TrailingZeros32(set)].LongestLate()
-				if j != nil && j.Target < now-StarvingAfter && (oldest == nil || hungrier(j, oldest)) {
+				if j != nil && j.Target < now-StarvingAfter && (oldest == nil || hungrier(&a.guard, j, oldest, now)) {
 					oldest = j
 				}
 			}
 		}
 	}
 	return oldest
+}
+
+// hungrier reports whether j needs the guard more than k. A length that gets no
+// turns comes before one that does, and much longer work before shorter, unless
+// that has waited far longer: ASETS serves short work as soon as it can.
+func hungrier[T any](g *guard, j, k *Job[T], now time.Duration) bool {
+	const farLonger = 15 * StarvingAfter
+	jTurns, kTurns := g.getsTurns(usualBand(j), now), g.getsTurns(usualBand(k), now)
+	apart := int(usualBand(j)) - int(usualBand(k))
+	switch {
+	case jTurns != kTurns:
+		return kTurns
+	case max(apart, -apart) >= gap && (j.Target-k.Target).Abs() < farLonger:
+		return apart > 0
+	}
+	return j.Target < k.Target
 }

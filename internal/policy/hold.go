@@ -38,8 +38,10 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 	switch {
 	case float64(shorter) >= needed*float64(alike):
 		return false
-	case 512*longer <= alike && a.crowd.running[unmeasured] == 0 || needed > 1:
+	case needed > 1:
 		return true
+	case 512*longer <= alike && a.crowd.running[unmeasured] == 0:
+		return !f.overloaded // nothing gains by its waiting, but the back end must not drown
 	}
 	// It is the short work that the rest makes way for, until it crowds out the rest.
 	// That is not its doing where we get less than a processor.

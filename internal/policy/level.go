@@ -35,6 +35,7 @@ type finder struct {
 	elapsed        float64 // the mean time, slow to fall
 
 	progressed   time.Duration        // when a job last finished, or began to be held
+	overloaded   bool                 // for longer than a burst, and work has waited ever since
 	pressedUntil time.Duration        // deadlines have lately been missed
 	longEnded    time.Duration        // when a job last finished that could itself have stranded others
 	suffers      [bands]time.Duration // until when each band is known to be slowed by crowds
@@ -73,6 +74,9 @@ func (f *finder) judge(now time.Duration) {
 	case f.level > 0:
 		f.raise(r)
 	}
+	const burst = 2 * time.Second
+	f.overloaded = f.level > 0 && (f.overloaded && (r.held || r.crowd > float64(f.level)) ||
+		r.crowd > freePerSlot*float64(f.level) && now-f.calmAt > max(burst, time.Duration(20*r.longest)))
 	if f.trough == 0 || f.capacity == 0 {
 		f.trough = f.capacity
 	} else if rate := min((now - w.since).Seconds(), 0.3); f.capacity > f.trough {

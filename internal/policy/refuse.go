@@ -14,7 +14,7 @@ const (
 	RoomFull              // the waiting room has no place for it
 	TooLate               // it could not meet its deadline
 	WaitedTooLong         // it had no deadline, and waited for MaxWait
-	Stalled               // it had begun, and nothing moved for MaxWait
+	Stalled               // nothing moved for MaxWait
 )
 
 // Refusal returns why a job that had been waiting was left idle by Expire or Next.

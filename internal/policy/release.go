@@ -11,6 +11,7 @@ type release struct {
 	doubts     int     // windows in a row in which a far smaller crowd was no faster
 	doubtSince time.Duration
 	slowSince  time.Duration // since when jobs are slower than the level explains, or zero
+	trend      trend         // of the present slowdown
 	calmAt     time.Duration // the last window that was not slowed
 
 	until    time.Duration // nothing is held back before this
@@ -57,9 +58,11 @@ func (f *finder) relearn(now time.Duration) {
 // checkUse lets go if a slowed window shows that the level does no good.
 func (f *finder) checkUse(r reading, now time.Duration) {
 	switch {
+	case r.crowd > (freePerSlot+2)*float64(f.level) && (f.overloaded || !r.held):
+		f.slowSince = 0 // the crowd is ours, from before the level held it
 	case r.held && f.othersCrowdIt(r):
 		f.blameOthers(now)
-	case f.cutDidNotHelp(r, now) || f.staysSlow(r, now):
+	case f.cutDidNotHelp(r, now) || f.staysSlow(r, now) || f.trend.isFlat(r, now):
 		f.letGo(now + time.Second)
 		f.relearn(now)
 	}
@@ -76,7 +79,7 @@ func (f *finder) blameOthers(now time.Duration) {
 
 func (f *finder) letGo(until time.Duration) {
 	f.level, f.capacity, f.until = 0, 0, until
-	f.peak, f.doubts, f.slowSince, f.probe = reading{}, 0, 0, probe{}
+	f.peak, f.doubts, f.slowSince, f.probe, f.trend = reading{}, 0, 0, probe{}, trend{}
 }
 
 func (f *finder) othersCrowdIt(r reading) bool {
@@ -106,15 +109,39 @@ func (f *finder) cutDidNotHelp(r reading, now time.Duration) bool {
 
 // staysSlow reports whether jobs have long been slower than their crowd can explain.
 func (f *finder) staysSlow(r reading, now time.Duration) bool {
-	explained := 2 * float64(f.level) / max(f.capacity, 1)
-	if !r.held && !f.firstCome {
-		explained = slowedAt * r.crowd / max(f.capacity, 1)
+	slow := r.crowd < float64(f.level) && r.surelySlower(slowedAt*r.crowd/max(f.capacity, 1))
+	if r.held {
+		slow = !f.firstCome && r.surelySlower(2*max(float64(f.level), r.crowd)/max(f.capacity, 1))
 	}
 	switch {
-	case r.held && f.firstCome || !r.surelySlower(explained):
+	case !slow:
 		f.slowSince = 0
 	case f.slowSince == 0:
 		f.slowSince = now
 	}
 	return f.slowSince != 0 && now-f.slowSince > slowFor
+}
+
+// A trend is a least-squares line of slowdown against crowd, both as logarithms.
+type trend struct {
+	since, last     time.Duration
+	n, x, y, xx, xy float64
+}
+
+// isFlat takes in a slowed window, and reports whether, after seconds of them,
+// a larger crowd has been no slower than a smaller one.
+func (t *trend) isFlat(r reading, now time.Duration) bool {
+	const span, gap, windows = 5 * time.Second, time.Second, 30
+	if now-t.last > gap || t.n == 0 {
+		*t = trend{since: now}
+	}
+	x := math.Log(r.crowd)
+	t.last, t.n, t.x, t.y, t.xx, t.xy = now, t.n+1, t.x+x, t.y+r.slowdown, t.xx+x*x, t.xy+x*r.slowdown
+	if now-t.since < span || t.n < windows {
+		return false
+	}
+	variance, covariance := t.xx/t.n-t.x*t.x/t.n/t.n, t.xy/t.n-t.x*t.y/t.n/t.n
+	slow := t.y/t.n > math.Ln2 // a full level alone makes jobs slower, but not this much
+	*t = trend{}
+	return slow && variance > 0.02 && covariance < 0.3*variance
 }
