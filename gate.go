@@ -112,12 +112,13 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	labels := work.From(ctx)
+	labels, scoped := work.Read(ctx)
 	e.deadline = g.clock.Deadline(ctx)
 	request := policy.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
 	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
-	if scope := work.ScopeOf(ctx); scope != nil {
+	if scoped {
+		scope := work.ScopeOf(ctx)
 		e.nested, request.Begun = true, scope.Admitted()
 		if outer, ok := scope.(*permitContext); ok && request.Begun && !outer.untimed && request.Target == policy.Never {
 			request.Target = g.clock.From(&outer.gate.clock, outer.target)

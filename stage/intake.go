@@ -1,13 +1,11 @@
 package stage
 
 import (
-	"cmp"
 	"fmt"
 	"sync"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
-	"github.com/waggle/waggle/internal/work"
 )
 
 // intake is a flow's entrance. Senders meet here, under a lock of its own, and
@@ -198,70 +196,6 @@ func (f *flow) post(s *submission, o *op) {
 	}
 }
 
-// collect empties every inbox into the runtime's arrivals.
-func (rt *Runtime) collect() {
-	for i, f := range rt.posted {
-		rt.posted[i] = nil
-		f.mu.Lock()
-		f.posted = false
-		rt.collectAndUnlock(f)
-	}
-	rt.posted = rt.posted[:0]
-}
-
-// collectFrom empties one flow's inbox, and returns how many Sends it has accepted.
-func (rt *Runtime) collectFrom(f *flow) uint64 {
-	f.mu.Lock()
-	sends := f.sends
-	rt.collectAndUnlock(f)
-	return sends
-}
-
-func (rt *Runtime) collectAndUnlock(f *flow) {
-	ops := f.inbox
-	if len(ops) == 0 {
-		f.mu.Unlock()
-		return
-	}
-	f.inbox = rt.spareInbox
-	f.mu.Unlock()
-	rt.welcome(f, ops)
-	rt.spareInbox = reuse(ops)
-}
-
-// welcome gives new operations their default targets, and routes them.
-func (rt *Runtime) welcome(f *flow, ops []*op) {
-	rt.live += len(ops)
-	s := f.stages[0]
-	mask, want := rt.straightInto(s)
-	var (
-		labels work.View
-		due    = policy.Never
-		all    traits
-		from   int
-	)
-	for i, o := range ops {
-		if !o.is(hasTarget) {
-			if due == policy.Never || o.labels != labels {
-				class, length := o.labels.Kind()
-				labels, due = o.labels, rt.now+policy.Allowance(cmp.Or(min(length, policy.MaxLength), f.remaining(0, class)))
-			}
-			o.target = min(o.target, due)
-		}
-		o.aim(s)
-		if o.is(hasDeadline) && f.cannotMeet(o, len(rt.arrivals)+i-from) {
-			o.fail(waggle.ErrTooLate)
-		}
-		if all |= o.traits; o.traits&mask != want || o.err != nil {
-			rt.arrivals, from = append(rt.arrivals, ops[from:i]...), i+1
-			rt.proceed(o)
-		}
-	}
-	if from < len(ops) {
-		rt.arrive(s, ops[from:], all)
-	}
-}
-
 // vacate frees places in the room, and takes back records. Either may be none.
 func (f *flow) vacate(places int, finished []*op) {
 	f.mu.Lock()
@@ -269,13 +203,4 @@ func (f *flow) vacate(places int, finished []*op) {
 	f.records.put(finished)
 	f.admitWaiting()
 	f.mu.Unlock()
-}
-
-// reuse empties a scratch slice, and drops it if a burst made it huge.
-func reuse(ops []*op) []*op {
-	if cap(ops) > 2*defaultRoom {
-		return nil
-	}
-	clear(ops)
-	return ops[:0]
 }

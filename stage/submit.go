@@ -136,7 +136,8 @@ func submit[I any](f *flow, s *submission, in *I) error {
 // read fills in what the submission's context says.
 func (s *submission) read(f *flow) error {
 	ctx, clock := s.ctx, &f.rt.clock
-	s.labels = work.From(ctx)
+	var scoped bool
+	s.labels, scoped = work.Read(ctx)
 	if s.target = clock.Target(s.labels); s.target != policy.Never {
 		s.traits |= hasTarget
 	}
@@ -149,6 +150,9 @@ func (s *submission) read(f *flow) error {
 			s.traits |= hasDeadline
 			s.target = min(s.target, deadline)
 		}
+	}
+	if !scoped {
+		return nil
 	}
 	if s.from, _ = ctx.Value(handlerKey{}).(*handlerContext); s.from != nil {
 		if s.traits |= fromHandler; s.traits&isSend != 0 {

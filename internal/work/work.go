@@ -14,6 +14,8 @@ type Labels struct {
 	Target time.Time     // zero for none
 	Weight float64
 	Tenant string
+
+	scoped bool // their context derives from a Scope
 }
 
 // inherited is Labels as seen from inside a gate or flow, where Class and
@@ -38,7 +40,10 @@ func (c *labelled) Value(key any) any {
 }
 
 // With returns a context that carries l.
-func With(ctx context.Context, l Labels) context.Context { return &labelled{ctx, l} }
+func With(ctx context.Context, l Labels) context.Context {
+	_, l.scoped = Read(ctx)
+	return &labelled{ctx, l}
+}
 
 // A View is the labels that apply to one context. The zero View has none.
 type View struct {
@@ -48,13 +53,20 @@ type View struct {
 
 // From returns the labels that apply to ctx.
 func From(ctx context.Context) View {
+	v, _ := Read(ctx)
+	return v
+}
+
+// Read is From, and also reports whether ctx derives from a Scope. Most
+// contexts do not, and so are walked only once.
+func Read(ctx context.Context) (v View, scoped bool) {
 	switch l := ctx.Value(labelsKey{}).(type) {
 	case *Labels:
-		return View{l, l}
+		return View{l, l}, l.scoped
 	case *inherited:
-		return View{nil, (*Labels)(l)}
+		return View{nil, (*Labels)(l)}, true
 	}
-	return View{}
+	return View{}, false
 }
 
 // Nested returns the labels that pass on to nested work.
