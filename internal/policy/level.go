@@ -32,7 +32,7 @@ type finder struct {
 	slowed, faster bool
 	delay          float64 // the mean time above the baseline, if slowed
 	variance       float64
-	elapsed        float64 // the mean time, slow to fall
+	longest        float64 // baseline, slow to fall
 
 	progressed   time.Duration        // when a job last finished, or began to be held
 	overloaded   bool                 // for longer than a burst, and work has waited ever since
@@ -61,7 +61,7 @@ func (f *finder) judge(now time.Duration) {
 	f.window = window{since: now}
 	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
 	f.variance, f.delay = w.variance/n, 0
-	f.elapsed = max(w.elapsed/n, f.elapsed*7/8)
+	f.longest = max(w.longest, f.longest*7/8)
 	if f.slowed {
 		f.delay = max(w.delay/n, 0)
 	}
@@ -114,8 +114,13 @@ func (f *finder) lower(r reading) {
 	gain := 0.5
 	if f.firstCome {
 		// Both are lower bounds, and workers seldom go.
-		if shown, gain = max(r.crowd/math.Exp(r.slowdown+r.doubt/2), r.deepest), 0.15; shown > f.capacity || r.deepest < r.ahead/2 {
+		switch shown = max(r.crowd/math.Exp(r.slowdown+r.doubt/2), r.deepest); {
+		case shown > f.capacity, r.deepest < r.ahead/2 && !r.draining:
 			gain = 1
+		case r.draining:
+			gain = 0.05
+		default:
+			gain = 0.15
 		}
 	}
 	if f.capacity == 0 {

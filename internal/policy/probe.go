@@ -28,7 +28,8 @@ func (f *finder) planProbe(r reading, length, now time.Duration) bool {
 	switch {
 	case p.probing():
 		p.found = p.found || f.faster
-		if p.left--; p.left == 0 {
+		if p.left--; p.left == 0 || !r.held {
+			p.left = 0
 			if p.heldSince, p.failures = 0, min(p.failures+1, maxFailures); p.found {
 				p.failures = 0
 			}

@@ -12,7 +12,7 @@ func (f *finder) beginHolding(now time.Duration) {
 // stallsAt returns when the level doubles if nothing finishes first. The jobs
 // that fill it may be hung, or be waiting for those that it holds back.
 func (f *finder) stallsAt() time.Duration {
-	return f.progressed + max(time.Duration(8*f.elapsed), 250*time.Millisecond)
+	return f.progressed + max(time.Duration(8*f.longest), 250*time.Millisecond)
 }
 
 // strandedAt returns when the oldest job, if it still runs, must be queued
@@ -33,7 +33,7 @@ func (a *Admitter[T]) unstall(now time.Duration) {
 		if f.progressed = now; a.counted() >= f.level {
 			f.level *= 2
 		}
-		f.trough *= 2
+		f.trough, f.probe.left = 2*f.trough, 0
 	default:
 		return
 	}
