@@ -113,8 +113,8 @@ func (f *finder) lower(r reading) {
 	shown := r.crowd / math.Exp(r.slowdown-r.doubt/2) // in doubt, high
 	gain := 0.5
 	if f.firstCome {
-		// Both are lower bounds, and workers seldom go.
-		switch shown = max(r.crowd/math.Exp(r.slowdown+r.doubt/2), r.deepest); {
+		// It is a lower bound, and workers seldom go.
+		switch shown = f.workersShown(r); {
 		case shown > f.capacity, r.deepest < r.ahead/2 && !r.draining:
 			gain = 1
 		case r.draining:
@@ -134,13 +134,23 @@ func (f *finder) lower(r reading) {
 func (f *finder) raise(r reading) {
 	shown := r.crowd / math.Exp(max(r.slowdown, 0))
 	if f.firstCome {
-		shown = max(shown/math.Exp(r.doubt/2), r.deepest)
+		shown = f.workersShown(r)
 	}
 	f.capacity = max(f.capacity, shown)
 	binding := r.held && float64(f.level) < 2*r.crowd
 	if f.level = f.levelForCapacity(); binding {
 		f.level = max(f.level, int(math.Ceil(f.capacity*growth)))
 	}
+}
+
+// workersShown returns how many workers a first-come back end has at least. Jobs
+// of steady length finish in order, so their depth alone would say too few.
+func (f *finder) workersShown(r reading) float64 {
+	const steady = 0.18
+	if f.variance >= steady && r.deepest > 0 {
+		return r.deepest
+	}
+	return max(r.crowd/math.Exp(max(r.slowdown, 0)+r.doubt/2), r.deepest)
 }
 
 // levelForCapacity leaves more room the less predictable the work is: a job

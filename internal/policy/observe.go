@@ -109,6 +109,8 @@ func (a *Admitter[T]) expectedSlowdown(j *Job[T], now time.Duration) float64 {
 	switch {
 	case elapsed < briefest, j.state&exempt != 0 && !f.slowed:
 		return 0
+	case f.firstCome && float64(j.index) <= f.capacity:
+		return 0 // it found a worker free
 	case f.firstCome:
 		return math.Log1p(min(f.delay, float64(elapsed)) / math.Exp(j.Class.profile.mean))
 	}

@@ -62,7 +62,7 @@ func (f *finder) checkUse(r reading, now time.Duration) {
 		f.slowSince = 0 // the crowd is ours, from before the level held it
 	case r.held && f.othersCrowdIt(r):
 		f.blameOthers(now)
-	case f.cutDidNotHelp(r, now) || f.staysSlow(r, now) || f.trend.isFlat(r, now):
+	case f.cutDidNotHelp(r, now) || f.staysSlow(r, now) || !f.firstCome && f.trend.isFlat(r, now):
 		f.letGo(now + time.Second)
 		f.relearn(now)
 	}
