@@ -63,6 +63,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":             func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 		"CR":               func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"blank lines":      func(s string) string { return "\n\n" + strings.ReplaceAll(s, "\n", "\n  \n") },
+		"no-break spaces":  func(s string) string { return strings.ReplaceAll(s, " ", "\u00a0") },
 		"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n") },
 		"title":            func(s string) string { return "Requests of March, from production\n\n" + s },
 		"UTF-16": func(s string) string {
@@ -117,6 +118,7 @@ func TestErrorsNameTheCauseAndTheFix(t *testing.T) {
 		{untimed + " 0.001 0.002 0.003", Options{}, "--log-format"},
 		{untimed, Options{LogFormat: "$msec|$request_time"}, "does not match --log-format"},
 		{untimed, Options{LogFormat: " - [] "}, "single quotes"},
+		{untimed, Options{LogFormat: "main"}, "not its name"},
 		{`{"time":"2026-03-04T10:00:00Z","uri":"/?hunter2"}`, Options{}, `"$request_time"`},
 		{"2026-03-04 10:00:00 UTC [7] LOG:  statement: select 'hunter2'\n", Options{}, "log_min_duration_statement = 0"},
 		{"[7] LOG:  duration: 1.0 ms  statement: select 'hunter2'\n", Options{}, "log_line_prefix"},
@@ -164,6 +166,59 @@ func TestSkippedLinesAreCountedAndExplained(t *testing.T) {
 	}
 	if !reflect.DeepEqual(log.Skipped, want) || log.SkippedLines() != 7 || len(log.Requests) != 1 {
 		t.Errorf("got %+v, want %+v", log.Skipped, want)
+	}
+}
+
+func TestADamagedLineCostsOnlyItself(t *testing.T) {
+	const line = client + `"GET /a HTTP/1.1"` + agent + `90 0.251 [shop-web-80] [] 10.1.0.1:80 612 0.250 200 ab12`
+	whole := strings.Repeat(line+"\n", 5)
+	const damaged = line + " and more words"
+	for end := range len(damaged) + 1 {
+		log, err := read(t, Options{}, whole+damaged[:end])
+		if err != nil {
+			t.Fatalf("ending in %q: %v", damaged[:end], err)
+		}
+		// The last line may be lost, or give either of its times.
+		if last := total(log) - 5*250*time.Millisecond; !slices.Contains([]time.Duration{0, 250 * time.Millisecond, 251 * time.Millisecond}, last) {
+			t.Errorf("ending in %q: got %v", damaged[:end], log.Requests)
+		}
+	}
+}
+
+func TestJSONWithNaNAndInfinity(t *testing.T) {
+	for _, value := range []string{"NaN", "Infinity", "-Infinity"} {
+		log := mustRead(t, Options{}, strings.ReplaceAll(`{"start":1.5,"score":?,"duration_ms":5,"ratio":?,"class":"is \"NaN\""}
+{"start":2.5,"score":?,"duration_ms":?,"class":"b"}
+`, "?", value))
+		if got, want := describe(log), `00:00:01.500 5ms is "NaN"`; got != want {
+			t.Errorf("%s: got %s, want %s", value, got, want)
+		}
+		if want := []Skip{{string(errBadDuration), 1, "log1:2"}}; !slices.Equal(log.Skipped, want) {
+			t.Errorf("%s: passed over %+v, want %+v", value, log.Skipped, want)
+		}
+	}
+}
+
+func TestLogsSpanTheEndOfSummerTime(t *testing.T) {
+	for _, zones := range [][2]string{
+		{"BST", "GMT"}, {"IST", "GMT"}, {"IDT", "IST"}, {"CEST", "CET"}, {"MEST", "MET"}, {"ACDT", "ACST"},
+		{"NDT", "NST"}, {"ADT", "AST"}, {"EDT", "EST"}, {"AKDT", "AKST"}, {"HDT", "HST"},
+	} {
+		const line = "2026-10-25 %s %s [7] LOG:  duration: 1.000 ms  statement: COMMIT\n"
+		log := mustRead(t, Options{}, fmt.Sprintf(line+line, "01:59:59.750", zones[0], "01:00:00.250", zones[1]))
+		if gap := log.Requests[1].Start; gap != 500*time.Millisecond {
+			t.Errorf("from %s to %s, half a second became %v", zones[0], zones[1], gap)
+		}
+	}
+}
+
+func TestFlagsThatPostgresIgnoresAreNoted(t *testing.T) {
+	const text = "1772618400.101 [7] LOG:  duration: 1.000 ms  statement: COMMIT\n"
+	for _, opts := range []Options{{}, {Unit: "s"}, {ClassField: "user"}} {
+		notes := mustRead(t, opts, text).Notes
+		if noted := strings.Contains(fmt.Sprint(notes), "not applied"); noted != (opts != Options{}) {
+			t.Errorf("%+v: got notes %q", opts, notes)
+		}
 	}
 }
 
@@ -258,6 +313,10 @@ func TestReadFiles(t *testing.T) {
 	}
 	if log, err := ReadFiles(t.Context(), []string{path, "-"}, strings.NewReader(gzipped(text)), Options{}); err != nil || len(log.Requests) != 2 {
 		t.Errorf("a file and stdin: got %+v, %v", log, err)
+	}
+	twice := []string{path, filepath.Dir(path) + "/./a.csv"}
+	if log, err := ReadFiles(t.Context(), twice, nil, Options{}); err != nil || len(log.Requests) != 1 || !strings.Contains(fmt.Sprint(log.Notes), "read once") {
+		t.Errorf("a file named twice: got %+v, %v", log, err)
 	}
 	if _, err := ReadFiles(t.Context(), []string{path + "x"}, nil, Options{}); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("a missing file: got %v", err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,7 @@ const (
 // A collector gathers what all inputs give.
 type collector struct {
 	settings
+	files        []fs.FileInfo // those read so far
 	entries      []entry
 	classes      classTable
 	skips        map[skipError]*Skip

@@ -147,6 +147,8 @@ func (s *source) readCombined(head string) error {
 			column := placed[place]
 			if e.key != "" {
 				column = keyed[e.key]
+			} else if column != 0 && e.value != "" && allDigits(e.value) {
+				return errOtherFormat // a line cut short has a size or status where the others have a time
 			}
 			if column != 0 {
 				row[column] = e.value
@@ -160,6 +162,7 @@ func (s *source) readCombined(head string) error {
 // A timeExtra is what the lines at the head of a log hold at one place.
 type timeExtra struct {
 	place    int
+	lines    int     // that have a time or a dash there
 	seconds  float64 // in all
 	millis   bool    // some value has nginx's three decimals
 	upstream bool    // some value is a dash or a list, which $request_time never is
@@ -168,6 +171,7 @@ type timeExtra struct {
 // nameTimes works out which extras without a key are which of nginx's times.
 func (s *source) nameTimes(t *table, lines []combinedLine) (names [maxExtras]string, err error) {
 	var times []timeExtra
+	mostTimed := 0
 	for place := range maxExtras {
 		x, decimals := timeExtra{place: place}, 0
 		for _, l := range lines {
@@ -183,13 +187,18 @@ func (s *source) nameTimes(t *table, lines []combinedLine) (names [maxExtras]str
 			case isDecimal:
 				decimals++
 				x.seconds, x.millis = x.seconds+seconds, x.millis || len(fraction) == 3
+			case value == "-":
+				x.lines++
 			}
 			x.upstream = x.upstream || rest != "" || value == "-" && len(l.extras) > 1
 		}
 		if decimals > 0 {
+			x.lines, mostTimed = x.lines+decimals, max(mostTimed, decimals)
 			times = append(times, x)
 		}
 	}
+	// A line that is cut short, or has words added, has its times where few others do.
+	times = slices.DeleteFunc(times, func(x timeExtra) bool { return 4*x.lines < mostTimed })
 	if len(times) > 1 { // then one without three decimals is $gzip_ratio or the like
 		times = slices.DeleteFunc(times, func(x timeExtra) bool { return !x.millis })
 	}

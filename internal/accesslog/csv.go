@@ -115,6 +115,6 @@ func newCSVReader(text io.Reader, comma rune) *csv.Reader {
 
 func trimCells(cells []string) {
 	for i, cell := range cells {
-		cells[i] = strings.TrimSpace(cell)
+		cells[i] = strings.TrimSpace(plainSpaces(cell))
 	}
 }

@@ -39,7 +39,7 @@ func (c *cursor) lines() iter.Seq[string] {
 		scanner.Buffer(make([]byte, 64<<10), maxLine+len("\r\n"))
 		for scanner.Scan() {
 			c.line++
-			if line := bytes.TrimRight(scanner.Bytes(), " \t\r"); len(line) > 0 && !yield(string(line)) {
+			if line := strings.TrimRight(plainSpaces(scanner.Text()), " \t\r"); line != "" && !yield(line) {
 				return
 			}
 		}
@@ -49,6 +49,9 @@ func (c *cursor) lines() iter.Seq[string] {
 		}
 	}
 }
+
+// plainSpaces undoes the no-break spaces of text that was copied from a web page.
+func plainSpaces(text string) string { return strings.ReplaceAll(text, "\u00a0", " ") }
 
 // decode returns an input as UTF-8 text, buffered so that its head can be seen.
 func decode(ctx context.Context, r io.Reader) (*bufio.Reader, error) {

@@ -55,7 +55,7 @@ func (s *source) readHAProxy(head string) error {
 		_, timers, _, ok := haproxyWords(line)
 		return ok && strings.Count(timers, "/") == 4
 	}
-	if !slices.ContainsFunc(strings.Split(head, "\n"), isHTTP) {
+	if !slices.ContainsFunc(slices.Collect(cursorOver(head).lines()), isHTTP) {
 		return noDurationsError(haproxyAdvice)
 	}
 	return s.readTable(&table{

@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -22,7 +23,23 @@ func object(line string) (gjson.Result, bool) {
 	if start < 0 || end < start || len(line)-end > len("},") {
 		return gjson.Result{}, false
 	}
-	return gjson.Parse(line[start : end+1]), true
+	return gjson.Parse(quoteNonFinite(line[start : end+1])), true
+}
+
+var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+// quoteNonFinite makes strings of the NaN and Infinity that Python writes.
+// They are not JSON, and gjson would take the key after NaN for its value.
+func quoteNonFinite(json string) string {
+	if !strings.Contains(json, "NaN") && !strings.Contains(json, "Infinity") {
+		return json
+	}
+	return stringOrNonFinite.ReplaceAllStringFunc(json, func(token string) string {
+		if token[0] == '"' {
+			return token
+		}
+		return `"` + token + `"`
+	})
 }
 
 func isJSON(line string) bool {

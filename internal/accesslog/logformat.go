@@ -48,7 +48,8 @@ func compileLogFormat(text string) (*table, error) {
 		f.variables, t.fields = append(f.variables, v), append(t.fields, v.name)
 	}
 	if len(t.fields) == 0 {
-		return nil, errors.New("--log-format has no $variables; put it in single quotes, so that the shell leaves them alone")
+		return nil, errors.New("--log-format has no $variables; give the format itself and not its name, " +
+			"in single quotes so that the shell leaves them alone")
 	}
 	t.rows = eachLine(len(t.fields), f.split)
 	return t, nil

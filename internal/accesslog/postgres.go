@@ -129,7 +129,7 @@ func isPostgresCSV(line string) bool { return csvlogStart.MatchString(line) }
 func (s *source) readPostgresCSV(head string) error {
 	p := s.newStatementLog("PostgreSQL csvlog")
 	comma := ','
-	if m := csvlogStart.FindStringSubmatch(head); m != nil {
+	if m := csvlogStart.FindStringSubmatch(plainSpaces(head)); m != nil {
 		comma = rune(m[1][0])
 	}
 	for cells, err := range s.records(comma) {
@@ -137,7 +137,7 @@ func (s *source) readPostgresCSV(head string) error {
 		case err != nil:
 			s.reject(err)
 		case len(cells) > csvText:
-			p.take(message{cells[csvStamp], cells[csvProcess], cells[csvSeverity], cells[csvText]})
+			p.take(message{plainSpaces(cells[csvStamp]), cells[csvProcess], cells[csvSeverity], plainSpaces(cells[csvText])})
 		case strings.TrimSpace(strings.Join(cells, "")) != "":
 			s.skip(errOtherFormat)
 		}

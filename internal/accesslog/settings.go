@@ -41,7 +41,7 @@ func (o Options) parse() (settings, error) {
 		}
 	}
 	if o.LogFormat != "" {
-		s.logFormat, errs[4] = compileLogFormat(o.LogFormat)
+		s.logFormat, errs[4] = compileLogFormat(plainSpaces(o.LogFormat))
 	}
 	return s, errors.Join(errs[:]...)
 }

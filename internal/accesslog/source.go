@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"slices"
 )
 
 // A source is one input while it is read.
@@ -29,6 +31,16 @@ func (c *collector) readFile(ctx context.Context, path string) error {
 		return err
 	}
 	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	// Patterns that overlap, as in "access.log *.log", would double the traffic.
+	if slices.ContainsFunc(c.files, func(read fs.FileInfo) bool { return os.SameFile(read, info) }) {
+		c.note("%s was named more than once, and is read once.", path)
+		return nil
+	}
+	c.files = append(c.files, info)
 	return c.read(ctx, Input{path, f})
 }
 

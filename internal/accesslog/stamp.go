@@ -31,9 +31,12 @@ var (
 
 // zoneHours holds the zones that change for the summer, as PostgreSQL names
 // them, so that a log stays in order across the change. Any other name shifts
-// a whole log by the same amount, which a replay does not notice.
-var zoneHours = map[string]int{
-	"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
+// a whole log by the same amount, which a replay does not notice. IST is
+// Ireland's summer and Israel's winter, so IDT is set an hour after it.
+var zoneHours = map[string]float64{
+	"BST": 1, "IST": 1, "IDT": 2, "WEST": 1, "CET": 1, "CEST": 2, "MET": 1, "MEST": 2, "EET": 2, "EEST": 3,
+	"ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
+	"NST": -3.5, "NDT": -2.5, "AST": -4, "ADT": -3, "AKST": -9, "AKDT": -8, "HST": -10, "HDT": -9,
 	"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }
 
@@ -142,7 +145,7 @@ func zoneOffset(zone string) (time.Duration, bool) {
 			return time.Duration(seconds) * time.Second, true
 		}
 	}
-	return time.Duration(zoneHours[zone]) * time.Hour, len(zone) <= 5 && !strings.ContainsAny(zone, "0123456789")
+	return time.Duration(zoneHours[zone] * float64(time.Hour)), len(zone) <= 5 && !strings.ContainsAny(zone, "0123456789")
 }
 
 // epochUnit tells the unit of a number of seconds, milliseconds, microseconds

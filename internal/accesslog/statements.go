@@ -44,6 +44,9 @@ type step struct {
 
 func (s *source) newStatementLog(format string) *statementLog {
 	s.formats = append(s.formats, format)
+	if s.timeField+s.durationField+s.classField != "" || s.unit != 0 {
+		s.note("PostgreSQL's logs have fixed fields and a fixed unit, so --time-field, --duration-field, --class-field and --unit were not applied to them.")
+	}
 	return &statementLog{source: s, sessions: map[string]*session{}, shortest: maxDuration}
 }
 
