@@ -17,7 +17,7 @@ func ExampleHandler() {
 		fmt.Fprintln(w, "product", r.PathValue("id"))
 	})
 
-	gate := waggle.NewGate(waggle.Config{Level: 8})
+	gate := waggle.NewGate(waggle.Config{})
 	handler := wagglehttp.Handler(gate, mux)
 
 	for _, path := range []string{"/products/1", "/products/2"} {
@@ -39,7 +39,7 @@ func ExampleConfig_Handler() {
 	mux.HandleFunc("GET /reports/{year}", show)
 	mux.HandleFunc("GET /metrics", show)
 
-	gate := waggle.NewGate(waggle.Config{Level: 8})
+	gate := waggle.NewGate(waggle.Config{})
 	handler := wagglehttp.Config{
 		Targets: map[string]time.Duration{
 			"GET /search": 100 * time.Millisecond,

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -157,6 +158,30 @@ func TestOneTargetThroughTwoGates(t *testing.T) {
 	}
 }
 
+func TestWriteUnderALockIsNoDeadlock(t *testing.T) {
+	const size = 32 << 20 // more than sockets hold
+	var state sync.Mutex
+	gate := waggle.NewGate(waggle.Config{Limit: 1})
+	s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		state.Lock()
+		defer state.Unlock()
+		if r.URL.Path == "/dump" {
+			_, _ = w.Write(make([]byte, size))
+		}
+	})))
+	dump, err := s.open("GET", "/dump", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer dump.Body.Close()
+	blocked := s.background("GET", "/", nil)
+	await(t, gate, "in the writer's slot", func(s waggle.Stats) bool { return s.Admitted == 2 })
+	if n, err := io.Copy(io.Discard, dump.Body); n != size || err != nil {
+		t.Errorf("got %d bytes, %v", n, err)
+	}
+	(<-blocked).want(t, 200, "")
+}
+
 // While handlers keep every processor busy, requests wait in Go's scheduler,
 // where no gate sees them. So this counts at the client, from the planned times.
 func TestShortRequestsPassBusyProcessors(t *testing.T) {
@@ -173,6 +198,7 @@ func TestShortRequestsPassBusyProcessors(t *testing.T) {
 		mux := muxOf(ok, "/short")
 		mux.HandleFunc("/long", func(http.ResponseWriter, *http.Request) {
 			for start := time.Now(); time.Since(start) < 40*time.Millisecond; {
+				_ = fmt.Sprint(start)
 			}
 		})
 		s := serve(t, wagglehttp.Handler(waggle.NewGate(waggle.Config{Level: 2, Order: order}), mux))

@@ -11,6 +11,10 @@ import (
 // grace is how long a call to the client may keep the slot.
 const grace = time.Millisecond
 
+// comeback is how long a request waits for its slot after a call to the client.
+// It may hold a lock for which those with the slots are waiting.
+const comeback = 250 * time.Millisecond
+
 // A slot is a request's permit, given back while the request waits on its client.
 //
 // Whether a read or write will block cannot be known beforehand, and giving the
@@ -65,7 +69,7 @@ func (s *slot) begin(graceIfSlow time.Duration) {
 }
 
 // end ends such a call, whose result was err. It returns once the request has
-// its slot, or else with the reason why not.
+// its slot, or has given it up for good: the gate never makes a call fail.
 func (s *slot) end(err error) error {
 	s.mu.Lock()
 	s.calls--
@@ -75,9 +79,14 @@ func (s *slot) end(err error) error {
 		return err
 	}
 	away.end()
-	if <-away.over; away.err != nil {
-		return away.err
+	select {
+	case <-away.over:
+		if away.err == nil {
+			return err
+		}
+	case <-time.After(comeback):
 	}
+	s.leave(false)
 	return err
 }
 

@@ -47,7 +47,7 @@ func run(ctx context.Context) error {
 	case "grpc":
 		return measureGRPC(ctx)
 	case "reverseproxy":
-		return reverseProxy(flag.Arg(1), flag.Arg(2))
+		return reverseProxy(ctx, flag.Arg(1), flag.Arg(2))
 	case "bursts":
 		return inLab(ctx, measureBursts)
 	case "cost":

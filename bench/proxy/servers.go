@@ -105,6 +105,7 @@ func (l lab) start(ctx context.Context, s server, upstream string) (addr string,
 		return "", nil, err
 	}
 	stop = func() {
+		defer time.AfterFunc(5*time.Second, func() { _ = process.Process.Kill() }).Stop()
 		_ = process.Process.Signal(syscall.SIGTERM) // so that it takes its workers with it
 		_ = process.Wait()                          // its status is the signal
 	}
@@ -126,9 +127,9 @@ func (b *buffers) Put(p []byte) { b.pool.Put((*[32 << 10]byte)(p)) }
 
 // reverseProxy is the standard library's proxy at its best: pooled buffers,
 // enough idle connections, and no timeouts to keep.
-func reverseProxy(addr, upstream string) error {
+func reverseProxy(ctx context.Context, addr, upstream string) error {
 	to := &url.URL{Scheme: "http", Host: upstream}
-	return http.ListenAndServe(addr, &httputil.ReverseProxy{
+	web := &http.Server{Addr: addr, Handler: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(to)
 			r.SetXForwarded()
@@ -136,5 +137,7 @@ func reverseProxy(addr, upstream string) error {
 		},
 		Transport:  &http.Transport{MaxIdleConnsPerHost: 4096, DisableCompression: true},
 		BufferPool: &buffers{sync.Pool{New: func() any { return new([32 << 10]byte) }}},
-	})
+	}}
+	context.AfterFunc(ctx, func() { web.Close() })
+	return web.ListenAndServe()
 }

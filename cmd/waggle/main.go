@@ -1,4 +1,4 @@
-// Waggle runs the demo shop, the web server and the simulator.
+// Waggle runs the demo shop, the proxy, the web server and the simulator.
 package main
 
 import (

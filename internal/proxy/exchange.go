@@ -32,6 +32,7 @@ type exchange struct {
 	call     context.Context
 	cancel   context.CancelCauseFunc
 	upstream atomic.Pointer[upstream] // where the slot is counted
+	sends    sendCount
 
 	permit  *waggle.Permit // nil on a bypassed route
 	silence *time.Timer    // ends a call whose upstream says nothing
@@ -154,9 +155,15 @@ func (x *exchange) countAt(u *upstream) {
 
 // RoundTrip sends the request to an upstream, and to another only if it could
 // not connect to that one.
-func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
+func (x *exchange) RoundTrip(out *http.Request) (res *http.Response, err error) {
+	if x.grpc && x.holding.Load() {
+		ended := x.watchSilence()
+		defer func() { ended(err == nil) }()
+	}
 	// The trace is how ReverseProxy passes on informational responses.
-	out = out.WithContext(httptrace.WithClientTrace(x.call, httptrace.ContextClientTrace(out.Context())))
+	trace := httptrace.ContextClientTrace(out.Context())
+	trace.WroteHeaders, x.sends.Context = x.sends.add, x.call
+	out = out.WithContext(httptrace.WithClientTrace(&x.sends, trace))
 	var tried []*upstream
 	for {
 		u := x.server.upstreams.pick(tried)
@@ -170,6 +177,9 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 			u.answered()
 			x.receive(res)
 			return res, nil
+		}
+		if errors.Is(context.Cause(x.call), errSilent) {
+			u.failed(errSilent)
 		}
 		if x.call.Err() != nil || x.upload.failed.Load() {
 			return nil, err // it is no sign that the upstream is dead

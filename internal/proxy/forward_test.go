@@ -46,7 +46,7 @@ func TestClientSeesTheSameResponse(t *testing.T) {
 			fmt.Fprint(w, "<html>")
 			w.Header().Set("Digest", "sum")
 		}))
-		res := must(f.open(t.Context(), "GET", "/", nil))
+		res := f.begin("/")
 		defer res.Body.Close()
 		body := must(io.ReadAll(res.Body))
 		got := fmt.Sprintln(res.StatusCode, res.Header["Content-Type"], res.Header["Set-Cookie"], string(body), res.Trailer)
@@ -176,7 +176,7 @@ func TestClientThatTakesNothingIsDropped(t *testing.T) {
 			}
 		}))
 		f.client.Timeout = 0
-		defer must(f.open(t.Context(), "GET", "/", nil)).Body.Close()
+		defer f.begin("/").Body.Close()
 		select {
 		case <-dropped:
 		case <-time.After(patience):

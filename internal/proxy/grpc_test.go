@@ -22,6 +22,7 @@ import (
 
 type service struct {
 	pb.UnimplementedTestServiceServer
+	running chan struct{}
 }
 
 func (service) UnaryCall(ctx context.Context, _ *pb.SimpleRequest) (*pb.SimpleResponse, error) {
@@ -33,7 +34,7 @@ func (service) UnaryCall(ctx context.Context, _ *pb.SimpleRequest) (*pb.SimpleRe
 func (service) FullDuplexCall(s pb.TestService_FullDuplexCallServer) error {
 	for {
 		r, err := s.Recv()
-		if err != nil {
+		if err != nil || r.Payload == nil {
 			return status.Error(codes.Aborted, "goodbye")
 		}
 		if err := s.Send(&pb.StreamingOutputCallResponse{Payload: r.Payload}); err != nil {
@@ -42,9 +43,21 @@ func (service) FullDuplexCall(s pb.TestService_FullDuplexCallServer) error {
 	}
 }
 
-func startGRPC(t *testing.T, c Config) (front, *grpc.ClientConn) {
+func (service) StreamingOutputCall(_ *pb.StreamingOutputCallRequest, s pb.TestService_StreamingOutputCallServer) error {
+	<-s.Context().Done()
+	return nil
+}
+
+// CacheableUnaryCall works on, whatever becomes of its caller.
+func (s service) CacheableUnaryCall(context.Context, *pb.SimpleRequest) (*pb.SimpleResponse, error) {
+	s.running <- struct{}{}
+	<-s.running
+	return &pb.SimpleResponse{}, nil
+}
+
+func startGRPC(t *testing.T, c Config, running chan struct{}) (front, *grpc.ClientConn) {
 	server := grpc.NewServer(wagglegrpc.Config{TrustedPeers: loopback}.ServerOptions(waggle.NewGate(waggle.Config{}))...)
-	pb.RegisterTestServiceServer(server, service{})
+	pb.RegisterTestServiceServer(server, service{running: running})
 	healthpb.RegisterHealthServer(server, health.NewServer())
 	l := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	go func() { _ = server.Serve(l) }()
@@ -56,9 +69,9 @@ func startGRPC(t *testing.T, c Config) (front, *grpc.ClientConn) {
 }
 
 func TestGRPC(t *testing.T) {
-	c := limit(4)
+	var c Config
 	c.Rules = writeFile(t, "routes: {/grpc.testing.TestService/: {target: 5m}}")
-	f, conn := startGRPC(t, c)
+	f, conn := startGRPC(t, c, nil)
 	client := pb.NewTestServiceClient(conn)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
@@ -83,14 +96,14 @@ func TestGRPC(t *testing.T) {
 		must(0, idle.Send(&pb.StreamingOutputCallRequest{Payload: &pb.Payload{Body: []byte(word)}}))
 		wantIn(t, string(must(idle.Recv()).Payload.Body), word)
 	}
-	must(0, idle.CloseSend())
+	must(0, idle.Send(&pb.StreamingOutputCallRequest{})) // the server ends it, with our side still open
 	if _, err := idle.Recv(); status.Code(err) != codes.Aborted {
 		t.Errorf("the stream ended with %v", err)
 	}
 }
 
 func TestGRPCRefusal(t *testing.T) {
-	f, conn := startGRPC(t, Config{Gate: waggle.Config{Limit: 1, MaxWait: time.Millisecond}})
+	f, conn := startGRPC(t, Config{Gate: waggle.Config{Limit: 1, MaxWait: time.Millisecond}}, nil)
 	f.occupy()
 	var trailer metadata.MD
 	_, err := pb.NewTestServiceClient(conn).UnaryCall(t.Context(), &pb.SimpleRequest{}, grpc.Trailer(&trailer))
@@ -98,4 +111,30 @@ func TestGRPCRefusal(t *testing.T) {
 		t.Errorf("got %v with the trailer %v", err, trailer)
 	}
 	must(healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{}))
+}
+
+func TestSilentSubscriptionsHoldNoSlot(t *testing.T) {
+	c := limit(4)
+	c.bounds.stream = 500 * time.Millisecond // 100 in turn would outlast the test's patience
+	f, conn := startGRPC(t, c, nil)
+	client := pb.NewTestServiceClient(conn)
+	for range 100 {
+		must(client.StreamingOutputCall(t.Context(), &pb.StreamingOutputCallRequest{}))
+	}
+	f.awaitFinished(100)
+	must(client.UnaryCall(t.Context(), &pb.SimpleRequest{}))
+}
+
+func TestGRPCSlotOutlastsTheDeadline(t *testing.T) {
+	running := make(chan struct{})
+	f, conn := startGRPC(t, limit(1), running)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err := pb.NewTestServiceClient(conn).CacheableUnaryCall(ctx, &pb.SimpleRequest{})
+	<-running
+	time.Sleep(20 * time.Millisecond)
+	if held := f.gate.Stats().Running; status.Code(err) != codes.DeadlineExceeded || held != 1 {
+		t.Errorf("after %v, %d slots stand for the handler that still runs", err, held)
+	}
+	running <- struct{}{}
 }

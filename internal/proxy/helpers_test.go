@@ -114,6 +114,13 @@ func (f front) open(ctx context.Context, method, path string, body io.Reader, he
 	return f.client.Do(r)
 }
 
+// An unread is a response that has only begun.
+type unread struct{ *http.Response }
+
+func (f front) begin(path string) unread {
+	return unread{must(f.open(f.t.Context(), "GET", path, nil))} //nolint:bodyclose // the caller does
+}
+
 type answer struct {
 	status int // zero if the exchange broke
 	header http.Header

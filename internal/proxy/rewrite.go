@@ -84,6 +84,11 @@ func (x *exchange) setTimes(h http.Header) {
 			h.Set(grpcTimeoutHeader, ms+"m")
 		}
 	}
+	// At its timeout a gRPC server resets the stream while the handler runs on,
+	// and nothing tells when that ends. A limit needs to know.
+	if x.grpc && x.permit != nil && x.server.config.Gate.Limit > 0 {
+		delete(h, grpcTimeoutHeader)
+	}
 }
 
 // remaining rounds up, so that the caller gives up before the upstream does.
@@ -93,24 +98,4 @@ func remaining(ctx context.Context) (time.Duration, bool) {
 		return 0, false
 	}
 	return max(time.Until(deadline), 0) + time.Millisecond, true
-}
-
-const grpcTimeoutHeader = "Grpc-Timeout"
-
-var grpcUnits = map[byte]time.Duration{
-	'H': time.Hour, 'M': time.Minute, 'S': time.Second, 'm': time.Millisecond, 'u': time.Microsecond, 'n': time.Nanosecond,
-}
-
-// grpcTimeout returns a call's timeout, or zero if it has none that a wait could shorten.
-func grpcTimeout(h http.Header) time.Duration {
-	value := h.Get(grpcTimeoutHeader)
-	if value == "" {
-		return 0
-	}
-	unit := grpcUnits[value[len(value)-1]]
-	n, err := strconv.ParseUint(value[:len(value)-1], 10, 32)
-	if err != nil || unit == 0 || int64(n) > int64(wire.Horizon/unit) {
-		return 0
-	}
-	return max(time.Duration(n)*unit, 1)
 }

@@ -194,6 +194,8 @@ var plainWords = []struct {
 	{regexp.MustCompile(`cannot unmarshal .* into proxy.routeRule`), `want a route's settings, as in "target: 100ms"`},
 	{regexp.MustCompile(`cannot unmarshal .* into bool`), `bypass: want true or false`},
 	{regexp.MustCompile(`cannot unmarshal .* into string`), `tenant: want one name`},
+	{regexp.MustCompile(`found character that cannot start any token`), `found a character that YAML forbids there, such as a tab or a backquote`},
+	{regexp.MustCompile(`mapping values are not allowed in this context`), `a key is out of place: check the indentation, and that a plain space follows each colon`},
 	{regexp.MustCompile(`^yaml: `), ``},
 }
 

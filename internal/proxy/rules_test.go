@@ -71,7 +71,7 @@ func TestBadRulesNameTheirLine(t *testing.T) {
 		"routes:\n  /{a:":                       "line 2: parsing",
 		"routes:\n  /a:\n  /a:":                 "line 3: mapping key",
 		"routes:\n  /{a}/x:\n  /x/{b}:":         `line 3: pattern "/x/{b}" conflicts with pattern "/{a}/x"`,
-		"routes:\n\t/a:":                        "line 2: found character",
+		"routes:\n\t/a:":                        "line 2: found a character",
 		"tenant_header: X Tenant":               "line 1: tenant_header",
 		"routes:\n---\nroutes:":                 "line 2: a second document",
 		"words":                                 "line 1: want keys",

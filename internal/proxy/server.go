@@ -78,6 +78,7 @@ type Server struct {
 	config    Config
 	gate      *waggle.Gate
 	classes   httpwork.Classes
+	silent    methodSet // gRPC methods whose last call was a subscription
 	upstreams *upstreams
 	room      room
 	access    *accessLog // nil for none

@@ -100,9 +100,9 @@ func TestAbortedDownloadsFreeTheirSlots(t *testing.T) {
 		if a := f.get("/broken"); a.status != 0 {
 			t.Fatalf("a broken download ended well, with %d", a.status)
 		}
-		must(f.open(t.Context(), "GET", "/whole", nil)).Body.Close()
+		f.begin("/whole").Body.Close()
 	}
-	must(f.open(t.Context(), "GET", "/huge", nil)).Body.Close()
+	f.begin("/huge").Body.Close()
 	f.awaitFinished(201)
 	if n := f.samples("GET /broken"); n != 0 {
 		t.Errorf("broken downloads taught %d lengths", n)
@@ -127,7 +127,7 @@ func TestSlowReadersHoldNeitherSlotNorWorker(t *testing.T) {
 		f := start(limit(4), upstream)
 		var bodies []io.Reader
 		for range 4 {
-			res := must(f.open(t.Context(), "GET", "/large", nil))
+			res := f.begin("/large")
 			defer res.Body.Close()
 			bodies = append(bodies, res.Body)
 		}
@@ -141,7 +141,7 @@ func TestSlowReadersHoldNeitherSlotNorWorker(t *testing.T) {
 		c := limit(1)
 		c.bounds.spool = 1 << 20
 		cramped := start(c, upstream)
-		res := must(cramped.open(t.Context(), "GET", "/large", nil))
+		res := cramped.begin("/large")
 		defer res.Body.Close()
 		cramped.awaitFinished(1)
 		for _, body := range []io.Reader{bodies[0], res.Body} {
@@ -177,7 +177,7 @@ func streams(open *atomic.Int32) http.HandlerFunc {
 // socket opens a tunnel, and checks that it carries text both ways.
 func (f front) socket() io.ReadCloser {
 	f.t.Helper()
-	res := must(f.client.Transport.RoundTrip(upgrade(f)))
+	res := must(f.client.Transport.RoundTrip(upgrade(f))) //nolint:bodyclose // the caller does
 	fmt.Fprintln(res.Body.(io.Writer), "ping")
 	if line, err := bufio.NewReader(res.Body).ReadString('\n'); line != "ping\n" {
 		f.t.Fatalf("got %q, %v", line, err)
@@ -200,7 +200,7 @@ func TestStreamsHoldNoSlot(t *testing.T) {
 	for range 50 {
 		bodies = append(bodies, f.socket())
 		for _, path := range []string{"/events", "/watch"} {
-			res := must(f.open(t.Context(), "GET", path, nil)) //nolint:bodyclose // below
+			res := f.begin(path)
 			wantIn(t, must(bufio.NewReader(res.Body).ReadString('\n')), "data: 1")
 			bodies = append(bodies, res.Body)
 		}
@@ -245,7 +245,7 @@ func TestSilentUpstreamTimesOut(t *testing.T) {
 
 func TestDrain(t *testing.T) {
 	f := start(t, limit(1), app(t, streams(new(atomic.Int32))))
-	socket, events := f.socket(), must(f.open(t.Context(), "GET", "/events", nil))
+	socket, events := f.socket(), f.begin("/events")
 	defer socket.Close()
 	defer events.Body.Close()
 	holder := f.occupy()

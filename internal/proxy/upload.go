@@ -28,6 +28,7 @@ type upload struct {
 	due    int       // bytes that must come before the read deadline moves
 	read   atomic.Bool
 	failed atomic.Bool
+	closed atomic.Bool
 }
 
 func (u *upload) receive(x *exchange) error {
@@ -77,7 +78,7 @@ func (u *upload) readClient(p []byte) (int, error) {
 func (u *upload) attach(out *http.Request) {
 	switch {
 	case u.rest != nil:
-		out.Body = io.NopCloser(io.MultiReader(u.spool.reader(), u))
+		out.Body = liveBody{io.MultiReader(u.spool.reader(), u), u}
 	case u.spool.size() == 0:
 		out.Body, out.ContentLength, out.TransferEncoding = nil, 0, nil
 	default:
@@ -100,7 +101,7 @@ func (u *upload) Read(p []byte) (int, error) {
 		x.heard()
 	}
 	n, err := u.readClient(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !errors.Is(err, io.EOF) && !u.closed.Load() {
 		u.failed.Store(true)
 	}
 	return n, err
@@ -119,4 +120,19 @@ func (x *exchange) rejectBody(err error) {
 	} else {
 		http.Error(w, "The request's body is broken.", http.StatusBadRequest)
 	}
+}
+
+// A liveBody's Close ends a Read in progress, which an HTTP/2 transport waits
+// for. One that was never read stays open, for another upstream.
+type liveBody struct {
+	io.Reader
+	u *upload
+}
+
+func (b liveBody) Close() error {
+	if r := b.u.x.request; r.ProtoMajor == 2 && b.u.read.Load() {
+		b.u.closed.Store(true)
+		return r.Body.Close()
+	}
+	return nil
 }

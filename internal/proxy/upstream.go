@@ -129,6 +129,34 @@ type dialError struct{ error }
 
 func (e *dialError) Unwrap() error { return e.error }
 
+// A sendCount is a context that knows how often its request has been sent.
+type sendCount struct {
+	context.Context
+	n atomic.Int32
+}
+
+type sendCountKey struct{}
+
+func (c *sendCount) add() { c.n.Add(1) }
+
+func (c *sendCount) Value(key any) any {
+	if key == (sendCountKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// atMostTwice is a Transport's Proxy function, the one hook that can stop an attempt.
+// A Transport sends a GET again when a kept connection closes on it. Once covers
+// the race with an idle timeout. More would let a request that crashes a worker
+// go on to every other.
+func atMostTwice(r *http.Request) (*url.URL, error) {
+	if r.Context().Value(sendCountKey{}).(*sendCount).n.Load() >= 2 {
+		return nil, errors.New("two connections closed with no answer")
+	}
+	return nil, nil
+}
+
 func (u *upstream) transport(roots *x509.CertPool, onlyHTTP2 bool) *http.Transport {
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	t := &http.Transport{
@@ -139,6 +167,7 @@ func (u *upstream) transport(roots *x509.CertPool, onlyHTTP2 bool) *http.Transpo
 			}
 			return conn, nil
 		},
+		Proxy:                  atMostTwice,
 		TLSClientConfig:        &tls.Config{RootCAs: roots},
 		TLSHandshakeTimeout:    dialTimeout,
 		Protocols:              new(http.Protocols),

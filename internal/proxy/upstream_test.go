@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,6 +97,41 @@ func TestRequestWithAnEffectIsNeverRepeated(t *testing.T) {
 	}
 }
 
+func TestGetThatCrashesIsSentOnlyTwice(t *testing.T) {
+	const connections = 5
+	var crashes atomic.Int32
+	var together sync.WaitGroup
+	together.Add(connections)
+	f := start(t, Config{}, app(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/crash" {
+			crashes.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+		together.Done()
+		together.Wait()
+	}))
+	var clients sync.WaitGroup
+	for range connections {
+		clients.Go(func() { f.get("/") })
+	}
+	clients.Wait()
+	f.get("/crash").want(t, 502, "Bad Gateway\n")
+	if n := crashes.Load(); n != 2 {
+		t.Errorf("it was sent %d times", n)
+	}
+}
+
+func TestFrozenUpstreamIsAvoided(t *testing.T) {
+	c := limit(1)
+	c.Timeout, c.bounds.rest = 200*time.Millisecond, time.Hour
+	f := start(t, c, app(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), app(t, ok))
+	f.get("/")
+	f.get("/") // one of these two timed out
+	for range 4 {
+		f.get("/").want(t, 200, "ok")
+	}
+}
+
 // TestVictim is the process that TestUpstreamKilledInMidResponse kills.
 func TestVictim(t *testing.T) {
 	path := os.Getenv("WAGGLE_VICTIM")
@@ -125,7 +161,7 @@ func TestUpstreamKilledInMidResponse(t *testing.T) {
 		must(bufio.NewReader(out).ReadString('\n'))
 
 		f := start(limit(2), "unix:"+victim, "unix:"+spare)
-		sized, chunked := must(f.open(t.Context(), "GET", "/sized", nil)), must(f.open(t.Context(), "GET", "/chunked", nil))
+		sized, chunked := f.begin("/sized"), f.begin("/chunked")
 		defer sized.Body.Close()
 		defer chunked.Body.Close()
 		unixApp(t, spare, "spare")
@@ -162,7 +198,7 @@ func TestTLSOnBothSides(t *testing.T) {
 
 	f := start(t, Config{Cert: cert, Key: key, UpstreamCA: cert}, upstream.URL)
 	f.client.Transport = upstream.Client().Transport
-	res := must(f.open(t.Context(), "GET", "/", nil))
+	res := f.begin("/")
 	defer res.Body.Close()
 	wantIn(t, res.Proto+", "+string(must(io.ReadAll(res.Body))), "HTTP/2.0, HTTP/2.0 https")
 	f.socket().Close()
