@@ -34,7 +34,7 @@ const (
 
 type handlerKey struct{}
 
-const contextsPerSlab = 102 // 4 KB
+const contextsPerSlab = 204 // 8 KB
 
 func (c *cohort) contextFor(o *op) *handlerContext {
 	if !o.is(fromHandler) {
