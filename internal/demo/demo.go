@@ -25,6 +25,7 @@ type Config struct {
 	Seed        uint64
 	Duration    time.Duration // of each side's traffic
 	Steady      bool          // no bursts
+	Level       int           // of the gate before Waggle's shop; zero to have it found
 	MaxBatch    int           // orders in one of Waggle's commits; zero for the stage's default
 	Procs       int           // GOMAXPROCS for both sides; zero for procsPerCore a core
 	Connections int           // the most that each side reads with; zero for the default
@@ -48,6 +49,7 @@ const (
 	maxDuration    = 10 * time.Minute
 	maxProcs       = 1024
 	maxConnections = 1024
+	maxLevel       = 65_536
 	maxBatch       = 65_536
 )
 
@@ -55,6 +57,7 @@ const (
 func (c Config) Validate() error {
 	return errors.Join(
 		checkRange("duration", c.Duration, 100*time.Millisecond, maxDuration),
+		checkRange("level", c.Level, 0, maxLevel),
 		checkRange("batch", c.MaxBatch, 0, maxBatch),
 		checkRange("procs", c.Procs, 0, maxProcs),
 		checkRange("connections", c.Connections, 0, maxConnections),
@@ -120,7 +123,7 @@ func Run(ctx context.Context, c Config) (_ Result, err error) {
 	}
 	defer func() { err = errors.Join(err, gated.close()) }()
 
-	gate := waggle.NewGate(waggle.Config{})
+	gate := waggle.NewGate(waggle.Config{Level: c.Level})
 	rt := stage.NewRuntime(stage.RuntimeConfig{})
 	defer func() { err = errors.Join(err, rt.Close(context.WithoutCancel(ctx))) }()
 	plain.serve(shop.Plain(plain.store))
