@@ -30,6 +30,8 @@ func (d Dialect) scan(s string) (t token, rest string) {
 	switch c := s[0]; {
 	case c == '\'':
 		kind, n = value, d.quotedLength(s, false)
+	case d == Unknown && hasForeignQuoting(s):
+		kind, n = value, len(s)
 	case c == '"' || c == '`':
 		if kind, n = quoted, d.quotedLength(s, false); n < 2 || s[n-1] != c || strings.Contains(s[:n], `\`) {
 			kind = value
@@ -53,6 +55,17 @@ func (d Dialect) scan(s string) (t token, rest string) {
 		}
 	}
 	return token{kind, s[:n]}, s[n:]
+}
+
+// hasForeignQuoting reports whether s starts with one of Oracle's q'…' strings,
+// or with what may be a bracketed name of SQL Server's that has a quote in it.
+func hasForeignQuoting(s string) bool {
+	if s[0] == '[' {
+		name, _, _ := strings.Cut(s[:min(len(s), 130)], "]") // its names have at most 128 characters
+		return strings.Count(name, "'")%2 == 1
+	}
+	prefix := s[:min(len(s), 3)]
+	return strings.EqualFold(prefix, "nq'") || len(s) > 1 && s[0]|0x20 == 'q' && s[1] == '\''
 }
 
 func (d Dialect) skipSpace(s string) string {

@@ -98,3 +98,15 @@ func BenchmarkFingerprint(b *testing.B) {
 		Postgres.Fingerprint(typical)
 	}
 }
+
+func TestForeignQuotingLetsNoLiteralThrough(t *testing.T) {
+	for _, sql := range []string{
+		`select q'[it's secret]' from dual`,
+		`select NQ'{it's secret}' from dual`,
+		`select [a'b], 'secret' from t`,
+	} {
+		if got := Unknown.Fingerprint(sql); strings.Contains(got, "secret") {
+			t.Errorf("%s has the fingerprint %q", sql, got)
+		}
+	}
+}
