@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jedib0t/go-pretty/v6/table"
@@ -66,9 +67,9 @@ func traffic(seed uint64) []load.Request {
 }
 
 func (l lab) burstContenders() []server {
-	var priorities string
+	var priorities strings.Builder
 	for i, r := range routes {
-		priorities += fmt.Sprintf("\thttp-request set-priority-class int(%d) if { path_beg %s }\n", i, r.path)
+		fmt.Fprintf(&priorities, "\thttp-request set-priority-class int(%d) if { path_beg %s }\n", i, r.path)
 	}
 	all := []server{
 		l.waggleProxy("waggle"),
@@ -78,7 +79,7 @@ func (l lab) burstContenders() []server {
 	}
 	for _, n := range []int{*workers, *workers + 1, 2 * *workers} {
 		limit := fmt.Sprint("maxconn ", n)
-		all = append(all, haproxy("HAProxy "+limit, "", limit), haproxy("HAProxy priorities "+limit, priorities, limit))
+		all = append(all, haproxy("HAProxy "+limit, "", limit), haproxy("HAProxy priorities "+limit, priorities.String(), limit))
 	}
 	return l.chosen(all...)
 }
