@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -104,12 +105,20 @@ func findLevel(t *testing.T, g *waggle.Gate) int {
 		}
 	}
 	send(2, 3*time.Second, do)
-	send(6, 2*time.Second, do)
-	level := g.Stats().Level
-	if level < 4 || level > 8 {
-		t.Fatalf("the level before 4 workers is %d", level)
+	// The level is halved for a moment now and then, so one reading would not do.
+	var mu sync.Mutex
+	var levels []int
+	send(6, 2*time.Second, func(length time.Duration) {
+		do(length)
+		mu.Lock()
+		defer mu.Unlock()
+		levels = append(levels, g.Stats().Level)
+	})
+	slices.Sort(levels)
+	if median := levels[len(levels)/2]; median < 4 || median > 8 {
+		t.Fatalf("the median level before 4 workers is %d", median)
 	}
-	return level
+	return g.Stats().Level
 }
 
 func TestInstantErrorsAndHealthChecksMoveNothing(t *testing.T) {
@@ -175,7 +184,7 @@ func TestALevelSetByHandDoesNotRise(t *testing.T) {
 // The scarce thing is behind the last of three gates, each entered within the one before.
 func TestOverloadIsRefusedAtTheEntrance(t *testing.T) {
 	withGate(t, waggle.Config{}, func(t *testing.T, entrance *waggle.Gate) {
-		const span, capacity = 10 * time.Second, 8
+		const span, capacity = time.Minute, 8
 		middle, last := waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})
 		backend := make(workers, capacity)
 		var onTime, outside, inside atomic.Int64
