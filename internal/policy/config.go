@@ -23,14 +23,14 @@ type Config struct {
 // The defaults.
 const (
 	DefaultLimit   = 65_536
-	DefaultRoom    = 65_536
-	DefaultMaxWait = 30 * time.Second
+	defaultRoom    = 65_536
+	defaultMaxWait = 30 * time.Second
 )
 
 // WithDefaults returns c with its Limit, Room and MaxWait filled in.
 func (c Config) WithDefaults() Config {
 	c.Limit = cmp.Or(c.Limit, max(DefaultLimit, c.Level))
-	c.Room = cmp.Or(c.Room, DefaultRoom)
-	c.MaxWait = cmp.Or(c.MaxWait, DefaultMaxWait)
+	c.Room = cmp.Or(c.Room, defaultRoom)
+	c.MaxWait = cmp.Or(c.MaxWait, defaultMaxWait)
 	return c
 }

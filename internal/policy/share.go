@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// MaxTenants is how many tenants with work in progress get shares of their
+	// maxTenants is how many tenants with work in progress get shares of their
 	// own. Any more share that of work with no tenant.
-	MaxTenants = 1024
+	maxTenants = 1024
 	// maxWeights is how many weights one tenant's work may have at once. Any
 	// other counts as the nearest of those.
 	maxWeights = 16
@@ -139,7 +139,7 @@ func (s *shares[T]) tenant(name string) *tenant[T] {
 		return t
 	}
 	limit := s.tenantLimits[name]
-	if name == "" || len(s.tenants) >= MaxTenants && limit == 0 {
+	if name == "" || len(s.tenants) >= maxTenants && limit == 0 {
 		return &s.nobody
 	}
 	if n := len(s.spare); n > 0 {
