@@ -163,11 +163,10 @@ func TestStreamsHoldNoSlot(t *testing.T) {
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()
 		})
+		flushed := make(chan error, 1)
 		mux.HandleFunc("/watch", func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprintln(w, "{}")
-			if err := http.NewResponseController(w).Flush(); err != nil {
-				t.Error(err)
-			}
+			flushed <- http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		})
 		s := serve(wagglehttp.Handler(gate, mux))
@@ -178,6 +177,10 @@ func TestStreamsHoldNoSlot(t *testing.T) {
 					t.Fatal(err)
 				}
 				defer response.Body.Close()
+			}
+			// Over HTTP/2 the headers arrive before the flush has ended.
+			if err := <-flushed; err != nil {
+				t.Error(err)
 			}
 		}
 		awaitIdle(t, gate, 100)
