@@ -57,7 +57,8 @@ func TestASharedStageFindsItsBackEndsWorkers(t *testing.T) {
 	}
 	found, level := tardiness(stage.Config{})
 	unheld, _ := tardiness(stage.Config{Level: 1024})
-	if level < workers || level > 2*workers || found*10 > unheld {
+	// The most seen to be served at once is a lower bound, which can be one short.
+	if level < workers-1 || level > 2*workers || found*10 > unheld {
 		t.Errorf("level %d for %d workers; tardiness %v, and %v with no level", level, workers, found, unheld)
 	}
 }
