@@ -148,7 +148,8 @@ func TestAPanicInAnOrderedCallbackStopsTheFlow(t *testing.T) {
 		f := stage.Ordered(shared(rt, "a", l.holding(0)))
 		wantOK(t, f.Send(bg, 0, func(int, error) { panic("the commit failed") }))
 		next := send(bg, t, f, 1)
+		next.stillWaits() // it has run, and its callback waits for its turn
 		l.open()
-		next.fails(stage.ErrStopped)
+		next.fails(stage.ErrStopped, stage.ErrOutcomeUnknown)
 	})
 }
