@@ -170,8 +170,11 @@ func TestAWaitingParentIsSmall(t *testing.T) {
 		disk := exclusive(rt, "disk", newLatch(t).holding(0))
 		f := shared(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, disk, n) }))
 		before := heapNow()
-		for range parents {
+		for n := range parents {
 			wantOK(t, f.Send(bg, 0, nil))
+			if n%1000 == 0 {
+				pass(0) // or the spare room in queues would depend on how far the sender got ahead
+			}
 		}
 		pass(soon)
 		if each := (heapNow() - before) / parents; each >= 512 {
