@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -58,7 +57,7 @@ database on purpose, so do not give it one that is in service.`,
 	flags.Uint64Var(&config.Seed, "seed", 1, "seed of the traffic")
 	flags.DurationVar(&config.Duration, "duration", 10*time.Second, "how long each side gets traffic")
 	flags.BoolVar(&config.Steady, "steady", false, "stay at half load, with no bursts")
-	flags.IntVar(&config.Level, "level", runtime.GOMAXPROCS(0), "the gate's level, one for each core unless set; 0 has the gate find it")
+	flags.IntVar(&config.Level, "level", 0, "fix the gate's level, to compare with the one that it finds")
 	flags.IntVar(&config.MaxBatch, "batch", 0, "most orders in one of Waggle's commits; 1 turns batching off (default 1024)")
 	flags.IntVar(&config.Procs, "procs", 0, "GOMAXPROCS, for both sides (default 32 for each core)")
 	flags.IntVar(&config.Connections, "connections", 0, "most connections that each side reads with (default 256, or a third of those free on PostgreSQL)")
