@@ -13,10 +13,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/load"
 	"github.com/waggle/waggle/internal/shop"
-	"github.com/waggle/waggle/stage"
 )
 
 // Config is a run's settings.
@@ -87,50 +85,48 @@ type Result struct {
 
 // Run runs the demo in a temporary folder or schemas, which it removes even if
 // ctx ends. It changes GOMAXPROCS while it runs.
-func Run(ctx context.Context, c Config) (_ Result, err error) {
+func Run(ctx context.Context, c Config) (result Result, err error) {
+	err = prepared(ctx, c, func(c Config, dir string, cores int) (err error) {
+		result = Result{Seed: c.Seed, Steady: c.Steady, Connections: c.Connections, Database: "SQLite", Cores: cores, Procs: c.Procs}
+		if c.Database != "" {
+			result.Database = "PostgreSQL"
+		}
+		fmt.Fprintln(c.Progress, "Stocking two shops")
+		plain, err := openPlain(ctx, c, dir)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, plain.close()) }()
+		gated, err := openWaggle(ctx, c, dir)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, gated.close()) }()
+		return compare(ctx, c, plain, gated, &result)
+	})
+	return result, err
+}
+
+// prepared calls run with c's defaults filled in, GOMAXPROCS set, a temporary
+// folder, and the number of cores.
+func prepared(ctx context.Context, c Config, run func(c Config, dir string, cores int) error) (err error) {
 	if err := c.Validate(); err != nil {
-		return Result{}, err
+		return err
 	}
 	if c.Connections, err = connections(ctx, c); err != nil {
-		return Result{}, err
+		return err
 	}
 	cores := runtime.GOMAXPROCS(0)
-	result := Result{
-		Seed: c.Seed, Steady: c.Steady, Connections: c.Connections, Database: "SQLite",
-		Cores: cores, Procs: cmp.Or(c.Procs, min(procsPerCore*cores, maxProcs)),
-	}
-	if c.Database != "" {
-		result.Database = "PostgreSQL"
-	}
-	runtime.GOMAXPROCS(result.Procs)
+	c.Procs = cmp.Or(c.Procs, min(procsPerCore*cores, maxProcs))
+	runtime.GOMAXPROCS(c.Procs)
 	defer runtime.GOMAXPROCS(cores)
 
 	dir, err := os.MkdirTemp("", "waggle-demo-")
 	if err != nil {
-		return Result{}, err
+		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-
-	fmt.Fprintln(c.Progress, "Stocking two shops")
-	plain, err := openSide(ctx, c, dir, "plain Go", nil)
-	if err != nil {
-		return Result{}, err
-	}
-	defer func() { err = errors.Join(err, plain.close()) }()
-	gated, err := openSide(ctx, c, dir, "Waggle", waggle.NewGate(waggle.Config{}))
-	if err != nil {
-		return Result{}, err
-	}
-	defer func() { err = errors.Join(err, gated.close()) }()
-
-	gate := waggle.NewGate(waggle.Config{Level: c.Level})
-	rt := stage.NewRuntime(stage.RuntimeConfig{})
-	defer func() { err = errors.Join(err, rt.Close(context.WithoutCancel(ctx))) }()
-	plain.serve(shop.Plain(plain.store))
-	gated.serve(shop.Waggle(gated.store, gate, rt, c.MaxBatch))
-
-	err = compare(ctx, c, plain, gated, &result)
-	return result, err
+	return run(c, dir, cores)
 }
 
 // connections returns the size of each side's pool. On PostgreSQL the default
@@ -152,7 +148,7 @@ func connections(ctx context.Context, c Config) (int, error) {
 
 func compare(ctx context.Context, c Config, plain, gated *side, result *Result) (err error) {
 	fmt.Fprintln(c.Progress, "Measuring plain Go's capacity")
-	if result.Capacity, err = measureCapacity(ctx, c, plain, gated, result.Cores); err != nil {
+	if result.Capacity, err = measureCapacity(ctx, c, result.Cores, gated, plain); err != nil {
 		return err
 	}
 	fmt.Fprintf(c.Progress, "  %.0f requests a second\n", result.Capacity)
@@ -179,19 +175,17 @@ func compare(ctx context.Context, c Config, plain, gated *side, result *Result) 
 	return err
 }
 
-// measureCapacity warms up both sides alike, and returns how many requests a
-// second plain Go answers when it always has more to do.
-func measureCapacity(ctx context.Context, c Config, plain, gated *side, cores int) (float64, error) {
+// measureCapacity warms up the sides alike, and returns how many requests a
+// second the last of them answers when it always has more to do.
+func measureCapacity(ctx context.Context, c Config, cores int, sides ...*side) (rough float64, err error) {
 	random := rand.New(rand.NewPCG(c.Seed, 1<<63)) // a stream apart from every round's
 	warmUp := load.Plan{Requests: deal(random, c.Shop, cores*deckSize), Callers: 8 * cores}
-	if _, err := gated.throughput(ctx, warmUp); err != nil {
-		return 0, err
-	}
-	rough, err := plain.throughput(ctx, warmUp)
-	if err != nil {
-		return 0, err
+	for _, s := range sides {
+		if rough, err = s.throughput(ctx, warmUp); err != nil {
+			return 0, err
+		}
 	}
 	seconds := min(c.Duration/2, 4*time.Second).Seconds()
 	decks := max(int(rough*seconds)/deckSize, 1)
-	return plain.throughput(ctx, load.Plan{Requests: deal(random, c.Shop, decks*deckSize), Callers: warmUp.Callers})
+	return sides[len(sides)-1].throughput(ctx, load.Plan{Requests: deal(random, c.Shop, decks*deckSize), Callers: warmUp.Callers})
 }

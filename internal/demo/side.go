@@ -13,6 +13,7 @@ import (
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/load"
 	"github.com/waggle/waggle/internal/shop"
+	"github.com/waggle/waggle/stage"
 )
 
 // Figures are the results for one way of serving the shop.
@@ -28,10 +29,31 @@ type side struct {
 	store       *shop.Store
 	listener    net.Listener
 	server      http.Server
+	rt          *stage.Runtime // nil in plain Go
 
 	requests []load.Request // of all rounds
 	outcomes []load.Outcome
 	receipts int // that customers got, in the rounds and before
+}
+
+func openPlain(ctx context.Context, c Config, dir string) (*side, error) {
+	s, err := openSide(ctx, c, dir, "plain Go", nil)
+	if err != nil {
+		return nil, err
+	}
+	s.serve(shop.Plain(s.store))
+	return s, nil
+}
+
+func openWaggle(ctx context.Context, c Config, dir string) (*side, error) {
+	gate, dbGate := waggle.NewGate(waggle.Config{Level: c.Level}), waggle.NewGate(waggle.Config{})
+	s, err := openSide(ctx, c, dir, "Waggle", dbGate)
+	if err != nil {
+		return nil, err
+	}
+	s.rt = stage.NewRuntime(stage.RuntimeConfig{})
+	s.serve(shop.Waggle(s.store, gate, s.rt, c.MaxBatch))
+	return s, nil
 }
 
 // openSide stocks a shop. On PostgreSQL its queries wait in dbGate, unless that is nil.
@@ -68,7 +90,11 @@ func (s *side) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	_ = s.server.Shutdown(ctx)
-	return s.store.Close()
+	var err error
+	if s.rt != nil {
+		err = s.rt.Close(context.Background())
+	}
+	return errors.Join(err, s.store.Close())
 }
 
 // send runs a plan from a second process. Any failure but a refusal is an error.

@@ -40,12 +40,17 @@ func traffic(c Config, round int, capacity float64) []load.Request {
 	if c.Steady {
 		burst = calm
 	}
-	random := rand.New(rand.NewPCG(c.Seed, uint64(round)))
-	times := load.Arrivals(random, []load.Phase{
+	return plan(c, round, []load.Phase{
 		{Duration: time.Second, Rate: calm},
 		{Duration: time.Second, Rate: burst},
 		{Duration: 3 * time.Second, Rate: calm},
 	}, min(roundLength, c.Duration-time.Duration(round)*roundLength))
+}
+
+// plan returns a round's requests, which go through the phases until end.
+func plan(c Config, round int, phases []load.Phase, end time.Duration) []load.Request {
+	random := rand.New(rand.NewPCG(c.Seed, uint64(round)))
+	times := load.Arrivals(random, phases, end)
 	requests := deal(random, c.Shop, len(times))
 	for i, at := range times {
 		requests[i].At = at
