@@ -12,11 +12,16 @@ import "time"
 // deadline and guards against starvation. The other orders stay as published, to serve as baselines.
 type Admitter[T any] struct {
 	Lengths Lengths
+	// OnDecision, if set, is called during the event that led to each Decision.
+	OnDecision func(Decision)
+
 	config  Config
 	level   int
 	limit   int // config.Limit, or less by SetBounds
 	ceiling int // on running jobs, unless they all rest
 	finder  finder
+	told    teller
+	shadow  bool
 
 	shares   shares[T]
 	waiting  int
@@ -90,6 +95,13 @@ func (a *Admitter[T]) SetLevel(n int) {
 	a.finder = finder{on: n == 0 && a.config.Order == ASETS, era: a.finder.era}
 	a.setLevel()
 }
+
+// SetShadow says whether only the limits hold jobs back. The Admitter goes on
+// learning either way, and Level is the one that it would use.
+func (a *Admitter[T]) SetShadow(on bool) { a.shadow = on }
+
+// Shadow reports what SetShadow was last told.
+func (a *Admitter[T]) Shadow() bool { return a.shadow }
 
 // counted returns the number of running jobs that crowd the back end.
 func (a *Admitter[T]) counted() int { return a.running - a.exempted }

@@ -100,6 +100,7 @@ func (a *Admitter[T]) judgeIfDue(now time.Duration) {
 	if a.finder.windowIsFull(now) {
 		a.finder.judge(now)
 		a.setLevel()
+		a.tellLevel(now, false)
 	}
 }
 

@@ -100,7 +100,7 @@ func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 	switch {
 	case a.running >= a.limit:
 		return false
-	case a.running == a.resting, a.resting > 0 && now >= a.moved+restless:
+	case a.shadow, a.running == a.resting, a.resting > 0 && now >= a.moved+restless:
 		return true
 	case a.running >= a.ceiling:
 		return false

@@ -38,4 +38,5 @@ func (a *Admitter[T]) unstall(now time.Duration) {
 		return
 	}
 	a.setLevel()
+	a.tellLevel(now, true)
 }
