@@ -57,6 +57,7 @@ linters:
             - github.com/waggle/waggle/stage$
             - github.com/waggle/waggle/internal/policy
             - github.com/waggle/waggle/internal/work
+            - github.com/waggle/waggle/internal/watch
   exclusions:
     presets: [std-error-handling]
     rules:

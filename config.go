@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -27,6 +28,9 @@ const (
 // Config sets up a [Gate]. The zero value finds its own level: it holds nothing
 // back until work slows down, and lets go if that does not help.
 type Config struct {
+	// Name tells the gate from others in metrics, spans and logs. The default is "gate".
+	Name string
+
 	// Limit is the most work that is ever in progress. The default is 65,536.
 	Limit int
 
@@ -54,6 +58,16 @@ type Config struct {
 	// Order is the rule for who goes next. The default is ASETS. The others
 	// find no level, so they need a Level or a Limit to make anything wait.
 	Order Order
+
+	// Shadow makes the gate learn, and show the level that it would use, but
+	// hold nothing back except for Limit, ClassLimits and TenantLimits.
+	Shadow bool
+
+	// Logger, if set, gets each decision at level Info.
+	Logger *slog.Logger
+
+	// Tracer, if set, is told of each piece of work. Package waggleotel has one.
+	Tracer Tracer
 }
 
 // Validate returns every fault in c, or nil.

@@ -1,11 +1,13 @@
 package waggle
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/watch"
 	"github.com/waggle/waggle/internal/work"
 )
 
@@ -15,6 +17,8 @@ type Gate struct {
 	config       policy.Config
 	clock        work.Clock
 	leaseCeiling int
+	tracer       Tracer
+	journal      watch.Journal[Decision]
 
 	// mu guards what follows, and all of the gate's seats and permits. It is
 	// held around every method whose name ends in Locked, and never around a
@@ -26,7 +30,8 @@ type Gate struct {
 	spare    []*seat
 	timer    *time.Timer
 	alarm    time.Duration // when timer fires, or Never
-	counts   Counts
+	seats    int           // whose work was accepted, and has not ended
+	ledger   ledger
 	supply   int // of real resources; zero if unknown
 	sampler  sampler
 }
@@ -36,8 +41,9 @@ type Gate struct {
 type seat = policy.Job[occupants]
 
 type occupants struct {
-	top  *Permit       // the last borrower in, or else the holder
-	wake chan struct{} // closed when the seat stops waiting
+	top     *Permit       // the last borrower in, or else the holder
+	wake    chan struct{} // closed when the seat stops waiting
+	arrived time.Duration
 }
 
 const maxSpareSeats = 256
@@ -48,13 +54,18 @@ func NewGate(c Config) *Gate {
 		panic(err)
 	}
 	config := c.withDefaults()
-	return &Gate{
+	g := &Gate{
 		config:       config,
 		clock:        work.NewClock(),
 		leaseCeiling: max(mostLeases, c.Level, c.MinLevel),
 		admitter:     policy.NewAdmitter[occupants](config),
 		alarm:        policy.Never,
+		tracer:       c.Tracer,
+		journal:      watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
 	}
+	g.admitter.OnDecision = g.decidedLocked
+	g.admitter.SetShadow(c.Shadow)
+	return g
 }
 
 // Do waits for a slot, calls fn, and returns its result. The slot is freed
@@ -64,13 +75,13 @@ func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 	if err != nil {
 		return err
 	}
-	outcome := policy.Void
-	defer func() { p.leave(outcome) }()
+	end := ending{policy.Void, failed, errPanicked}
+	defer func() { p.leave(end) }()
 	if err = fn(p.Context()); err != nil {
-		outcome = policy.CutOff
+		end = p.endingWith(err)
 		return err
 	}
-	outcome = p.outcomeByContext()
+	end = ending{outcome: p.endingByContext().outcome}
 	return nil
 }
 
@@ -85,15 +96,19 @@ func (g *Gate) Enter(ctx context.Context) (*Permit, error) {
 }
 
 func (g *Gate) enter(ctx context.Context, e *entrant) (*Permit, error) {
-	if p, err := g.arrive(ctx, e); e.seat == nil {
-		return p, err
+	p, err := g.arrive(ctx, e)
+	if e.seat != nil {
+		// Few frames lie under the wait, so that it fits a new goroutine's stack.
+		select {
+		case <-e.wake:
+		case <-ctx.Done():
+		}
+		p, err = g.settle(ctx, e)
 	}
-	// Few frames lie under the wait, so that it fits a new goroutine's stack.
-	select {
-	case <-e.wake:
-	case <-ctx.Done():
+	if g.tracer != nil {
+		g.trace(ctx, e, p, err)
 	}
-	return g.settle(ctx, e)
+	return p, err
 }
 
 // An entrant is one call of Enter.
@@ -103,6 +118,7 @@ type entrant struct {
 	nested   bool    // the context came from some gate or stage
 	untimed  bool
 	deadline time.Duration
+	waited   time.Duration
 	seat     *seat // set if it has to wait
 	wake     <-chan struct{}
 }
@@ -141,15 +157,18 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	}
 	s := g.newSeatLocked()
 	g.admitter.Plan(s, request, g.now)
-	refusal := g.admitter.Arrive(s, g.now)
-	switch {
-	case s.Running():
-		return g.permitLocked(ctx, e, s), nil
-	case s.Waiting():
-		e.seat, e.wake = s, g.watchLocked(s, e.given)
-		return nil, nil
+	if refusal := g.admitter.Arrive(s, g.now); refusal != policy.NotRefused {
+		g.ledger.counts.Arrived++
+		return nil, g.refuseLocked(s, refusal)
 	}
-	return nil, g.refuseLocked(s, refusal)
+	s.Owner.arrived = g.now
+	g.seats++
+	g.ledger.counts.Accepted++
+	if s.Running() {
+		return g.permitLocked(ctx, e, s), nil
+	}
+	e.seat, e.wake = s, g.watchLocked(s, e.given)
+	return nil, nil
 }
 
 // settle ends e's wait, once its seat has stopped waiting or ctx has ended.
@@ -160,15 +179,19 @@ func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
 	if err == nil && g.now >= e.deadline {
 		err = context.DeadlineExceeded
 	}
+	e.waited = g.now - e.seat.Owner.arrived
 	switch {
 	case err != nil:
 		// A slot that came with the cancellation passes to the next waiter.
-		g.counts.Cancelled++
+		g.seats--
+		g.ledger.end(e.seat, cancelled, g.now, e.waited, false)
 		g.vacateLocked(e.seat, e.given, policy.Void)
 		return nil, err
 	case e.seat.Running():
 		return g.permitLocked(ctx, e, e.seat), nil
 	}
+	g.seats--
+	g.ledger.end(e.seat, failed, g.now, e.waited, false)
 	return nil, g.refuseLocked(e.seat, e.seat.Refusal())
 }
 
@@ -224,7 +247,7 @@ func (g *Gate) vacateLocked(s *seat, given *Permit, o policy.Outcome) {
 }
 
 func (g *Gate) refuseLocked(s *seat, why policy.Refusal) error {
-	g.counts.Refused++
+	g.ledger.refuse(why)
 	g.vacateLocked(s, nil, policy.Void)
 	return &OverloadError{Reason: reasons[why], RetryAfter: g.admitter.Backlog()}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -29,8 +28,8 @@ func withGate(t *testing.T, c waggle.Config, test func(*testing.T, *waggle.Gate)
 		g := waggle.NewGate(c)
 		test(t, g)
 		wantLoad(t, g, 0, 0)
-		if s := g.Stats(); s.Admitted != s.Finished {
-			t.Errorf("%d were admitted, and %d finished", s.Admitted, s.Finished)
+		if s := g.Stats(); s.InProgress != 0 || s.Accepted != s.Finished+s.Failed+s.Cancelled || s.Accepted != s.Latency.Count() {
+			t.Errorf("%d are in progress and %d were timed, of %+v", s.InProgress, s.Latency.Count(), s.Counts)
 		}
 	})
 }
@@ -349,11 +348,11 @@ func TestStatsCountEveryOutcome(t *testing.T) {
 		wantErr(t, <-refused, waggle.ErrOverloaded)
 
 		s := g.Stats()
-		if want := (waggle.Counts{Admitted: 2, Finished: 2, Late: 1, Refused: 1, Cancelled: 1}); s.Counts != want || s.Limit != 1 || s.Level != 1 {
+		if want := (waggle.Counts{Arrived: 4, Accepted: 3, Admitted: 2, Finished: 2, Cancelled: 1, Refused: waggle.Refusals{RoomFull: 1}}); s.Counts != want || s.Late != 1 || s.Limit != 1 || s.Level != 1 {
 			t.Errorf("got %+v, want limit and level 1, and %+v", s, want)
 		}
-		if want := []waggle.ClassStats{{"a", ms, 1}, {"b", 40 * ms, 1}}; !slices.Equal(s.Classes, want) {
-			t.Errorf("got classes %v, want %v", s.Classes, want)
+		if a, b := s.Classes[0], s.Classes[1]; a.Name != "a" || a.Length != ms || a.Late != 1 || b.Length != 40*ms || b.Samples != 1 {
+			t.Errorf("got classes %+v", s.Classes)
 		}
 	})
 }

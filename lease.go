@@ -2,8 +2,7 @@ package waggle
 
 import (
 	"context"
-
-	"github.com/waggle/waggle/internal/policy"
+	"time"
 )
 
 // mostLeases is about as many connections as a database should get from one process.
@@ -63,8 +62,11 @@ func (l *Lease) SetIdle(idle bool) {
 // Fail says that the work's length teaches nothing. Call it before Leave.
 func (l *Lease) Fail() { (*Permit)(l).Fail() }
 
-// CutOff says that the work would have taken at least as long as it did. Call it before Leave.
-func (l *Lease) CutOff() { (*Permit)(l).report(policy.CutOff) }
+// SetError is [Permit.SetError].
+func (l *Lease) SetError(err error) { (*Permit)(l).SetError(err) }
+
+// Waited returns how long Lease waited for the slot.
+func (l *Lease) Waited() time.Duration { return l.waited }
 
 // Leave frees the slot. Calling it again does nothing.
 func (l *Lease) Leave() { (*Permit)(l).Leave() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/work"
 )
 
@@ -104,6 +105,7 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 				return err
 			}
 		case g.now-since >= g.config.MaxWait:
+			g.ledger.refuse(policy.Stalled)
 			return &OverloadError{Reason: ErrStalled, RetryAfter: g.admitter.Backlog()}
 		default:
 			g.admitter.Arrive(s, g.now)

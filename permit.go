@@ -2,6 +2,7 @@ package waggle
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -18,16 +19,19 @@ type Permit struct {
 	given  *Permit       // the gate's innermost permit in parent
 	lender *Permit       // the one below it on the seat; nil for the first holder
 	target time.Duration // its seat's, for nested work
-	turns  *[]turn       // who waits to borrow from this permit
+	waited time.Duration
+	turns  *[]turn // who waits to borrow from this permit
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler
 	outcome policy.Outcome // the worst reported so far
+	result  result         // likewise
+	traced  bool           // parent is a *tracedContext
 }
 
 // A caller may keep a permit's context for ever, so a permit is never reused.
 // Cutting them from a slab makes the allocations few; this many fill 4 KB.
-const permitsPerSlab = 56
+const permitsPerSlab = 51
 
 // newPermitLocked returns a blank permit. That of nested work, whose context
 // came from a gate or a stage, is in no slab: a slab lives while any part of it
@@ -48,12 +52,12 @@ func (g *Gate) newPermitLocked(nested bool) *Permit {
 func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
 	p := g.newPermitLocked(e.nested)
 	p.parent, p.gate, p.seat, p.given, p.lender = ctx, g, s, e.given, s.Owner.top
-	p.target = s.Target
+	p.target, p.waited = s.Target, e.waited
 	if s.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
 	}
 	if p.lender == nil {
-		g.counts.Admitted++
+		g.ledger.counts.Admitted++
 	}
 	return p
 }
@@ -62,39 +66,82 @@ func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
 // given to Enter does, and not at Leave.
 func (p *Permit) Context() context.Context { return (*permitContext)(p) }
 
-// Fail says that the work's length teaches nothing. Call it before Leave.
-func (p *Permit) Fail() { p.report(policy.Void) }
+// Waited returns how long Enter waited for the slot.
+func (p *Permit) Waited() time.Duration { return p.waited }
 
-func (p *Permit) report(o policy.Outcome) {
+// Fail says that the work's length teaches nothing, as a stream's does not. It
+// is still counted as Finished, unless SetError is called. Call it before Leave.
+func (p *Permit) Fail() { p.report(ending{outcome: policy.Void}) }
+
+// SetError says that the work ended with err, if that is not nil: it is counted
+// as Failed, and would have taken at least as long as it did. Call it before Leave.
+func (p *Permit) SetError(err error) {
+	if err != nil {
+		p.report(p.endingWith(err))
+	}
+}
+
+// An ending is what work teaches, how it is counted, and what a Tracer is told.
+type ending struct {
+	outcome policy.Outcome
+	result  result
+	err     error
+}
+
+var errPanicked = errors.New("waggle: the work panicked")
+
+func (p *Permit) endingWith(err error) ending {
+	if p.parent.Err() != nil {
+		return ending{policy.CutOff, cancelled, err}
+	}
+	return ending{policy.CutOff, failed, err}
+}
+
+func (p *Permit) endingByContext() ending {
+	if err := p.parent.Err(); err != nil {
+		return ending{policy.CutOff, cancelled, err}
+	}
+	return ending{}
+}
+
+func (p *Permit) report(e ending) {
 	p.gate.mu.Lock()
 	defer p.gate.mu.Unlock()
 	if !p.left.Load() {
-		p.outcome = max(p.outcome, o)
+		p.noteLocked(e)
+	}
+}
+
+// noteLocked keeps the worst outcome, and the first error.
+func (p *Permit) noteLocked(e ending) {
+	if p.outcome = max(p.outcome, e.outcome); e.result == finished || p.result != finished {
+		return
+	}
+	if p.result = e.result; p.traced {
+		p.parent.(*tracedContext).err = e.err
 	}
 }
 
 // Leave gives up the permit. The slot is free once its holder and all its
 // borrowers have left. Calling Leave again does nothing.
-func (p *Permit) Leave() { p.leave(p.outcomeByContext()) }
+func (p *Permit) Leave() { p.leave(p.endingByContext()) }
 
-func (p *Permit) outcomeByContext() policy.Outcome {
-	if p.parent.Err() != nil {
-		return policy.CutOff
-	}
-	return policy.Finished
-}
-
-func (p *Permit) leave(o policy.Outcome) {
+func (p *Permit) leave(e ending) {
 	p.gate.lockToLeave(p)
-	p.leaveLocked(o)
+	first := !p.left.Swap(true)
+	if first {
+		p.noteLocked(e)
+		p.leaveLocked()
+	}
 	p.gate.mu.Unlock()
+	if first && p.traced {
+		traced := p.parent.(*tracedContext)
+		traced.end(traced.err)
+	}
 }
 
-func (p *Permit) leaveLocked(o policy.Outcome) {
-	if p.left.Swap(true) {
-		return
-	}
-	p.outcome, p.turns = max(p.outcome, o), nil
+func (p *Permit) leaveLocked() {
+	p.turns = nil
 	g, s := p.gate, p.seat
 	if s.Owner.top != p {
 		return // the last borrower out will finish
@@ -109,12 +156,10 @@ func (p *Permit) leaveLocked(o policy.Outcome) {
 		g.dispatchLocked()
 		return
 	}
-	g.counts.Finished++
+	g.seats--
+	g.ledger.end(s, p.result, g.now, p.waited, p.untimed)
 	if !p.untimed {
 		g.sampler.note(g.now - s.Arrived)
-		if g.now > s.Target {
-			g.counts.Late++
-		}
 	}
 	g.vacateLocked(s, p.given, p.outcome)
 }

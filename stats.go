@@ -1,55 +1,135 @@
 package waggle
 
 import (
-	"cmp"
-	"slices"
+	"context"
+	"iter"
 	"time"
 )
 
-// Stats is a gate's state at one moment.
+// A Source can be watched: a [*Gate], or a runtime of stages.
+type Source interface {
+	// Stats returns a snapshot, which is the caller's to keep.
+	Stats() Stats
+}
+
+// Stats is a gate's or a runtime's state at one moment. Its totals count from
+// the source's start and never fall; [Stats.Since] gives those of a window.
 type Stats struct {
-	Limit   int
-	Level   int
-	Running int // slots in use
-	Waiting int
+	Name   string
+	Time   time.Time // when it was taken
+	Shadow bool      // the gate holds nothing back, and Level is what it would use
+
+	Limit      int // a runtime's Workers
+	Level      int // a runtime's is its Limit: each stage has its own
+	Running    int // slots in use, or busy workers
+	Waiting    int // for a slot, or for a stage
+	InProgress int // accepted and not yet ended: waiting, running or in between
+
 	Counts
-	Classes []ClassStats // by name
+	Timing                 // of all work that has ended, whatever its outcome
+	Classes   []ClassStats // by name; read just after the rest, so they may be ahead of it
+	Decisions []Decision   // the latest 64, oldest first
+
+	// Only a runtime has these.
+	Workers int          // goroutines, idle ones included
+	Stages  []StageStats // in the order in which they were made, and never fewer
+	Edges   []Edge
 }
 
-// Counts are totals since a gate was made. A re-entry that borrows a slot
-// without waiting is not counted.
+// Counts say what became of work. In every snapshot,
+//
+//	Accepted = Finished + Failed + Cancelled + InProgress
+//
+// A re-entry that borrows a slot without waiting is not counted. A child that a
+// stage's handler starts is.
 type Counts struct {
-	Admitted  uint64 // got a slot
-	Finished  uint64 // of those, have left
-	Late      uint64 // of those, left after their target; see [Gate.Stats]
-	Refused   uint64 // got ErrOverloaded in place of a slot
-	Cancelled uint64 // stopped waiting because their context ended
+	Arrived   uint64 // accepted, or refused at the entrance
+	Accepted  uint64 // started, or began to wait
+	Admitted  uint64 // got a slot; zero for a runtime
+	Finished  uint64 // ended well
+	Failed    uint64 // ended with an error, which may be a refusal after a wait
+	Cancelled uint64 // ended because its context did
+	Refused   Refusals
 }
 
-// ClassStats is what has been learned of one class.
+// Refusals count the errors that match [ErrOverloaded], by reason.
+type Refusals struct{ RoomFull, TooLate, WaitedTooLong, Stalled uint64 }
+
+// Total returns the sum over all reasons.
+func (r Refusals) Total() uint64 { return r.RoomFull + r.TooLate + r.WaitedTooLong + r.Stalled }
+
+// All yields each reason's name in metrics, and its count.
+func (r Refusals) All() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		_ = yield("room_full", r.RoomFull) && yield("too_late", r.TooLate) &&
+			yield("waited_too_long", r.WaitedTooLong) && yield("stalled", r.Stalled)
+	}
+}
+
+// ClassStats is what has been learned and seen of one class.
 type ClassStats struct {
-	Name    string
+	Name    string        // a stranger may have chosen it; empty for work with no class
+	ID      uint64        // new, with totals from zero, if the class was forgotten and came back
 	Length  time.Duration // a guess while Samples is zero
 	Samples uint64
+	Timing
 }
 
-// Stats returns a snapshot of the gate.
-//
-// While all of a gate's work takes mere microseconds, it times only one in 16
-// of those that have no target or deadline. The rest are never counted as Late.
-func (g *Gate) Stats() Stats {
-	g.mu.Lock()
-	s := Stats{
-		Limit:   g.admitter.Limit(),
-		Level:   g.admitter.Level(),
-		Running: g.admitter.Running(),
-		Waiting: g.admitter.Waiting(),
-		Counts:  g.counts,
-	}
-	for c := range g.admitter.Lengths.All() {
-		s.Classes = append(s.Classes, ClassStats{c.Name(), c.Length(), c.Samples()})
-	}
-	g.mu.Unlock()
-	slices.SortFunc(s.Classes, func(a, b ClassStats) int { return cmp.Compare(a.Name, b.Name) })
-	return s
+// StageStats is one stage's state. Two stages may have the same name.
+type StageStats struct {
+	Name       string
+	Kind       string // "shared", "partitioned" or "exclusive"
+	Partitions int
+
+	Waiting  int           // operations that wait for their turn
+	Running  int           // cohorts, each on a worker of its own
+	HeldBack bool          // work waits that could start, but the idle workers are for other stages
+	Quota    int           // the workers that the dance gives it; zero without one
+	Level    int           // how many calls may run without overtaking, in each partition
+	Length   time.Duration // of one call to the handler; zero until measured
+
+	StageCounts
+}
+
+// StageCounts are one stage's totals. Over a window, the bottleneck is the
+// stage with the most WaitSeconds, and BusySeconds per second is its workers.
+type StageCounts struct {
+	Cohorts     uint64  // that have ended
+	Operations  uint64  // in those cohorts; divide for their mean size
+	Finished    uint64  // operations that it passed on
+	Failed      uint64  // operations that ended here, with an error or cancelled
+	WaitSeconds float64 // spent by operations in its queue, those still there included
+	BusySeconds float64 // spent by workers in its handler, those still there included
+}
+
+// An Edge joins two stages, given by their places in Stats.Stages.
+type Edge struct {
+	From, To int
+	Use      string // empty if joined by Then; else any of "calls, sends, spawns, passes"
+}
+
+// A Decision is something that Waggle changed, and why.
+type Decision struct {
+	Seq   uint64 // counts a source's decisions from 1
+	Time  time.Time
+	Stage string // empty at a gate
+	Text  string // such as "level 12 to 8: requests slow down above 8"; may quote a class
+}
+
+// A Tracer is told of each piece of work as its wait ends. It is called under no
+// lock, and from many goroutines.
+type Tracer interface {
+	// Trace returns the context for the work, derived from ctx, and a function
+	// to call with its outcome. That may be nil, for work that is not traced.
+	Trace(ctx context.Context, v Visit) (_ context.Context, end func(error))
+}
+
+// A Visit is one piece of work at a gate or a stage.
+type Visit struct {
+	Source string // the gate's or the runtime's name
+	Stage  string // empty at a gate
+	Class  string
+	Waited time.Duration // until now
+	Ran    bool          // false if the wait ended with an error
+	Batch  int           // how many operations share its call to a Batch handler
 }

@@ -114,7 +114,6 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 			}
 		}
 	}
-	s.counts.Cohorts++
 }
 
 // settle ends a worker's cohort: it learns from it, and moves its operations on.
@@ -123,6 +122,8 @@ func (rt *Runtime) settle(w *worker) {
 	if l.stage.exit {
 		rt.callbacks--
 	}
+	l.stage.counts.Cohorts++
+	l.stage.counts.Operations += uint64(len(w.ops))
 	rt.forgetWaits(w)
 	rt.uncount(w, len(w.mine) > 0 && w.mine[0].err == nil)
 	l.admitter.Leave(&w.slot, rt.now, rt.learn(w))
@@ -155,7 +156,6 @@ func (rt *Runtime) conclude(l *lane, ops []*op) {
 		}
 		ops = done
 	}
-	s.counts.Finished += uint64(len(ops))
 	rt.advanceAll(s, ops)
 }
 

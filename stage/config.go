@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
 )
 
 // RuntimeConfig sets up a [Runtime]. The zero value is right for most programs.
 type RuntimeConfig struct {
+	// Name tells the runtime from others in metrics, spans and logs. The default is "runtime".
+	Name string
+
 	// Workers is the most handlers that run at once, not counting those that
 	// wait in Call or Send. They start as needed. The default is 1,024.
 	Workers int
@@ -29,6 +34,12 @@ type RuntimeConfig struct {
 	// Dance, if set, divides the Workers by the published honeybee dance. It is
 	// for comparison: the default is faster, and does not collapse under load.
 	Dance Dance
+
+	// Logger, if set, gets each decision at level Info.
+	Logger *slog.Logger
+
+	// Tracer, if set, is told of each operation at each stage. Package waggleotel has one.
+	Tracer waggle.Tracer
 }
 
 // A Dance gives each stage a quota of workers, even at first, and moves them

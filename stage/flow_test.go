@@ -272,11 +272,11 @@ func TestStatsShowWhatWaitsRunsAndHasFinished(t *testing.T) {
 		pass(2*time.Second + soon)
 		s := rt.Stats()
 		wantEqual(t, "in progress", s.InProgress, 3)
-		wantEqual(t, "busy", s.Busy, 1)
-		wantEqual(t, "unused stage", s.Stages[0], stage.StageStats{Name: "unused", Level: 1024})
-		wantEqual(t, "slow stage", s.Stages[1], stage.StageStats{
-			Name: "slow", Waiting: 2, Running: 1, Level: 1, Length: time.Second,
-			Counts: stage.Counts{Cohorts: 3, Finished: 2, Failed: 1},
+		wantEqual(t, "busy", s.Running, 1)
+		wantEqual(t, "unused stage", s.Stages[0], waggle.StageStats{Name: "unused", Kind: "shared", Partitions: 1, Level: 1024})
+		wantEqual(t, "slow stage", s.Stages[1], waggle.StageStats{
+			Name: "slow", Kind: "exclusive", Partitions: 1, Waiting: 2, Running: 1, Level: 1, Length: time.Second,
+			StageCounts: waggle.StageCounts{Cohorts: 2, Operations: 2, Finished: 1, Failed: 1},
 		})
 	})
 }

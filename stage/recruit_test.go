@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -31,7 +32,7 @@ func exponential(seed uint64, n int, mean time.Duration) time.Duration {
 	return time.Duration(rand.New(rand.NewPCG(seed, uint64(n))).ExpFloat64() * float64(mean))
 }
 
-func statsOf(rt *stage.Runtime, name string) (found stage.StageStats) {
+func statsOf(rt *stage.Runtime, name string) (found waggle.StageStats) {
 	for _, s := range rt.Stats().Stages {
 		if s.Name == name {
 			found = s
@@ -143,7 +144,7 @@ func TestHandlersThatHangAfterACallLeaveTheReserve(t *testing.T) {
 			return inner.Call(ctx, n)
 		})), upTo(100)...)
 		pass(time.Minute)
-		wantEqual(t, "busy", rt.Stats().Busy, 28)
+		wantEqual(t, "busy", rt.Stats().Running, 28)
 		wantEqual(t, "held back", statsOf(rt, "hung").HeldBack, true)
 		call(bg, t, inner, 1).is(1).by(ms)
 		l.open()
@@ -244,7 +245,7 @@ func TestMinWorkersAreKeptFromOtherStages(t *testing.T) {
 					return n, err
 				})), upTo(20)...)
 				pass(time.Minute)
-				wantEqual(t, "busy", rt.Stats().Busy, 2)
+				wantEqual(t, "busy", rt.Stats().Running, 2)
 				for _, o := range sendAll(t, kept, 1, 2, 3) {
 					o.is(o.in).by(2 * time.Second)
 				}

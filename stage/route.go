@@ -82,6 +82,7 @@ func (rt *Runtime) advance(o *op) {
 
 // advanceAll moves on operations that s has run, or failed.
 func (rt *Runtime) advanceAll(s *stage, ops []*op) {
+	s.counts.Finished += uint64(len(ops))
 	gained := begun
 	if s.serial() {
 		gained |= committed
@@ -92,6 +93,7 @@ func (rt *Runtime) advanceAll(s *stage, ops []*op) {
 			if o := ops[0]; o.err == nil {
 				o.progress |= gained
 			} else {
+				s.counts.Finished--
 				s.counts.Failed++
 			}
 			rt.advance(ops[0])

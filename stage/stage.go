@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
 )
 
@@ -37,7 +38,13 @@ func Partitioned[I, O any, K Key](rt *Runtime, name string, key func(I) K, newHa
 
 // A Partition is one part of a partitioned stage. A key belongs to the same
 // Index in every process that has the same Count.
-type Partition struct{ Index, Count int }
+type Partition struct {
+	Index, Count int
+
+	// Token is a fencing token: in a cluster, each owner of a partition has a
+	// higher one than all before it. In a stage of one process it is zero.
+	Token uint64
+}
 
 type kind uint8
 
@@ -66,7 +73,7 @@ type stage struct {
 	cohortLimit int         // doubles as cohorts finish, and falls to 1 when one blocks
 	ready       []*lane
 	uses        map[*flow]use // the flows that its handlers were seen to use
-	counts      Counts
+	counts      waggle.StageCounts
 	share
 }
 
@@ -107,7 +114,7 @@ func newStage(rt *Runtime, name string, k kind, c Config) *stage {
 func declare[I, O any](rt *Runtime, s *stage, newHandler func(Partition) Handler[I, O]) Flow[I, O] {
 	s.newInputs, s.newOutputs = newColumn[I], newColumn[O]
 	for i := range s.config.Partitions {
-		h := newHandler(Partition{i, s.config.Partitions})
+		h := newHandler(Partition{Index: i, Count: s.config.Partitions})
 		if h.runner == nil {
 			panic(fmt.Sprintf("stage: the handler of %q was not made by Each, Batch or Steps", s.name))
 		}

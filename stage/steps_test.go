@@ -57,7 +57,7 @@ func TestWaitingParentsHoldNoWorker(t *testing.T) {
 		all := sendAll(t, shared(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, disk, n) })), upTo(2000)...)
 		pass(soon)
 		s := rt.Stats()
-		wantEqual(t, "busy workers", s.Busy, 1)
+		wantEqual(t, "busy workers", s.Running, 1)
 		wantEqual(t, "children that wait", s.Stages[0].Waiting, 1999)
 		if s.Workers > 200 {
 			t.Errorf("%d goroutines", s.Workers)

@@ -183,7 +183,7 @@ func TestClientRetriesByThePushback(t *testing.T) {
 	defer time.AfterFunc(10*time.Second, cancel).Stop()
 	defer cancel()
 	wantCode(t, <-c.background(ctx), codes.OK)
-	if refused := gate.Stats().Refused; refused != 2 {
+	if refused := gate.Stats().Refused.Total(); refused != 2 {
 		t.Errorf("%d attempts were refused, want 2", refused)
 	}
 }
@@ -254,7 +254,7 @@ func TestOpenStreamsHoldNoSlot(t *testing.T) {
 			must(c.StreamingOutputCall(t.Context(), &r))
 		}
 		opened += uint64(n)
-		await(t, gate, func(s waggle.Stats) bool { return s.Finished == opened })
+		await(t, gate, func(s waggle.Stats) bool { return s.Admitted == opened && s.InProgress == 0 })
 	}
 	for range 100 {
 		must(must(c.FullDuplexCall(t.Context())).Recv())

@@ -124,7 +124,7 @@ func awaitIdle(t *testing.T, gate *waggle.Gate, admitted uint64) {
 
 func awaitFinished(t *testing.T, gate *waggle.Gate) {
 	t.Helper()
-	await(t, gate, "finished", func(s waggle.Stats) bool { return s.Finished == s.Admitted })
+	await(t, gate, "finished", func(s waggle.Stats) bool { return s.InProgress == 0 })
 }
 
 func awaitWaiting(t *testing.T, gate *waggle.Gate, n int) {

@@ -51,6 +51,8 @@ type Class struct {
 	name  string
 	mean  Mean
 	heat  uint8 // how many sweeps for a class to forget it will survive
+	place uint16
+	id    uint64
 	table *Lengths
 
 	profile profile // the level finder's
@@ -58,6 +60,12 @@ type Class struct {
 
 // Name returns the class's name.
 func (c *Class) Name() string { return c.name }
+
+// ID counts the classes that the table has had, from 1.
+func (c *Class) ID() uint64 { return c.id }
+
+// Place returns where the class is in its Table, or was until it was forgotten.
+func (c *Class) Place() int { return int(c.place) }
 
 // Samples returns how many jobs have taught the class its length.
 func (c *Class) Samples() uint64 { return c.mean.samples }
@@ -106,6 +114,7 @@ type Lengths struct {
 	byName    map[string]*Class
 	ring      []*Class
 	hand      int
+	added     uint64
 	recent    [64]*Class // by hint; saves the map lookup for most busy classes
 	newcomers Mean       // of each class's first sample
 }
@@ -137,9 +146,13 @@ func (l *Lengths) hint(name string) **Class {
 // All returns the classes in the table.
 func (l *Lengths) All() iter.Seq[*Class] { return slices.Values(l.ring) }
 
+// Table returns the classes by their places. It never gets shorter.
+func (l *Lengths) Table() []*Class { return l.ring }
+
 func (l *Lengths) add(name string) *Class {
+	l.added++
 	// The name may be a slice of something large, such as a request.
-	c := &Class{name: strings.Clone(name), table: l}
+	c := &Class{name: strings.Clone(name), place: uint16(len(l.ring)), id: l.added, table: l}
 	if l.byName == nil {
 		l.byName = map[string]*Class{}
 	}
@@ -154,7 +167,7 @@ func (l *Lengths) add(name string) *Class {
 	coldest := l.ring[l.hand].name
 	delete(l.byName, coldest)
 	*l.hint(coldest) = nil
-	l.ring[l.hand] = c
+	l.ring[l.hand], c.place = c, uint16(l.hand)
 	l.hand = (l.hand + 1) % MaxClasses
 	return c
 }

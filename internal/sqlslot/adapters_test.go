@@ -69,8 +69,8 @@ func TestStatementsInATransactionAreNeverQueuedOrRefused(t *testing.T) {
 		}
 		check(t, commit())
 		check(t, <-waiter)
-		if s := c.Stats(); s.Admitted != 2 || s.Refused != 1 {
-			t.Errorf("%d admitted and %d refused, want 2 and 1", s.Admitted, s.Refused)
+		if s := c.Stats(); s.Admitted != 2 || s.Refused.Total() != 1 {
+			t.Errorf("%d admitted and %d refused, want 2 and 1", s.Admitted, s.Refused.Total())
 		}
 	})
 }

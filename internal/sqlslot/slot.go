@@ -116,11 +116,7 @@ func (s *Slot) look() {
 }
 
 // Note takes the result of a call. Work that failed would have taken at least as long.
-func (s *Slot) Note(err error) {
-	if err != nil {
-		s.lease.CutOff()
-	}
-}
+func (s *Slot) Note(err error) { s.lease.SetError(err) }
 
 // Void says that this use teaches its class nothing.
 func (s *Slot) Void() { s.lease.Fail() }

@@ -23,6 +23,9 @@ func NewClock() Clock { return Clock{time.Now()} }
 // Now returns the current time.
 func (c *Clock) Now() time.Duration { return time.Since(c.start) }
 
+// Time returns one of this clock's times as the wall clock's.
+func (c *Clock) Time(t time.Duration) time.Time { return c.start.Add(t) }
+
 // From returns another clock's time as this clock's.
 func (c *Clock) From(other *Clock, t time.Duration) time.Duration {
 	return t + other.start.Sub(c.start)

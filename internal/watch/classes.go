@@ -1,0 +1,71 @@
+// Package watch keeps what gates and runtimes alike show to those who watch
+// them. Its types are generic so that the public ones can stay in package waggle.
+package watch
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// A Total can be added to another, which copies it.
+type Total[T any] interface{ Plus(T) T }
+
+// Classes keeps a total for each class in a table of lengths, until the table
+// forgets that class. Its owner's lock guards it.
+type Classes[T Total[T]] struct {
+	rows []row[T] // by the class's place
+}
+
+type row[T any] struct {
+	id    uint64
+	total T
+}
+
+// Of returns a class's total, or nil if a newer class has its place.
+func (t *Classes[T]) Of(c *policy.Class) *T {
+	i := c.Place()
+	if i >= len(t.rows) {
+		t.rows = append(t.rows, make([]row[T], i+1-len(t.rows))...)
+	}
+	r := &t.rows[i]
+	if r.id > c.ID() {
+		return nil
+	}
+	if r.id < c.ID() {
+		*r = row[T]{id: c.ID()}
+	}
+	return &r.total
+}
+
+// A Class is a copy of all that is known of one class.
+type Class[T any] struct {
+	Name    string
+	ID      uint64
+	Length  time.Duration
+	Samples uint64
+	Total   T
+}
+
+// Read returns the classes by name. It takes the owner's lock for a few at a
+// time, so that a full table does not hold up the work.
+func (t *Classes[T]) Read(mu sync.Locker, lengths *policy.Lengths) (classes []Class[T]) {
+	const few = 32
+	var zero T
+	for size := 1; len(classes) < size; {
+		classes = slices.Grow(classes, max(size-len(classes), few))
+		mu.Lock()
+		table := lengths.Table()
+		size = len(table)
+		for _, c := range table[len(classes):min(len(classes)+few, size)] {
+			classes = append(classes, Class[T]{c.Name(), c.ID(), c.Length(), c.Samples(), (*t.Of(c)).Plus(zero)})
+		}
+		mu.Unlock()
+	}
+	// A class that was forgotten and came back meanwhile may have been read twice.
+	slices.SortFunc(classes, func(a, b Class[T]) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.ID, a.ID)) })
+	return slices.CompactFunc(classes, func(a, b Class[T]) bool { return a.Name == b.Name })
+}

@@ -1,0 +1,103 @@
+package waggle
+
+import (
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/watch"
+)
+
+// A ledger is a gate's totals. The gate's lock guards it.
+type ledger struct {
+	counts  Counts // but for Arrived, which here is only what was refused at the entrance
+	timing  Timing
+	classes watch.Classes[Timing]
+}
+
+// A result is how work ended, as it is counted.
+type result uint8
+
+const (
+	finished result = iota
+	failed
+	cancelled
+)
+
+// end counts the end of a seat's work. Work that was not timed is brief, and is
+// taken to have been as long as its class.
+func (l *ledger) end(s *seat, r result, now, waited time.Duration, untimed bool) {
+	switch r {
+	case finished:
+		l.counts.Finished++
+	case failed:
+		l.counts.Failed++
+	case cancelled:
+		l.counts.Cancelled++
+	}
+	latency, tardiness := now-s.Owner.arrived, now-s.Target
+	if untimed {
+		latency, tardiness = min(s.Length, brief), 0
+	}
+	l.timing.Observe(latency, waited, tardiness, 1)
+	if class := l.classes.Of(s.Class); class != nil {
+		class.Observe(latency, waited, tardiness, 1)
+	}
+}
+
+func (l *ledger) refuse(why policy.Refusal) {
+	switch r := &l.counts.Refused; why {
+	case policy.RoomFull:
+		r.RoomFull++
+	case policy.TooLate:
+		r.TooLate++
+	case policy.WaitedTooLong:
+		r.WaitedTooLong++
+	default:
+		r.Stalled++
+	}
+}
+
+// Stats returns a snapshot of the gate.
+//
+// While all of a gate's work takes mere microseconds, it times only one in 16
+// of those that have no target or deadline. The rest count as on time, and as
+// long as their class.
+func (g *Gate) Stats() Stats {
+	s := Stats{Name: g.journal.Source, Time: time.Now(), Decisions: g.journal.Latest()}
+	g.mu.Lock()
+	a := g.admitter
+	s.Shadow, s.Limit, s.Level, s.Running, s.Waiting = a.Shadow(), a.Limit(), a.Level(), a.Running(), a.Waiting()
+	s.InProgress, s.Counts, s.Timing = g.seats, g.ledger.counts, g.ledger.timing.Plus(Timing{})
+	g.mu.Unlock()
+	s.Arrived += s.Accepted
+	classes := g.ledger.classes.Read(&g.mu, &a.Lengths)
+	s.Classes = make([]ClassStats, len(classes))
+	for i, c := range classes {
+		s.Classes[i] = ClassStats{c.Name, c.ID, c.Length, c.Samples, c.Total}
+	}
+	return s
+}
+
+// SetShadow turns [Config.Shadow] on or off. What the gate has learned is kept.
+func (g *Gate) SetShadow(on bool) {
+	g.lock()
+	defer g.mu.Unlock()
+	if on == g.admitter.Shadow() {
+		return
+	}
+	g.admitter.SetShadow(on)
+	g.dispatchLocked()
+	text := "shadow mode off: work above the level waits"
+	if on {
+		text = "shadow mode on: only the limits hold work back"
+	}
+	g.journal.Add(g.clock.Time(g.now), "", text)
+}
+
+func (g *Gate) decidedLocked(d policy.Decision) {
+	text := watch.Words(d, "requests")
+	if g.admitter.Shadow() {
+		text += " (in shadow, so not applied)"
+	}
+	g.journal.Add(g.clock.Time(d.At), "", text)
+}
