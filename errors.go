@@ -30,7 +30,7 @@ var reasons = [...]error{
 	policy.Stalled:       ErrStalled,
 }
 
-// An OverloadError is a gate's refusal.
+// An OverloadError is a gate's or a flow's refusal.
 type OverloadError struct {
 	Reason     error         // ErrRoomFull, ErrTooLate, ErrWaitedTooLong or ErrStalled
 	RetryAfter time.Duration // about how long the waiting work will take

@@ -41,9 +41,8 @@ type Gate struct {
 type seat = policy.Job[occupants]
 
 type occupants struct {
-	top     *Permit       // the last borrower in, or else the holder
-	wake    chan struct{} // closed when the seat stops waiting
-	arrived time.Duration
+	top  *Permit       // the last borrower in, or else the holder
+	wake chan struct{} // closed when the seat stops waiting
 }
 
 const maxSpareSeats = 256
@@ -118,6 +117,7 @@ type entrant struct {
 	nested   bool    // the context came from some gate or stage
 	untimed  bool
 	deadline time.Duration
+	arrived  time.Duration
 	waited   time.Duration
 	seat     *seat // set if it has to wait
 	wake     <-chan struct{}
@@ -161,7 +161,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		g.ledger.counts.Arrived++
 		return nil, g.refuseLocked(s, refusal)
 	}
-	s.Owner.arrived = g.now
+	e.arrived = g.now
 	g.seats++
 	g.ledger.counts.Accepted++
 	if s.Running() {
@@ -179,19 +179,19 @@ func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
 	if err == nil && g.now >= e.deadline {
 		err = context.DeadlineExceeded
 	}
-	e.waited = g.now - e.seat.Owner.arrived
+	e.waited = g.now - e.arrived
 	switch {
 	case err != nil:
 		// A slot that came with the cancellation passes to the next waiter.
 		g.seats--
-		g.ledger.end(e.seat, cancelled, g.now, e.waited, false)
+		g.ledger.end(e.seat, cancelled, e.waited, e.waited, g.now-e.seat.Target)
 		g.vacateLocked(e.seat, e.given, policy.Void)
 		return nil, err
 	case e.seat.Running():
 		return g.permitLocked(ctx, e, e.seat), nil
 	}
 	g.seats--
-	g.ledger.end(e.seat, failed, g.now, e.waited, false)
+	g.ledger.end(e.seat, failed, e.waited, e.waited, g.now-e.seat.Target)
 	return nil, g.refuseLocked(e.seat, e.seat.Refusal())
 }
 

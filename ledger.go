@@ -23,9 +23,8 @@ const (
 	cancelled
 )
 
-// end counts the end of a seat's work. Work that was not timed is brief, and is
-// taken to have been as long as its class.
-func (l *ledger) end(s *seat, r result, now, waited time.Duration, untimed bool) {
+// end counts the end of a seat's work.
+func (l *ledger) end(s *seat, r result, latency, waited, tardiness time.Duration) {
 	switch r {
 	case finished:
 		l.counts.Finished++
@@ -33,10 +32,6 @@ func (l *ledger) end(s *seat, r result, now, waited time.Duration, untimed bool)
 		l.counts.Failed++
 	case cancelled:
 		l.counts.Cancelled++
-	}
-	latency, tardiness := now-s.Owner.arrived, now-s.Target
-	if untimed {
-		latency, tardiness = min(s.Length, brief), 0
 	}
 	l.timing.Observe(latency, waited, tardiness, 1)
 	if class := l.classes.Of(s.Class); class != nil {

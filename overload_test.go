@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -130,7 +129,7 @@ func TestInstantErrorsAndHealthChecksMoveNothing(t *testing.T) {
 			wantErr(t, g.Do(class("query"), func(context.Context) error { return errBroken }), errBroken)
 			time.Sleep(10 * ms)
 		}
-		if s := g.Stats(); s.Level != level || !reflect.DeepEqual(s.Classes[0], query) {
+		if s := g.Stats(); s.Level != level || s.Classes[0].Length != query.Length || s.Classes[0].Samples != query.Samples {
 			t.Errorf("errors turned level %d and %+v into level %d and %+v", level, query, s.Level, s.Classes[0])
 		}
 		for range 5000 {
@@ -138,7 +137,7 @@ func TestInstantErrorsAndHealthChecksMoveNothing(t *testing.T) {
 			time.Sleep(10 * ms)
 		}
 		// They show that the overload is over, so the level may stop probing above the workers.
-		if s := g.Stats(); s.Level < 4 || s.Level > level || !reflect.DeepEqual(s.Classes[1], query) {
+		if s := g.Stats(); s.Level < 4 || s.Level > level || s.Classes[1].Length != query.Length || s.Classes[1].Samples != query.Samples {
 			t.Errorf("health checks turned level %d and %+v into level %d and %+v", level, query, s.Level, s.Classes[1])
 		}
 		findLevel(t, g)

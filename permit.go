@@ -13,14 +13,15 @@ import (
 // A Permit is the right to one of a gate's slots. Its methods may be called
 // from any goroutine.
 type Permit struct {
-	parent context.Context
-	gate   *Gate
-	seat   *seat         // reused for other work once this permit has left
-	given  *Permit       // the gate's innermost permit in parent
-	lender *Permit       // the one below it on the seat; nil for the first holder
-	target time.Duration // its seat's, for nested work
-	waited time.Duration
-	turns  *[]turn // who waits to borrow from this permit
+	parent  context.Context
+	gate    *Gate
+	seat    *seat         // reused for other work once this permit has left
+	given   *Permit       // the gate's innermost permit in parent
+	lender  *Permit       // the one below it on the seat; nil for the first holder
+	target  time.Duration // its seat's, for nested work
+	arrived time.Duration
+	waited  time.Duration
+	turns   *[]turn // who waits to borrow from this permit
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler
@@ -31,7 +32,7 @@ type Permit struct {
 
 // A caller may keep a permit's context for ever, so a permit is never reused.
 // Cutting them from a slab makes the allocations few; this many fill 4 KB.
-const permitsPerSlab = 51
+const permitsPerSlab = 46
 
 // newPermitLocked returns a blank permit. That of nested work, whose context
 // came from a gate or a stage, is in no slab: a slab lives while any part of it
@@ -52,7 +53,7 @@ func (g *Gate) newPermitLocked(nested bool) *Permit {
 func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
 	p := g.newPermitLocked(e.nested)
 	p.parent, p.gate, p.seat, p.given, p.lender = ctx, g, s, e.given, s.Owner.top
-	p.target, p.waited = s.Target, e.waited
+	p.target, p.arrived, p.waited = s.Target, e.arrived, e.waited
 	if s.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
 	}
@@ -157,8 +158,10 @@ func (p *Permit) leaveLocked() {
 		return
 	}
 	g.seats--
-	g.ledger.end(s, p.result, g.now, p.waited, p.untimed)
-	if !p.untimed {
+	if p.untimed {
+		g.ledger.end(s, p.result, min(s.Length, brief), 0, 0)
+	} else {
+		g.ledger.end(s, p.result, g.now-p.arrived, p.waited, g.now-s.Target)
 		g.sampler.note(g.now - s.Arrived)
 	}
 	g.vacateLocked(s, p.given, p.outcome)

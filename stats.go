@@ -124,10 +124,11 @@ type Tracer interface {
 	Trace(ctx context.Context, v Visit) (_ context.Context, end func(error))
 }
 
-// A Visit is one piece of work at a gate or a stage.
+// A Visit is one piece of work at a gate, in a flow, or at one of that flow's stages.
 type Visit struct {
 	Source string // the gate's or the runtime's name
-	Stage  string // empty at a gate
+	Flow   string // its stages, as "parse -> save"; set only as work enters a flow
+	Stage  string // set only at a stage
 	Class  string
 	Waited time.Duration // until now
 	Ran    bool          // false if the wait ended with an error

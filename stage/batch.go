@@ -30,8 +30,10 @@ func Batch[I, O any](fn func(ctx context.Context, in []I, out []Result[O]) error
 	return Handler[I, O]{&batch[I, O]{fn: fn}}
 }
 
+type batchFunc[I, O any] func(context.Context, []I, []Result[O]) error
+
 type batch[I, O any] struct {
-	fn      func(context.Context, []I, []Result[O]) error
+	fn      batchFunc[I, O]
 	buffers sync.Pool // of *buffers[I, O]
 }
 
@@ -75,7 +77,11 @@ func (b *batch[I, O]) call(c *cohort) {
 		c.ran++
 		ctx, release := c.batchContext()
 		defer release()
-		err := b.fn(ctx, in[:n:n], out[:n:n])
+		fn := b.fn
+		if c.rt.config.Tracer != nil {
+			fn = fn.traced(c)
+		}
+		err := fn(ctx, in[:n:n], out[:n:n])
 		for i, o := range c.batch {
 			switch {
 			case err != nil:

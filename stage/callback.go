@@ -2,7 +2,6 @@ package stage
 
 import (
 	"fmt"
-	"log/slog"
 	"runtime"
 	"slices"
 )
@@ -40,7 +39,7 @@ func (callbacks) crashed(c *cohort, err *PanicError) {
 	if o := c.ops[c.at]; o.is(isOrdered) {
 		o.flow().stopAfter(o) // or a later callback would commit an offset past this one
 	}
-	slog.Error("waggle: a callback panicked", "stage", c.lane.stage.name, "error", err)
+	c.rt.logger().Error("waggle: a callback panicked", "stage", c.lane.stage.name, "error", err)
 }
 
 // callback returns the worker whose callback submits, if that is known.

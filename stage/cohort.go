@@ -93,6 +93,8 @@ func (rt *Runtime) begin(w *worker, l *lane) {
 	w.lane, w.started, w.mine = l, rt.now, w.ops
 	w.ran, w.at = 0, 0
 	w.claimed.Store(0)
+	s.accrue(rt.now)
+	s.running++
 	rt.count(w)
 	if rt.recruiter.Dances() {
 		rt.dance(s, w.ops)
@@ -122,8 +124,7 @@ func (rt *Runtime) settle(w *worker) {
 	if l.stage.exit {
 		rt.callbacks--
 	}
-	l.stage.counts.Cohorts++
-	l.stage.counts.Operations += uint64(len(w.ops))
+	rt.countCohort(w)
 	rt.forgetWaits(w)
 	rt.uncount(w, len(w.mine) > 0 && w.mine[0].err == nil)
 	l.admitter.Leave(&w.slot, rt.now, rt.learn(w))
@@ -131,7 +132,7 @@ func (rt *Runtime) settle(w *worker) {
 		l.touch()
 	}
 	if len(w.mine) > 0 {
-		rt.conclude(l, w.mine)
+		rt.concludeFor(w, w.mine)
 	}
 	w.lane, w.mine, w.ops, w.wasSeized = nil, nil, reuse(w.ops), false
 	w.epoch++
@@ -140,13 +141,18 @@ func (rt *Runtime) settle(w *worker) {
 	}
 }
 
-// conclude moves on operations that a lane's handler has dealt with.
+// concludeFor moves on operations of a worker's cohort.
+func (rt *Runtime) concludeFor(w *worker, ops []*op) {
+	if w.lane.stage.exit {
+		rt.retire(ops[0].flow(), 0, ops, w.started)
+	} else {
+		rt.conclude(w.lane, ops)
+	}
+}
+
+// conclude moves on operations that a stage is done with, for now.
 func (rt *Runtime) conclude(l *lane, ops []*op) {
 	s := l.stage
-	if s.exit {
-		rt.retire(ops[0].flow(), 0, ops)
-		return
-	}
 	if l.style == stepsStyle {
 		done := ops[:0]
 		for _, o := range ops {
@@ -183,7 +189,7 @@ func (rt *Runtime) seize(w *worker) {
 	w.mine, w.wasSeized, w.seizedAt = w.ops[len(done):n], true, n-1
 	l.stage.cohortLimit = 1
 	if len(done) > 0 {
-		rt.conclude(l, done)
+		rt.concludeFor(w, done)
 	}
 	if len(rest) > 0 {
 		if l.stage.exit {

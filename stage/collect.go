@@ -41,7 +41,7 @@ func (rt *Runtime) collectAndUnlock(f *flow) {
 
 // welcome gives new operations their default targets, and routes them.
 func (rt *Runtime) welcome(f *flow, ops []*op) {
-	rt.live += len(ops)
+	rt.admit(ops)
 	s := f.stages[0]
 	mask, want := rt.straightInto(s)
 	var (
@@ -60,7 +60,8 @@ func (rt *Runtime) welcome(f *flow, ops []*op) {
 		}
 		o.aim(s)
 		if o.is(hasDeadline) && f.cannotMeet(o, len(rt.arrivals)+i-from) {
-			o.fail(waggle.ErrTooLate)
+			rt.ledger.counts.Refused.TooLate++
+			o.fail(f.refusal(waggle.ErrTooLate, len(rt.arrivals)+i-from))
 		}
 		if all |= o.traits; o.traits&mask != want || o.err != nil {
 			rt.arrivals, from = append(rt.arrivals, ops[from:i]...), i+1

@@ -35,7 +35,8 @@ type RuntimeConfig struct {
 	// for comparison: the default is faster, and does not collapse under load.
 	Dance Dance
 
-	// Logger, if set, gets each decision at level Info.
+	// Logger, if set, gets each decision at level Info. It also takes the place
+	// of the default logger for panics that no caller hears of.
 	Logger *slog.Logger
 
 	// Tracer, if set, is told of each operation at each stage. Package waggleotel has one.

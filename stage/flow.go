@@ -58,6 +58,7 @@ func (f Flow[I, O]) must() *flow {
 
 type flow struct {
 	rt      *Runtime
+	name    string
 	stages  []*stage
 	steps   []step // one for each stage, and then the exit
 	base    *flow  // itself, or the flow that it is an Ordered form of
@@ -103,7 +104,7 @@ func (rt *Runtime) flowOf(stages []*stage) *flow {
 // newFlow returns a plain flow, or the Ordered form of orderedFrom. The runtime
 // keeps no reference to an idle Ordered flow.
 func (rt *Runtime) newFlow(stages []*stage, orderedFrom *flow) *flow {
-	f := &flow{rt: rt, stages: stages, ordered: orderedFrom != nil}
+	f := &flow{rt: rt, name: chain(stages), stages: stages, ordered: orderedFrom != nil}
 	f.base = cmp.Or(orderedFrom, f)
 	f.stopFrom.Store(math.MaxUint64)
 	f.records.spare = (stages[0].config.SpareRecords + opsPerPage - 1) / opsPerPage
@@ -146,7 +147,7 @@ func (rt *Runtime) newExit(f *flow) *stage {
 	return s
 }
 
-func (f *flow) String() string { return chain(f.stages) }
+func (f *flow) String() string { return f.name }
 
 func chain(stages []*stage) string {
 	names := make([]string, len(stages))

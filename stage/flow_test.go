@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"runtime"
 	"strconv"
 	"strings"
@@ -274,9 +275,11 @@ func TestStatsShowWhatWaitsRunsAndHasFinished(t *testing.T) {
 		wantEqual(t, "in progress", s.InProgress, 3)
 		wantEqual(t, "busy", s.Running, 1)
 		wantEqual(t, "unused stage", s.Stages[0], waggle.StageStats{Name: "unused", Kind: "shared", Partitions: 1, Level: 1024})
+		slow := &s.Stages[1]
+		slow.WaitSeconds, slow.BusySeconds = math.Round(slow.WaitSeconds), math.Round(slow.BusySeconds)
 		wantEqual(t, "slow stage", s.Stages[1], waggle.StageStats{
 			Name: "slow", Kind: "exclusive", Partitions: 1, Waiting: 2, Running: 1, Level: 1, Length: time.Second,
-			StageCounts: waggle.StageCounts{Cohorts: 2, Operations: 2, Finished: 1, Failed: 1},
+			StageCounts: waggle.StageCounts{Cohorts: 2, Operations: 2, Finished: 1, Failed: 1, WaitSeconds: 4 + 3, BusySeconds: 2},
 		})
 	})
 }

@@ -45,6 +45,9 @@ func (fn each[I, O]) run(c *cohort) {
 			return plain(ctx, in)
 		}
 	}
+	if c.rt.config.Tracer != nil {
+		fn = fn.traced(c)
+	}
 	// Operations in a row mostly share a page and a context, so both are looked up once.
 	var (
 		last    op

@@ -97,7 +97,8 @@ func (f *flow) claimPlace(s *submission, sender *worker) (ok bool, err error) {
 		return false, ErrStopped
 	case ok || f.held < f.room:
 	case !s.wait:
-		return false, waggle.ErrRoomFull
+		rt.ledger.counts.Refused.RoomFull++
+		return false, f.refusal(waggle.ErrRoomFull, len(f.inbox))
 	case sender != nil && s.use() == calls:
 		// A handler's Call is part of work that has begun, and as bounded as that is.
 	case sender != nil && !f.leadsTo(sender.lane.stage), sender == nil && !f.drainsOnlyThrough(s.callback(rt), nil):

@@ -12,8 +12,8 @@ import (
 type join struct {
 	op       *op // nil once it is done
 	ctx      handlerContext
-	next     Next
-	children *caller // the last spawned
+	then     func() Next // the step after its children
+	children *caller     // the last spawned
 	pending  int32
 	passed   bool
 	timeout  *timeout
@@ -46,7 +46,7 @@ func (j *join) end() {
 	if j.timeout != nil {
 		j.timeout.cancel()
 	}
-	j.op.join, j.op, j.next = nil, nil, Next{}
+	j.op.join, j.op, j.then = nil, nil, nil
 }
 
 func (j *join) running() *op {
@@ -125,7 +125,7 @@ func (rt *Runtime) awaitChildren(l *lane, o *op) {
 	for c := j.children; c != nil; c = c.sibling {
 		children = append(children, c.op)
 	}
-	rt.live += len(children)
+	rt.admit(children)
 	if j.passed && len(children) == 1 && j.timeout == nil && o.isTail() {
 		rt.replace(o, children[0])
 	}

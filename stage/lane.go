@@ -35,7 +35,7 @@ func newLane(rt *Runtime, s *stage, r runner) *lane {
 		rt: rt, stage: s, index: len(s.lanes), runner: r, style: r.style(), gathered: policy.Never,
 		admitter: policy.NewAdmitter[*parcel](policy.Config{Limit: c.Limit, Level: c.Level, MinLevel: c.MinLevel, Room: unlimited, MaxWait: policy.Never}),
 	}
-	l.urgency.Owner = l
+	l.urgency.Owner, l.admitter.OnDecision = l, l.tellLevel
 	l.home = l.index % len(rt.processors)
 	if allowed := s.config.Processors; len(allowed) > 0 {
 		l.home = allowed[l.index%len(allowed)]
@@ -77,6 +77,7 @@ func (l *lane) add(ops []*op) int {
 func (l *lane) findsLevel() bool { return l.stage.config.Level == 0 && l.style == eachStyle }
 
 func (l *lane) addWaiting(n int) {
+	l.stage.accrue(l.rt.now)
 	l.waiting += n
 	l.stage.waiting += n
 }

@@ -44,6 +44,9 @@ func (rt *Runtime) measure(s *stage, d time.Duration) {
 			l.touch()
 		}
 		if l := s.lanes[0]; !wasFast && l.findsLevel() {
+			if level := l.admitter.Level(); level < s.config.Limit {
+				rt.decide(s, "level %d lifted: calls have become too brief to need one", level)
+			}
 			l.admitter.SetLevel(0) // cohorts teach it nothing, so it could never rise
 			l.touch()
 		}

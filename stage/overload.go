@@ -1,6 +1,10 @@
 package stage
 
-import "time"
+import (
+	"time"
+
+	"github.com/waggle/waggle"
+)
 
 // cannotMeet reports whether a new operation would miss its deadline behind the
 // work that already waits in its flow, and behind more that has just arrived.
@@ -12,7 +16,7 @@ func (f *flow) cannotMeet(o *op, arrived int) bool {
 	}
 	left := f.rt.clock.Deadline(o.ctx) - f.rt.now
 	// Counting all that waits is quick, and nearly always shows that there is time.
-	return f.timeToFinish(o, arrived, func(l *lane) int { return l.stage.waiting }) > left &&
+	return f.timeToFinish(o, arrived, (*lane).waitingInStage) > left &&
 		f.timeToFinish(o, 0, func(l *lane) int { return l.waitingBefore(o) }) > left
 }
 
@@ -20,7 +24,22 @@ func (f *flow) cannotMeet(o *op, arrived int) bool {
 // again to spare, and half as much again as the slowest stage needs for those ahead.
 // It is zero where nothing is ahead, as then o may as well try.
 func (f *flow) timeToFinish(o *op, ahead int, waitingIn func(*lane) int) time.Duration {
-	var own, clearing time.Duration
+	own, clearing := f.estimate(o, ahead, waitingIn)
+	if clearing == 0 {
+		return 0
+	}
+	return 2*own + clearing + clearing/2
+}
+
+// refusal returns the error for new work, behind what waits and more that has just arrived.
+func (f *flow) refusal(reason error, arrived int) error {
+	own, clearing := f.estimate(nil, arrived, (*lane).waitingInStage)
+	return &waggle.OverloadError{Reason: reason, RetryAfter: max(own, clearing)}
+}
+
+// estimate returns how long one operation's calls take, and how long the slowest
+// stage needs for those ahead of o, which may be nil.
+func (f *flow) estimate(o *op, ahead int, waitingIn func(*lane) int) (own, clearing time.Duration) {
 	for pos, s := range f.stages {
 		if s.perCall.Samples() == 0 {
 			continue
@@ -31,12 +50,12 @@ func (f *flow) timeToFinish(o *op, ahead int, waitingIn func(*lane) int) time.Du
 			atOnce = max(l.admitter.Running(), min(f.rt.config.Workers-f.rt.busy, l.admitter.Level()), 1)
 		case s.kind == shared:
 			atOnce = min(f.rt.config.Workers, l.admitter.Level())
-		case pos == 0:
+		case pos == 0 && o != nil:
 			l = o.lane()
 		}
 		waiting := waitingIn(l)
 		calls := (ahead + waiting) / atOnce
-		if s.kind == partitioned && pos == 0 {
+		if s.kind == partitioned && pos == 0 && o != nil {
 			calls = ahead/atOnce + waiting
 		}
 		if l.style == batchStyle {
@@ -46,11 +65,10 @@ func (f *flow) timeToFinish(o *op, ahead int, waitingIn func(*lane) int) time.Du
 		own += s.perCall.Value()
 		clearing = max(clearing, time.Duration(calls)*s.perCall.Value())
 	}
-	if clearing == 0 {
-		return 0
-	}
-	return 2*own + clearing + clearing/2
+	return own, clearing
 }
+
+func (l *lane) waitingInStage() int { return l.stage.waiting }
 
 // waitingBefore counts the operations that o is sure to follow. It looks at
 // only so many parcels, so it errs low.

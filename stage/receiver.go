@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 )
 
 // A receiver is where an operation's outcome goes.
@@ -100,14 +101,15 @@ func (rt *Runtime) recycle() {
 		for n < len(ops) && ops[n].flow() == f {
 			n++
 		}
-		rt.retire(f, n, ops[:n])
+		rt.retire(f, n, ops[:n], rt.now)
 		ops = ops[n:]
 	}
 	rt.finished = reuse(rt.finished)
 }
 
-// retire ends the life of operations of one flow.
-func (rt *Runtime) retire(f *flow, places int, ops []*op) {
+// retire ends the life of operations of one flow, which had their outcomes at the given time.
+func (rt *Runtime) retire(f *flow, places int, ops []*op, at time.Duration) {
+	rt.ledger.end(f, ops, at)
 	rt.live -= len(ops)
 	if rt.phase >= aborted {
 		ops = nil // a handler that Close gave up on may still write to its record

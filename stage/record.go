@@ -82,7 +82,9 @@ type page struct {
 	columns []anyColumn // the input of each step
 	ops     [opsPerPage]op
 
-	queued *column[time.Duration] // when each joined its lane: only for the dance, under the runtime's lock
+	// Written under the runtime's lock.
+	stopwatches [opsPerPage]stopwatch
+	queued      *column[time.Duration] // when each began to wait for its step: only for the dance or a Tracer
 
 	// Guarded by the flow's lock.
 	free   uint64 // a bit for each record
@@ -91,7 +93,7 @@ type page struct {
 
 const (
 	pageSize   = 64 // a power of two, so that indexing a column needs no check
-	opsPerPage = 60 // just fills one of the allocator's size classes
+	opsPerPage = 63 // just fills one of the allocator's size classes
 	allFree    = 1<<opsPerPage - 1
 )
 

@@ -78,6 +78,7 @@ func (rt *Runtime) holdBack(l *lane) {
 	s.held.Push(&l.urgency)
 	if !s.isHolding {
 		s.isHolding = true
+		rt.tellHeldBack(s)
 		rt.holding = append(rt.holding, s)
 	}
 }
@@ -106,7 +107,7 @@ func (s *stage) nextHeld(now time.Duration) *lane {
 	return next.Owner
 }
 
-// noteQueued starts the wait that the dance goes by.
+// noteQueued starts the wait that the dance and a Tracer go by.
 func (rt *Runtime) noteQueued(ops []*op) {
 	for _, o := range ops {
 		if o.page.queued == nil {
@@ -120,7 +121,10 @@ func (rt *Runtime) noteQueued(ops []*op) {
 func (rt *Runtime) dance(s *stage, ops []*op) {
 	for _, o := range ops {
 		if from := o.upstream(); from != nil && !s.exit {
+			quota, upstreamQuota := s.pool.Quota(), from.pool.Quota()
 			rt.recruiter.Waited(s.pool, from.pool, rt.now-o.page.queued[o.index])
+			rt.tellQuota(s, quota)
+			rt.tellQuota(from, upstreamQuota)
 		}
 	}
 }

@@ -83,6 +83,9 @@ func (rt *Runtime) advance(o *op) {
 // advanceAll moves on operations that s has run, or failed.
 func (rt *Runtime) advanceAll(s *stage, ops []*op) {
 	s.counts.Finished += uint64(len(ops))
+	if rt.config.Tracer != nil {
+		rt.noteQueued(ops)
+	}
 	gained := begun
 	if s.serial() {
 		gained |= committed

@@ -7,7 +7,9 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/watch"
 	"github.com/waggle/waggle/internal/work"
 )
 
@@ -22,16 +24,18 @@ type Runtime struct {
 	life      context.Context // ends when Close gives up
 	endLife   context.CancelCauseFunc
 	links     links
+	journal   watch.Journal[waggle.Decision]
 
 	_ [64]byte // what senders read is above; what workers write is below
 
 	// mu guards what follows, and every stage, lane, barrier and worker. It is
 	// taken once for each cohort, and never held around a handler or a callback.
 	// The unexported methods of these types expect it to be held.
-	mu    mutex
-	now   time.Duration
-	phase phase
-	live  int // operations collected and not yet retired
+	mu     mutex
+	now    time.Duration
+	phase  phase
+	live   int // operations collected and not yet retired
+	ledger ledger
 
 	stages       []*stage
 	flows        map[string]*flow // by their stages' ids
@@ -94,6 +98,7 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 	rt := &Runtime{
 		config:         c,
 		clock:          work.NewClock(),
+		journal:        watch.Journal[waggle.Decision]{Source: cmp.Or(c.Name, "runtime"), Logger: c.Logger},
 		flows:          map[string]*flow{},
 		changed:        make(chan struct{}),
 		timed:          map[*lane]struct{}{},

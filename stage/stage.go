@@ -70,10 +70,13 @@ type stage struct {
 	// Guarded by the runtime's lock.
 	perCall     policy.Mean // how long one call to the handler takes
 	waiting     int         // operations, in all its lanes
+	running     int         // cohorts
 	cohortLimit int         // doubles as cohorts finish, and falls to 1 when one blocks
 	ready       []*lane
 	uses        map[*flow]use // the flows that its handlers were seen to use
 	counts      waggle.StageCounts
+	accrued     time.Duration // when its sums of time were brought up to date
+	told        news
 	share
 }
 

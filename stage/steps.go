@@ -30,6 +30,14 @@ type Next struct {
 	done bool
 }
 
+// step returns the step that n names, or else one that only returns n.
+func (n Next) step() func() Next {
+	if n.then != nil {
+		return n.then
+	}
+	return func() Next { return n }
+}
+
 // Done ends the operation at this stage, with a result or an error. Children
 // that were not joined are waited for first.
 func (op *Op[O]) Done(out O, err error) Next {
@@ -68,11 +76,14 @@ var errZeroNext = errors.New("a step returned the zero Next, and not that of Don
 func (steps[I, O]) style() style { return stepsStyle }
 
 func (fn steps[I, O]) run(c *cohort) {
+	if c.rt.config.Tracer != nil {
+		fn = fn.traced(c)
+	}
 	for o := c.claim(); o != nil; o = c.claim() {
 		switch {
 		case o.join != nil:
 			c.ran++
-			c.follow(o, o.join.next)
+			c.follow(o, Next{then: o.join.then})
 		case c.keyIsHeld(o):
 			o.progress |= deferred
 		case o.begin(c.started):
@@ -104,7 +115,7 @@ func (c *cohort) follow(o *op, next Next) {
 		next = next.then()
 	}
 	if j.children != nil {
-		j.next = next
+		j.then = next.step()
 		c.children.drop()
 		c.holdKey(o)
 		return

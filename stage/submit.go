@@ -35,15 +35,29 @@ func (f Flow[I, O]) TrySend(ctx context.Context, in I, done func(O, error)) erro
 }
 
 func (f Flow[I, O]) send(ctx context.Context, in I, done func(O, error), wait bool) error {
+	if f.must().rt.config.Tracer != nil {
+		return f.tracedSend(ctx, in, done, wait)
+	}
+	return f.untracedSend(ctx, in, done, wait)
+}
+
+func (f Flow[I, O]) untracedSend(ctx context.Context, in I, done func(O, error), wait bool) error {
 	s := submission{ctx: ctx, traits: isSend, wait: wait}
 	if done != nil {
 		s.receiver, s.traits = callback[O](done), isSend|hasCallback
 	}
-	return submit(f.must(), &s, &in)
+	return submit(f.flow, &s, &in)
 }
 
-func (f Flow[I, O]) call(ctx context.Context, in I, wait bool) (out O, err error) {
-	r, _ := f.must().replies.Get().(*reply[O])
+func (f Flow[I, O]) call(ctx context.Context, in I, wait bool) (O, error) {
+	if f.must().rt.config.Tracer != nil {
+		return f.tracedCall(ctx, in, wait)
+	}
+	return f.untracedCall(ctx, in, wait)
+}
+
+func (f Flow[I, O]) untracedCall(ctx context.Context, in I, wait bool) (out O, err error) {
+	r, _ := f.flow.replies.Get().(*reply[O])
 	if r == nil {
 		r = new(reply[O])
 		r.sleeper = newSleeper()

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"log/slog"
 	"runtime"
 	"runtime/debug"
@@ -183,7 +184,14 @@ func (w *worker) run() (finished bool) {
 
 func (w *worker) crashed(err *PanicError) {
 	if s := w.lane.stage; !s.exit && w.ops[w.at].receiver == nil {
-		slog.Error("waggle: a handler panicked, and its Send has no callback to tell", "stage", s.name, "error", err)
+		w.rt.logUntoldPanic(s.name, err)
 	}
 	w.lane.runner.crashed(&w.cohort, err)
 }
+
+func (rt *Runtime) logUntoldPanic(stage string, err error) {
+	rt.logger().Error("waggle: a handler panicked, and its Send has no callback to tell", "stage", stage, "error", err)
+}
+
+// logger returns where panics go that nobody else hears of.
+func (rt *Runtime) logger() *slog.Logger { return cmp.Or(rt.config.Logger, slog.Default()) }

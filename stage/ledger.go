@@ -1,0 +1,114 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/watch"
+)
+
+// A ledger is a runtime's totals. The runtime's lock guards it.
+type ledger struct {
+	counts  waggle.Counts // but for Arrived, which Stats works out
+	timing  waggle.Timing
+	lengths policy.Lengths // of whole operations; only to be shown
+	classes watch.Classes[waggle.Timing]
+}
+
+// A stopwatch times one operation. It is kept beside the record, where senders do not write.
+type stopwatch struct {
+	arrived time.Duration
+	ran     time.Duration // in slow calls; fast ones are not timed singly
+}
+
+func (o *op) stopwatch() *stopwatch { return &o.page.stopwatches[o.index] }
+
+// admit counts new operations, and starts their stopwatches.
+func (rt *Runtime) admit(ops []*op) {
+	rt.live += len(ops)
+	rt.ledger.counts.Accepted += uint64(len(ops))
+	for _, o := range ops {
+		*o.stopwatch() = stopwatch{arrived: rt.now}
+	}
+	if rt.config.Tracer != nil {
+		rt.noteQueued(ops)
+	}
+}
+
+// countCohort counts a cohort that has ended.
+func (rt *Runtime) countCohort(w *worker) {
+	s := w.lane.stage
+	s.accrue(rt.now)
+	s.running--
+	s.counts.Cohorts++
+	s.counts.Operations += uint64(len(w.ops))
+	if w.took >= fastBelow && !s.exit && (len(w.mine) == 1 || w.lane.style == batchStyle) {
+		for _, o := range w.mine {
+			o.stopwatch().ran += w.took
+		}
+	}
+}
+
+// accrue brings a stage's sums of time up to date, before what waits or runs
+// changes. So they cost the same for a thousand operations as for one.
+func (s *stage) accrue(now time.Duration) {
+	if now != s.accrued {
+		seconds := float64(now-s.accrued) * 1e-9
+		s.counts.WaitSeconds += seconds * float64(s.waiting)
+		s.counts.BusySeconds += seconds * float64(s.running)
+		s.accrued = now
+	}
+}
+
+// end counts operations of one flow that had their outcomes at the given time.
+// A row of them that took equally long is counted at once.
+func (l *ledger) end(f *flow, ops []*op, at time.Duration) {
+	l.counts.Finished += uint64(len(ops))
+	fast := f.fastLength()
+	for len(ops) > 0 {
+		o, n := ops[0], 1
+		took, due := *o.stopwatch(), min(o.target, at)
+		if o.err != nil {
+			l.fail(o, at)
+		}
+		for _, next := range ops[1:] {
+			if next.labels != o.labels || *next.stopwatch() != took || min(next.target, at) != due || next.err != nil {
+				break
+			}
+			n++
+		}
+		name, _ := o.labels.Kind()
+		class, latency := l.lengths.Class(name), max(at-took.arrived, 0)
+		ran := min(took.ran+fast, latency)
+		if o.err == nil {
+			class.Learn(ran, policy.Finished)
+		}
+		l.timing.Observe(latency, latency-ran, at-due, uint64(n))
+		l.classes.Of(class).Observe(latency, latency-ran, at-due, uint64(n))
+		ops = ops[n:]
+	}
+}
+
+func (l *ledger) fail(o *op, at time.Duration) {
+	l.counts.Finished--
+	// A stage's own Timeout gives the same errors as the caller's context.
+	if (errors.Is(o.err, context.Canceled) || errors.Is(o.err, context.DeadlineExceeded)) &&
+		o.is(cancellable) && (o.ctx.Err() != nil || o.flow().rt.clock.Deadline(o.ctx) <= at) {
+		l.counts.Cancelled++
+	} else {
+		l.counts.Failed++
+	}
+}
+
+// fastLength returns how long an operation runs in the flow's fast stages.
+func (f *flow) fastLength() (length time.Duration) {
+	for _, s := range f.stages {
+		if s.fast() {
+			length += s.perCall.Value()
+		}
+	}
+	return length
+}
