@@ -1,0 +1,67 @@
+// The top of the page: a verdict, and the three questions answered over all sources.
+import { byId, el, meter, named, show } from "./dom.js";
+import { count, duration, percent } from "./format.js";
+import { descending, health, holdsBack, places, reasons, toneOf } from "./reading.js";
+
+const mostLines = 3;
+
+export function showAnswers({ sources }) {
+  showVerdict(sources);
+  const measured = sources.some((source) => source.recent.span);
+  const answer = (id, lines, otherwise) =>
+    show(byId(id), lines.length ? el("ul", {}, lines.slice(0, mostLines)) : el("p", { class: "nothing" }, measured ? otherwise : "–"));
+  answer("late", lateLines(sources), "Nothing is late.");
+  answer("waits", waitLines(sources), "Nothing waits to speak of.");
+  answer("did", deeds(sources), "Nothing needs doing.");
+}
+
+function showVerdict(sources) {
+  const [worst] = descending(sources, (source) => health(source).score);
+  const { tone, words } = worst ? health(worst) : { tone: "idle", words: "nothing to watch: the handler was given no gate or runtime" };
+  const verdict = words[0].toUpperCase() + words.slice(1);
+  const isTrouble = tone === "warn" || tone === "bad";
+  const span = worst?.recent.span;
+  byId("verdict").className = tone;
+  show(byId("verdict"),
+    el("span", {}, verdict, isTrouble && [" at ", named(worst.name)]),
+    span > 0 && el("small", {}, `in the last ${duration(Math.round(span))}`));
+  document.title = `${verdict} · Waggle`;
+}
+
+const line = (name, note, figure, bar) =>
+  el("li", { class: "ranked" }, el("span", {}, named(name), el("small", {}, note)), el("b", {}, figure), bar);
+
+function lateLines(sources) {
+  const late = sources.flatMap((source) => source.classes.filter((c) => c.late).map((c) => ({ ...c, source })));
+  return descending(late, (c) => c.late * c.ended).map((c) =>
+    line(c.name, [`by ${duration(c.tardiness / c.late)}`, sources.length > 1 && [" at ", named(c.source.name)]], percent(c.late), meter(c.late, toneOf(c.late))));
+}
+
+function waitLines(sources) {
+  const all = sources.flatMap((source) => places(source).map((place) => ({ ...place, source })));
+  const queues = descending(all.filter((place) => place.queue >= 0.01 && (place.wait ?? 1) >= 1e-4), (place) => place.queue);
+  return queues.map(({ name, source, queue, wait, waiting, isBottleneck }) =>
+    line(name, [source.isRuntime && ["in ", named(source.name), ", "], `${count(waiting)} waiting now`],
+      wait ? duration(wait) : "stuck", meter(queue / Math.max(queues[0].queue, 1), isBottleneck ? "warn" : "good")));
+}
+
+// deeds come in order of weight: refusals, then levels, then workers and cohorts.
+function deeds(sources) {
+  const deed = (...words) => el("li", {}, words);
+  const figure = (text) => el("b", {}, text);
+  const gates = descending(sources.filter((source) => !source.isRuntime), (source) => health(source).score);
+  const stages = sources.flatMap((source) => source.stages);
+  return [
+    sources.flatMap(({ name, recent }) => Object.entries(recent.refused).map(([reason, perSecond]) =>
+      deed("Refused ", figure(count(Math.round(perSecond * recent.span))), " at ", named(name), ` that ${reasons[reason] ?? reason}.`))),
+    gates.map(({ name, shadow, limit, recent }) => {
+      const level = holdsBack(recent, limit) && figure(count(recent.level));
+      if (shadow) return deed("Only watches ", named(name), ", in shadow mode. It would ", level ? ["let ", level, " run at once."] : "hold nothing back.");
+      return level && deed("Lets ", level, " run at once at ", named(name), recent.level === limit && ", its limit", ". The rest go by target and length.");
+    }),
+    stages.filter((stage) => stage.heldBack).map(({ name }) => deed("Keeps idle workers from ", named(name), ", for other stages.")),
+    descending(stages.filter((stage) => stage.cohort >= 1.1), (stage) => stage.cohort).map(({ name, cohort }) =>
+      deed("Runs ", named(name), " in cohorts of ", figure(count(cohort)), ".")),
+    gates.filter(({ shadow, limit, recent }) => !shadow && !holdsBack(recent, limit)).map(({ name }) => deed("Holds nothing back at ", named(name), ".")),
+  ].flat().filter(Boolean);
+}

@@ -1,0 +1,20 @@
+// Each formatter shows a figure that is not known as a dash.
+const known = (format) => (value) => (Number.isFinite(value) ? format(value) : "–");
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const brief = (value) => String(Number(value.toPrecision(value < 10 ? 2 : 3)));
+
+export const count = known((n) => (n >= 10_000 ? compact.format(n) : n >= 10 ? Math.round(n).toLocaleString("en") : brief(n)));
+
+export const percent = known((share) => (share > 0 && share < 0.001 ? "<0.1%" : `${Number((100 * share).toFixed(share < 0.1 ? 1 : 0))}%`));
+
+export const duration = known((seconds) => {
+  if (seconds === 0) return "0";
+  const units = [[3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
+  const [size, unit] = units.find(([size]) => seconds >= 0.9995 * size) ?? units.at(-1);
+  return `${brief(seconds / size)}\u00a0${unit}`;
+});
+
+export const clock = known((time) => new Date(time).toLocaleTimeString("en-GB"));
+
+export const rate = known((n) => `${count(n)}/s`);
