@@ -1,0 +1,81 @@
+package series
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waggle/waggle"
+)
+
+const (
+	// mostClasses is how many of a source's classes have series of their own.
+	mostClasses = 100
+	// busyFrom is how much work a class needs for one of the second half of the
+	// labels. So a flood of names that each come once cannot take them all.
+	busyFrom = 100
+	// keptIdle is how long a label outlasts its class's last work. It bounds how
+	// fast a database that stores the series sees new ones.
+	keptIdle = time.Hour
+)
+
+// classLabels gives labels to the busiest classes.
+type classLabels struct {
+	labelled map[string]*class
+	counts   map[uint64]uint64 // how much work each class had had at the last reading, by ID
+}
+
+type class struct {
+	latest waggle.ClassStats
+	before waggle.Timing // from before the source last forgot it
+	active time.Time
+}
+
+type candidate struct {
+	*waggle.ClassStats
+	total, recent uint64
+}
+
+func labelOf(class string) string { return cmp.Or(Text(class), "(none)") }
+
+func (l *classLabels) update(s *waggle.Stats) {
+	counts := make(map[uint64]uint64, len(s.Classes))
+	var candidates []candidate
+	for i := range s.Classes {
+		now := &s.Classes[i]
+		total := now.Latency.Count()
+		counts[now.ID] = total
+		recent := total - l.counts[now.ID]
+		switch c := l.labelled[labelOf(now.Name)]; {
+		case recent == 0:
+		case c == nil:
+			candidates = append(candidates, candidate{now, total, recent})
+		case c.latest.Name == now.Name:
+			if c.latest.ID != now.ID {
+				c.before = c.before.Plus(c.latest.Timing)
+			}
+			c.latest, c.active = *now, s.Time
+		}
+	}
+	l.counts = counts
+	if len(candidates) > 0 {
+		l.admit(candidates, s.Time)
+	}
+}
+
+func (l *classLabels) admit(candidates []candidate, now time.Time) {
+	if l.labelled == nil {
+		l.labelled = map[string]*class{}
+	}
+	if len(l.labelled)+len(candidates) > mostClasses/2 {
+		maps.DeleteFunc(l.labelled, func(_ string, c *class) bool { return now.Sub(c.active) > keptIdle })
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.recent, a.recent) })
+	for _, c := range candidates {
+		label, n := labelOf(c.Name), len(l.labelled)
+		if l.labelled[label] == nil && (n < mostClasses/2 || n < mostClasses && c.total >= busyFrom) {
+			l.labelled[label] = &class{latest: *c.ClassStats, active: now}
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package series
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/waggle/waggle"
+)
+
+// A Reader reads one source. Its counters never fall, whoever calls it.
+type Reader struct {
+	Label string // the value of "source"
+
+	mu      sync.Mutex
+	source  waggle.Source
+	classes classLabels
+}
+
+// NewReaders returns a Reader for each source.
+func NewReaders(sources []waggle.Source) []*Reader {
+	readers, taken := make([]*Reader, len(sources)), labelSet{}
+	for i, s := range sources {
+		readers[i] = &Reader{Label: taken.add(s.Stats().Name), source: s}
+	}
+	return readers
+}
+
+// Read returns the present value of every series.
+func (r *Reader) Read() []Point {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.source.Stats()
+	var p points
+	p.addSource(&s)
+	taken := labelSet{}
+	for i := range s.Stages {
+		p.addStage(taken.add(s.Stages[i].Name), &s.Stages[i])
+	}
+	r.classes.update(&s)
+	for label, c := range r.classes.labelled {
+		p.add(classLength, c.latest.Length.Seconds(), label)
+		p.addTiming(classTiming, c.before.Plus(c.latest.Timing), label)
+	}
+	return p
+}
+
+// Text makes a name fit for an exporter, which fails as a whole on invalid UTF-8.
+func Text(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }
+
+// A labelSet holds how many names have had each label.
+type labelSet map[string]int
+
+// add returns a label that no earlier name has: "save", and then "save#2".
+func (taken labelSet) add(name string) string {
+	label := Text(name)
+	if taken[label]++; taken[label] > 1 {
+		return taken.add(fmt.Sprintf("%s#%d", label, taken[label]))
+	}
+	return label
+}

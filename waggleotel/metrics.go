@@ -1,0 +1,97 @@
+// Package waggleotel exports gates and runtimes to OpenTelemetry, through its API alone.
+//
+//	gate := waggle.NewGate(waggle.Config{Name: "db", Tracer: waggleotel.NewTracer(otel.GetTracerProvider())})
+//	registration, err := waggleotel.RegisterMetrics(otel.GetMeterProvider(), gate)
+package waggleotel
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/series"
+)
+
+const scope = "github.com/waggle/waggle/waggleotel"
+
+// RegisterMetrics has the sources read at each collection, until Unregister.
+//
+// The API has no way to observe a histogram that is kept elsewhere. So each is
+// three counters, as in Prometheus: .count, .sum, and .bucket by the attribute "le".
+func RegisterMetrics(provider metric.MeterProvider, sources ...waggle.Source) (metric.Registration, error) {
+	b := builder{meter: provider.Meter(scope)}
+	instruments := map[*series.Metric]instrument{}
+	for _, m := range series.Metrics {
+		instruments[m] = b.instrumentFor(m)
+	}
+	if b.err != nil {
+		return nil, b.err
+	}
+	readers := series.NewReaders(sources)
+	return b.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		for _, r := range readers {
+			for _, p := range r.Read() {
+				instruments[p.Metric].observe(o, r.Label, p)
+			}
+		}
+		return nil
+	}, b.all...)
+}
+
+// An instrument stands for one metric. A histogram's value is its sum.
+type instrument struct{ value, count, bucket metric.Float64Observable }
+
+func (in instrument) observe(o metric.Observer, source string, p series.Point) {
+	attrs := []attribute.KeyValue{attribute.String("source", source)}
+	for i, label := range p.Labels {
+		attrs = append(attrs, attribute.String(label, p.LabelValues[i]))
+	}
+	labels := metric.WithAttributes(attrs...)
+	if p.Kind != series.Histogram {
+		o.ObserveFloat64(in.value, p.Value, labels)
+		return
+	}
+	bucket := func(le string, n uint64) {
+		o.ObserveFloat64(in.bucket, float64(n), labels, metric.WithAttributes(attribute.String("le", le)))
+	}
+	for _, bound := range series.Bounds {
+		bucket(strconv.FormatFloat(bound.Seconds(), 'f', -1, 64), p.Histogram.AtMost(bound))
+	}
+	bucket("+Inf", p.Histogram.Count())
+	o.ObserveFloat64(in.count, float64(p.Histogram.Count()), labels)
+	o.ObserveFloat64(in.value, p.Histogram.Seconds, labels)
+}
+
+type builder struct {
+	meter metric.Meter
+	all   []metric.Observable
+	err   error
+}
+
+func (b *builder) instrumentFor(m *series.Metric) instrument {
+	name, help, unit := "waggle."+m.Name, metric.WithDescription(m.Help), metric.WithUnit("")
+	if m.Seconds {
+		unit = metric.WithUnit("s")
+	}
+	switch m.Kind {
+	case series.Gauge:
+		return instrument{value: b.keep(b.meter.Float64ObservableGauge(name, help, unit))}
+	case series.Counter:
+		return instrument{value: b.keep(b.meter.Float64ObservableCounter(name, help, unit))}
+	default:
+		return instrument{
+			value:  b.keep(b.meter.Float64ObservableCounter(name+".sum", help, unit)),
+			count:  b.keep(b.meter.Float64ObservableCounter(name+".count", help)),
+			bucket: b.keep(b.meter.Float64ObservableCounter(name+".bucket", help)),
+		}
+	}
+}
+
+func (b *builder) keep(o metric.Float64Observable, err error) metric.Float64Observable {
+	b.all, b.err = append(b.all, o), errors.Join(b.err, err)
+	return o
+}
