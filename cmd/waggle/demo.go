@@ -13,18 +13,23 @@ import (
 
 	"github.com/waggle/waggle/internal/demo"
 	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/internal/shop"
 )
 
 func newDemoCommand() *cobra.Command {
 	config := demo.Config{Shop: shop.FullSize}
-	var asJSON bool
+	var asJSON, keepServing bool
+	var admin string
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Compare a small web shop with and without Waggle",
 		Long: `Run a small web shop twice, as plain Go and with Waggle. Send both the same bursty
 traffic, sized to this machine, and show how late the answers were. It takes about
 30 seconds, and is fairest on a machine with nothing else to do.
+
+With --serve, keep Waggle's shop running under changing load, and serve its
+dashboard until Ctrl-C.
 
 The shop is on SQLite, unless --db names a PostgreSQL. The demo overloads its
 database on purpose, so do not give it one that is in service.`,
@@ -34,9 +39,15 @@ database on purpose, so do not give it one that is in service.`,
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("admin") && !keepServing {
+				return errors.New("--admin needs --serve")
+			}
 			config.LoadCommand, config.Progress = []string{self, "demo", "load"}, cmd.ErrOrStderr()
 			// Neither a closed terminal nor a closed pipe may leave the shops' data behind.
 			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+			if keepServing {
+				return serveDemo(cmd, config, admin)
+			}
 			result, err := demo.Run(cmd.Context(), config)
 			switch {
 			case cmd.Context().Err() != nil:
@@ -54,6 +65,8 @@ database on purpose, so do not give it one that is in service.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print the figures as JSON")
+	flags.BoolVar(&keepServing, "serve", false, "keep the shop running under changing load, and serve its dashboard")
+	flags.StringVar(&admin, "admin", "127.0.0.1:0", "with --serve, the dashboard's `address`; port 0 is any free one")
 	flags.Uint64Var(&config.Seed, "seed", 1, "seed of the traffic")
 	flags.DurationVar(&config.Duration, "duration", 10*time.Second, "how long each side gets traffic")
 	flags.BoolVar(&config.Steady, "steady", false, "stay at half load, with no bursts")
@@ -62,6 +75,8 @@ database on purpose, so do not give it one that is in service.`,
 	flags.IntVar(&config.Procs, "procs", 0, "GOMAXPROCS, for both sides (default 32 for each core)")
 	flags.IntVar(&config.Connections, "connections", 0, "most connections that each side reads with (default 256, or a third of those free on PostgreSQL)")
 	flags.StringVar(&config.Database, "db", "", "run on the PostgreSQL at this `URL`, in schemas that are dropped afterwards")
+	cmd.MarkFlagsMutuallyExclusive("serve", "json")
+	cmd.MarkFlagsMutuallyExclusive("serve", "duration")
 
 	cmd.AddCommand(&cobra.Command{
 		Use:    "load",
@@ -73,4 +88,18 @@ database on purpose, so do not give it one that is in service.`,
 		},
 	})
 	return cmd
+}
+
+func serveDemo(cmd *cobra.Command, config demo.Config, address string) error {
+	// With nothing to end it, it must not outlive its terminal.
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+	defer stop()
+	l, err := serving.Listen(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	return demo.Serve(ctx, config, l, func() {
+		fmt.Fprintf(cmd.OutOrStdout(), "The dashboard is at http://%s/ (Ctrl-C stops it)\n", l.Addr())
+	})
 }

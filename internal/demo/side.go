@@ -30,6 +30,7 @@ type side struct {
 	listener    net.Listener
 	server      http.Server
 	rt          *stage.Runtime // nil in plain Go
+	sources     []waggle.Source
 
 	requests []load.Request // of all rounds
 	outcomes []load.Outcome
@@ -46,12 +47,16 @@ func openPlain(ctx context.Context, c Config, dir string) (*side, error) {
 }
 
 func openWaggle(ctx context.Context, c Config, dir string) (*side, error) {
-	gate, dbGate := waggle.NewGate(waggle.Config{Level: c.Level}), waggle.NewGate(waggle.Config{})
+	gate, dbGate := waggle.NewGate(waggle.Config{Name: "shop", Level: c.Level}), waggle.NewGate(waggle.Config{Name: "database"})
 	s, err := openSide(ctx, c, dir, "Waggle", dbGate)
 	if err != nil {
 		return nil, err
 	}
-	s.rt = stage.NewRuntime(stage.RuntimeConfig{})
+	s.rt = stage.NewRuntime(stage.RuntimeConfig{Name: "checkout"})
+	s.sources = []waggle.Source{gate, s.rt}
+	if c.Database != "" {
+		s.sources = append(s.sources, dbGate)
+	}
 	s.serve(shop.Waggle(s.store, gate, s.rt, c.MaxBatch))
 	return s, nil
 }

@@ -1,0 +1,89 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/waggle/waggle/dashboard"
+	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/serving"
+)
+
+// tide is the load that Serve repeats, with rates as shares of the shop's capacity.
+var tide = []load.Phase{
+	{Duration: 4 * time.Second, Rate: calmLoad},
+	{Duration: time.Second, Rate: burstLoad},
+	{Duration: 6 * time.Second, Rate: calmLoad},
+	{Duration: 3 * time.Second, Rate: 0.7}, // a swell
+	{Duration: 3 * time.Second, Rate: 0.9},
+	{Duration: 5 * time.Second, Rate: 1.3},
+	{Duration: 3 * time.Second, Rate: 0.8},
+	{Duration: 5 * time.Second, Rate: calmLoad},
+	{Duration: 15 * time.Second, Rate: 0.25}, // a lull, long enough for the page to turn green
+}
+
+// Serve keeps Waggle's shop running under changing load, with its dashboard on
+// l, and calls ready once that answers. When ctx ends, it removes the shop as
+// [Run] does, and returns nil.
+func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
+	c.Shop.Stock = math.MaxInt32 // it must not sell out
+	return prepared(ctx, c, func(c Config, dir string, cores int) (err error) {
+		fmt.Fprintln(c.Progress, "Stocking the shop")
+		s, err := openWaggle(ctx, c, dir)
+		if err != nil {
+			return unlessStopped(ctx, err)
+		}
+		defer func() { err = errors.Join(err, s.close()) }()
+
+		group, running := errgroup.WithContext(ctx)
+		group.Go(func() error {
+			web := &http.Server{Handler: dashboard.Handler(s.sources...), ReadHeaderTimeout: 10 * time.Second}
+			return serving.Run(running, web, l, serving.DefaultDrain)
+		})
+		ready()
+		group.Go(func() error { return keepBusy(running, c, s, cores) })
+		return unlessStopped(ctx, group.Wait())
+	})
+}
+
+// unlessStopped drops an error that the end of ctx explains. Ctrl-C also reaches
+// the load process, whose death may be noticed a moment before ctx ends.
+func unlessStopped(ctx context.Context, err error) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-time.After(200 * time.Millisecond):
+		return err
+	}
+}
+
+// keepBusy sends one tide after another, until ctx ends or a request fails.
+func keepBusy(ctx context.Context, c Config, s *side, cores int) error {
+	fmt.Fprintln(c.Progress, "Measuring its capacity")
+	capacity, err := measureCapacity(ctx, c, cores, s)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.Progress, "  %.0f requests a second\n", capacity)
+
+	var phases []load.Phase
+	var length time.Duration
+	for _, p := range tide {
+		if c.Steady {
+			p.Rate = calmLoad
+		}
+		phases, length = append(phases, load.Phase{Duration: p.Duration, Rate: p.Rate * capacity}), length+p.Duration
+	}
+	for round := 0; ; round++ {
+		if _, err := s.send(ctx, load.Plan{Requests: plan(c, round, phases, length)}); err != nil {
+			return err
+		}
+	}
+}
