@@ -18,6 +18,9 @@ type Visit[O any] struct {
 	IsSend bool
 	// Partition, if not negative, is where its sender expects it to run.
 	Partition int
+	// Asked is set if the operation runs regardless. It is the context that its
+	// caller gave, which still ends its children.
+	Asked context.Context
 
 	caller caller
 }
@@ -30,7 +33,33 @@ type Guest[O any] interface {
 
 func (v *Visit[O]) waiter() *caller { return &v.caller }
 
+// A visit is a Visit without its type.
+type visit interface {
+	guest() any
+	asked() context.Context
+}
+
 func (v *Visit[O]) guest() any { return v.Guest }
+
+func (v *Visit[O]) asked() context.Context { return v.Asked }
+
+// asked returns the Asked of an operation that is a visit, or nil.
+func (o *op) asked() context.Context {
+	if !o.is(hasCallback) {
+		return nil
+	}
+	if v, ok := o.receiver.(visit); ok {
+		return v.asked()
+	}
+	return nil
+}
+
+func (o *op) childrenContext() context.Context {
+	if asked := o.asked(); asked != nil {
+		return asked
+	}
+	return o.ctx
+}
 
 func (v *Visit[O]) receive(o *op) {
 	out, err := outcome[O](o)
@@ -116,9 +145,11 @@ func (o *op) waitingGuest() (guest any, holds Holds) {
 			!slices.Contains(from.worker.calls, o.receiver.waiter()) {
 			return nil, HoldsNothing
 		}
-		o, holds = from.worker.mine[0], HoldsPartition
+		if o, holds = from.worker.mine[0], HoldsPartition; from.shared && !identical(from.parent, o.ctx) {
+			return nil, HoldsNothing // the context was kept from an earlier operation of the cohort
+		}
 	}
-	if v, ok := o.receiver.(interface{ guest() any }); ok {
+	if v, ok := o.receiver.(visit); ok {
 		return v.guest(), holds
 	}
 	return nil, HoldsNothing

@@ -37,7 +37,7 @@ func (j *join) start(c *cohort, o *op) context.Context {
 		return &j.ctx
 	}
 	ctx, cancel := withTimeout(&j.ctx, limit)
-	children, cancelChildren := context.WithTimeout(o.ctx, limit)
+	children, cancelChildren := context.WithTimeout(o.childrenContext(), limit)
 	j.timeout = &timeout{children, func() { cancel(); cancelChildren() }}
 	return ctx
 }
@@ -65,6 +65,10 @@ func (j *join) adopt(f *flow, r receiver) *op {
 	f.mu.Unlock()
 	o.ctx, o.labels, o.receiver, o.target = parent.ctx, parent.labels.Nested(), r, parent.target
 	o.traits = parent.traits&(cancellable|hasDeadline|fromHandler) | hasTarget | isNested | f.traits()
+	if asked := parent.asked(); asked != nil && !j.passed {
+		o.ctx = asked
+		o.traits |= cancellable
+	}
 	if j.timeout != nil {
 		o.ctx = j.timeout.children
 		o.traits |= cancellable

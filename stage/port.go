@@ -40,12 +40,14 @@ type Trip[I, O any] struct {
 	Result[O] // for the carrier to set; an Err that is an [*Error] keeps its stage's name
 
 	In        I
-	Context   context.Context // has the target, and never ends if the operation runs regardless
+	Context   context.Context // its caller's
 	Work      waggle.Work     // but for Within
 	Key       uint64          // the hash of its key
 	Partition int
 	IsSend    bool // later operations may not pass it
 	IsNested  bool // a handler or a parent waits for it, so it must not wait for a place
+	// Regardless says that the end of Context stops only the operation's children.
+	Regardless bool
 
 	// Waiter is the Guest of the [Visit] that waits for this trip, if any, and
 	// Holds is what that keeps from others meanwhile.
@@ -87,16 +89,13 @@ func (p *port[I, O]) run(c *cohort) {
 	if !depart(c, slab) {
 		return
 	}
-	var trips, failed []*Trip[I, O]
-	trips = make([]*Trip[I, O], 0, len(slab))
+	var failed []*Trip[I, O]
+	trips := make([]*Trip[I, O], 0, len(slab))
 	for i, o := range c.ops {
 		t, labels := &slab[i], o.labels.Labels()
 		t.op, t.left, t.In, t.Context = o, c.started, takeInput[I](o), o.ctx
 		t.Work = waggle.Work{Class: labels.Class, Length: labels.Length, Weight: labels.Weight, Tenant: labels.Tenant}
-		t.IsSend, t.IsNested = o.is(isSend), o.is(isNested)
-		if o.has(committed) && o.is(cancellable) {
-			t.Context = context.WithoutCancel(o.ctx)
-		}
+		t.IsSend, t.IsNested, t.Regardless = o.is(isSend), o.is(isNested), o.has(committed)
 		if p.key != nil {
 			t.Err = catch(func() { t.Key = p.key(t.In) })
 			t.Partition = int(partitionOf(t.Key, p.partitions))

@@ -1,0 +1,128 @@
+package wagglenats
+
+import "context"
+
+// A peer is a caller's end of its link to one host. It is guarded by the caller's lock.
+type peer[I, O any] struct {
+	caller     *caller[I, O]
+	node       string
+	link       *link // nil until the host has answered
+	calls      map[uint64]*call[I, O]
+	hasRefused bool // since the last look at the table
+}
+
+// watch follows the stage's table, from the caller's first use on.
+func (c *caller[I, O]) watch() {
+	n := c.node
+	c.view.listen()
+	n.spawn(func() {
+		for fetched := false; ; {
+			if !fetched {
+				ctx, cancel := context.WithTimeout(n.life, n.tick())
+				fetched = c.view.fetch(ctx) == nil
+				cancel()
+			}
+			if !sleep(n.life, n.tick()) {
+				return
+			}
+			c.review()
+		}
+	})
+}
+
+// review acts on the latest table, and on the time that has passed.
+func (c *caller[I, O]) review() {
+	c.mu.Lock()
+	defer c.unlock()
+	if t := c.view.get(); t != c.table {
+		c.table, c.tableSeen = t, c.node.now()
+	}
+	for _, m := range c.table.Members {
+		if p := c.peers[m.Node]; p != nil {
+			p.hasRefused = false
+		} else if !c.abandoned {
+			p = &peer[I, O]{caller: c, node: m.Node, calls: map[uint64]*call[I, O]{}}
+			c.peers[m.Node] = p
+			c.numbers++
+			number := c.numbers
+			c.node.spawn(func() { p.dial(number) })
+		}
+	}
+	c.pumpAll()
+}
+
+func (c *caller[I, O]) pumpAll() {
+	for i := range c.routes {
+		c.pump(&c.routes[i])
+		c.giveUpIfStranded(&c.routes[i])
+	}
+}
+
+// dial opens the link. No operation is sent before the host has answered, so
+// none can reach a host that has forgotten the link and would run it again.
+func (p *peer[I, O]) dial(number uint64) {
+	c, n := p.caller, p.caller.node
+	l, err := newLink(n, p)
+	if err != nil {
+		p.closed(0)
+		return
+	}
+	ctx, cancel := context.WithTimeout(n.life, 3*n.tick())
+	defer cancel()
+	hello := marshal(&greeting{Node: n.id, Caller: c.id, Number: number, Inbox: l.inbox, Lease: n.config.Lease})
+	answer, err := n.conn.RequestWithContext(ctx, n.subject("host", c.name, p.node), hello)
+	if err != nil {
+		l.drop()
+		p.closed(0)
+		return
+	}
+	c.mu.Lock()
+	defer c.unlock()
+	p.link = l
+	l.start(string(answer.Data), n.config.Lease)
+	c.pumpAll()
+}
+
+func (p *peer[I, O]) read(records [][]byte) {
+	c := p.caller
+	c.mu.Lock()
+	defer c.unlock()
+	var head head
+	for _, record := range records {
+		body := head.parse(record)
+		k := p.calls[head.id]
+		if k == nil {
+			continue // the link has closed meanwhile
+		}
+		r := k.route
+		switch c.recall(k); head.kind {
+		case done:
+			err := decode(c.node.config.Codec, body, &k.trip.Value)
+			if err != nil {
+				err = unknown(err) // it ran, and its result is lost
+			}
+			c.finish(k, err)
+		case refused:
+			r.refused, p.hasRefused = k.head.token, true
+			c.retry(k)
+		default:
+			c.finish(k, decodeError(body))
+		}
+		c.pump(r)
+	}
+}
+
+func (p *peer[I, O]) closed(mayHave uint64) {
+	c := p.caller
+	c.mu.Lock()
+	defer c.unlock()
+	delete(c.peers, p.node)
+	for _, k := range p.calls {
+		if c.recall(k); k.end <= mayHave {
+			c.finish(k, unknown(ErrNodeLost))
+		} else {
+			c.retry(k)
+		}
+	}
+	c.pumpAll()
+}

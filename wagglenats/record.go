@@ -1,0 +1,108 @@
+package wagglenats
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/stage"
+)
+
+// A greeting opens a link, and the answer to it is the host's inbox.
+type greeting struct {
+	Node   string
+	Caller string // a node may have several for one stage
+	Number uint64 // a caller's later link replaces its earlier one
+	Inbox  string
+	Lease  time.Duration
+}
+
+// A head starts each record on a link. The value or the error follows it.
+type head struct {
+	kind  recordKind
+	flags flags
+	id    uint64 // of the operation, at its caller
+
+	// Only for kind run.
+	partition int
+	key       uint64        // its hash
+	token     uint64        // of the tenure that the caller means
+	deadline  time.Duration // times are what remains, as clocks need not agree
+	within    time.Duration
+	terms     []byte // encoded, and empty for none
+}
+
+type recordKind byte
+
+const (
+	run recordKind = iota + 1 // from a caller
+	cancelled
+	expired
+	done // from a host
+	failed
+	refused // it did not run, and another node should have it
+)
+
+type flags byte
+
+const (
+	isSend flags = 1 << iota
+	isCancellable
+	isReentrant // an operation of the same stage waits for it
+	hasDeadline
+	runsRegardless // only its children can be cancelled
+)
+
+// terms are what few operations have, or many in a row share.
+type terms struct {
+	Work    waggle.Work
+	Waiters []waiter // the outermost first
+}
+
+// A waiter is an operation that waits for another, through some calls or children.
+type waiter struct {
+	Stage     string
+	Partition int
+	Key       uint64
+	Holds     stage.Holds
+}
+
+func (h *head) append(b []byte) []byte {
+	b = binary.AppendUvarint(append(b, byte(h.kind)), h.id)
+	if h.kind != run {
+		return b
+	}
+	for _, v := range [...]int64{int64(h.flags), int64(h.partition), int64(h.key), int64(h.token), int64(h.deadline), int64(h.within), int64(len(h.terms))} {
+		b = binary.AppendVarint(b, v)
+	}
+	return append(b, h.terms...)
+}
+
+// parse returns the rest of the record. A malformed one gets no kind.
+func (h *head) parse(b []byte) (body []byte) {
+	*h = head{}
+	if len(b) == 0 {
+		return nil
+	}
+	id, n := binary.Uvarint(b[1:])
+	if n <= 0 {
+		return nil
+	}
+	kind, b := recordKind(b[0]), b[1+n:]
+	if kind != run {
+		h.kind, h.id = kind, id
+		return b
+	}
+	var v [7]int64
+	for i := range v {
+		if v[i], n = binary.Varint(b); n <= 0 {
+			return nil
+		}
+		b = b[n:]
+	}
+	if v[6] < 0 || v[6] > int64(len(b)) {
+		return nil
+	}
+	*h = head{run, flags(v[0]), id, int(v[1]), uint64(v[2]), uint64(v[3]), time.Duration(v[4]), time.Duration(v[5]), b[:v[6]]}
+	return b[v[6]:]
+}

@@ -1,0 +1,176 @@
+package wagglenats
+
+import (
+	"container/heap"
+	"fmt"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/policy"
+)
+
+// A route is the way to one partition's owner, or to any host of a shared stage.
+type route[I, O any] struct {
+	backlog  backlog[I, O]
+	nested   int // of the backlog
+	inFlight int
+	token    uint64        // of the tenure that has those in flight
+	refused  uint64        // the token of the last tenure that refused one
+	stranded time.Duration // since when no host is in reach, or zero
+}
+
+// ownerWindow is how many operations a caller keeps at a partition: two full cohorts.
+const ownerWindow = 2048
+
+func (c *caller[I, O]) enqueue(k *call[I, O]) {
+	r := k.route
+	if k.trip.IsNested {
+		r.nested++
+	} else if !c.inOrder && k.target == 0 && len(r.backlog) > 0 {
+		k.target = c.targetOf(k)
+	}
+	heap.Push(&r.backlog, k)
+}
+
+// targetOf ranks a call that must wait. Nested ones keep zero, and so go first.
+func (c *caller[I, O]) targetOf(k *call[I, O]) time.Duration {
+	target, ok := waggle.Target(k.trip.Context)
+	if !ok {
+		target = time.Now().Add(policy.MinAllowance)
+	}
+	if deadline, ok := k.trip.Context.Deadline(); ok && deadline.Before(target) {
+		target = deadline
+	}
+	return max(target.Sub(c.node.born), 1)
+}
+
+func (r *route[I, O]) remove(k *call[I, O]) {
+	if heap.Remove(&r.backlog, k.index); k.trip.IsNested {
+		r.nested--
+	}
+}
+
+// pump sends as much of a route's backlog as there is room for. Nested work
+// needs no room, as those that fill it may be waiting for it.
+func (c *caller[I, O]) pump(r *route[I, O]) {
+	for len(r.backlog) > 0 {
+		k := r.backlog[0]
+		p, token, hasRoom := c.destination(r, k)
+		if p == nil {
+			if r.stranded == 0 {
+				r.stranded = c.node.now()
+			}
+			return
+		}
+		if r.stranded = 0; !hasRoom {
+			return
+		}
+		r.remove(k)
+		c.send(k, p, token)
+	}
+	r.stranded = 0
+}
+
+// destination returns the host for a call, if one is in reach, and whether it may go now.
+func (c *caller[I, O]) destination(r *route[I, O], k *call[I, O]) (_ *peer[I, O], token uint64, hasRoom bool) {
+	if c.table.Partitions != c.partitions {
+		return nil, 0, false
+	}
+	if c.partitions == 0 {
+		p, load := c.leastLoaded(k)
+		return p, 0, load < 1 || r.nested > 0
+	}
+	owner, token := c.table.owner(k.head.partition)
+	p := c.peers[owner]
+	switch {
+	case p == nil || p.link == nil:
+		return nil, 0, false
+	case token == r.refused && c.node.now()-c.tableSeen > c.node.config.Lease:
+		return nil, 0, false // JetStream is down, so no other owner is coming
+	case token == r.refused:
+		return p, 0, false
+	case r.inFlight > 0 && token != r.token:
+		return p, 0, false // the last owner may yet refuse some, which must go first
+	}
+	return p, token, r.inFlight < ownerWindow || r.nested > 0
+}
+
+// leastLoaded returns the host that has the smallest part of its window filled.
+func (c *caller[I, O]) leastLoaded(k *call[I, O]) (best *peer[I, O], least float64) {
+	members := c.table.Members
+	for i := range members {
+		m := &members[(uint64(i)+k.head.id)%uint64(len(members))] // so that ties go round
+		p := c.peers[m.Node]
+		if p == nil || p.link == nil {
+			continue
+		}
+		leaving := m.Leaving || p.hasRefused
+		if leaving && m.Node != c.node.id && k.head.flags&isReentrant == 0 {
+			continue
+		}
+		load := float64(len(p.calls)) / float64(m.Window)
+		if leaving {
+			load = max(load, 0.99) // a last resort
+		}
+		if best == nil || load < least {
+			best, least = p, load
+		}
+	}
+	return best, least
+}
+
+// giveUpIfStranded fails a backlog that has had no host for too long.
+func (c *caller[I, O]) giveUpIfStranded(r *route[I, O]) {
+	wait := c.node.config.MaxWait
+	switch t := c.table; {
+	case r.stranded == 0 || c.node.now()-r.stranded < wait:
+	case len(t.Members) > 0 && t.Partitions != c.partitions:
+		c.failBacklog(r, fmt.Errorf("%w as it is declared here, %s: they have it %s", ErrNoNode, shape(c.partitions), shape(t.Partitions)))
+	default:
+		c.failBacklog(r, fmt.Errorf("%w, after %v", ErrNoNode, wait))
+	}
+}
+
+func shape(partitions int) string {
+	switch partitions {
+	case 0:
+		return "shared"
+	case 1:
+		return "exclusive"
+	}
+	return fmt.Sprintf("in %d partitions", partitions)
+}
+
+func (c *caller[I, O]) failBacklog(r *route[I, O], err error) {
+	for _, k := range r.backlog {
+		c.finish(k, err)
+	}
+	r.backlog, r.nested, r.stranded = nil, 0, 0
+}
+
+// A backlog is a heap of calls, by target and then by arrival.
+type backlog[I, O any] []*call[I, O]
+
+func (b backlog[I, O]) Len() int { return len(b) }
+
+func (b backlog[I, O]) Less(i, j int) bool {
+	x, y := b[i], b[j]
+	return x.target < y.target || x.target == y.target && x.head.id < y.head.id
+}
+
+func (b backlog[I, O]) Swap(i, j int) {
+	b[i], b[j] = b[j], b[i]
+	b[i].index, b[j].index = i, j
+}
+
+func (b *backlog[I, O]) Push(v any) {
+	k := v.(*call[I, O])
+	k.index, *b = len(*b), append(*b, k)
+}
+
+func (b *backlog[I, O]) Pop() any {
+	n := len(*b) - 1
+	k := (*b)[n]
+	(*b)[n], *b = nil, (*b)[:n]
+	return k
+}
