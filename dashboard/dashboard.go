@@ -37,6 +37,7 @@ type handler struct {
 	mu      sync.Mutex
 	watches []watch
 	sampled time.Time
+	expiry  *time.Timer // frees the watches' memory once nobody looks
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -75,10 +76,29 @@ func (h *handler) report(after int64) report {
 		for i := range h.watches {
 			h.watches[i].sample(now)
 		}
+		if h.expiry != nil {
+			h.expiry.Stop()
+		}
+		h.expiry = time.AfterFunc(chartSpan, h.forget)
 	}
 	r := report{Time: h.sampled.UnixMilli(), Sources: make([]sourceReport, len(h.watches))}
+	namesakes := map[string]int{}
 	for i := range h.watches {
-		r.Sources[i] = h.watches[i].report(after)
+		s := h.watches[i].report(after)
+		if namesakes[s.Name]++; namesakes[s.Name] > 1 {
+			s.Name = fmt.Sprintf("%s (%d)", s.Name, namesakes[s.Name])
+		}
+		r.Sources[i] = s
 	}
 	return r
+}
+
+func (h *handler) forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.sampled) >= chartSpan {
+		for i, w := range h.watches {
+			h.watches[i] = watch{source: w.source}
+		}
+	}
 }

@@ -13,7 +13,7 @@ import (
 var web embed.FS
 
 // modules are the page's own scripts, each after those that it imports.
-var modules = []string{"dom", "format", "feed", "reading", "answers", "map", "charts", "classes", "decisions", "main"}
+var modules = []string{"dom", "format", "feed", "reading", "decisions", "answers", "map", "charts", "classes", "main"}
 
 // A page is one document with all its styles and scripts inside, since it
 // cannot know which other paths would reach the handler.

@@ -10,7 +10,7 @@ import (
 const (
 	window     = 10 * time.Second // what "now" means, outside the charts
 	chartSpan  = 5 * time.Minute
-	markPeriod = 2 * time.Second // a snapshot can take megabytes, so few are kept
+	markPeriod = 2 * interval // a snapshot can take megabytes, so few are kept
 )
 
 // A watch is what is remembered of one source.
@@ -31,7 +31,10 @@ type snapshot struct {
 func (w *watch) sample(now time.Time) {
 	s := snapshot{w.source.Stats(), now}
 
-	w.points = slices.DeleteFunc(w.points, func(p figures) bool { return p.Time < now.Add(-chartSpan).UnixMilli() })
+	w.points = slices.DeleteFunc(w.points, func(p figures) bool {
+		age := now.Sub(time.UnixMilli(p.Time))
+		return age > chartSpan || age <= 0 // the clock may have been set back
+	})
 	if span := now.Sub(w.last.at); span <= window { // else nobody was looking, and the charts show a gap
 		w.points = append(w.points, figuresOf(s.Since(w.last.Stats), now, span))
 	}

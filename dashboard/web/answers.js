@@ -1,22 +1,23 @@
 // The top of the page: a verdict, and the three questions answered over all sources.
 import { byId, el, meter, named, show } from "./dom.js";
-import { count, duration, percent } from "./format.js";
-import { descending, health, holdsBack, places, reasons, toneOf } from "./reading.js";
+import { clock, count, duration, percent } from "./format.js";
+import { newestFirst } from "./decisions.js";
+import { descending, health, holdsBack, places, reasons, toneOf, worstFirst } from "./reading.js";
 
 const mostLines = 3;
 
-export function showAnswers({ sources }) {
+export function showAnswers({ sources, time }) {
   showVerdict(sources);
   const measured = sources.some((source) => source.recent.span);
   const answer = (id, lines, otherwise) =>
     show(byId(id), lines.length ? el("ul", {}, lines.slice(0, mostLines)) : el("p", { class: "nothing" }, measured ? otherwise : "–"));
   answer("late", lateLines(sources), "Nothing is late.");
   answer("waits", waitLines(sources), "Nothing waits to speak of.");
-  answer("did", deeds(sources), "Nothing needs doing.");
+  answer("did", deeds(sources, time), "Nothing needs doing.");
 }
 
 function showVerdict(sources) {
-  const [worst] = descending(sources, (source) => health(source).score);
+  const [worst] = worstFirst(sources);
   const { tone, words } = worst ? health(worst) : { tone: "idle", words: "nothing to watch: the handler was given no gate or runtime" };
   const verdict = words[0].toUpperCase() + words.slice(1);
   const isTrouble = tone === "warn" || tone === "bad";
@@ -24,7 +25,7 @@ function showVerdict(sources) {
   byId("verdict").className = tone;
   show(byId("verdict"),
     el("span", {}, verdict, isTrouble && [" at ", named(worst.name)]),
-    span > 0 && el("small", {}, `in the last ${duration(Math.round(span))}`));
+    span > 0 && el("small", {}, span < 8 ? `in the last ${duration(Math.round(span))}` : "in about the last 10 s"));
   document.title = `${verdict} · Waggle`;
 }
 
@@ -45,11 +46,11 @@ function waitLines(sources) {
       wait ? duration(wait) : "stuck", meter(queue / Math.max(queues[0].queue, 1), isBottleneck ? "warn" : "good")));
 }
 
-// deeds come in order of weight: refusals, then levels, then workers and cohorts.
-function deeds(sources) {
+// deeds come in order of weight: refusals, levels, the last minute's latest decision, workers, cohorts.
+function deeds(sources, time) {
   const deed = (...words) => el("li", {}, words);
   const figure = (text) => el("b", {}, text);
-  const gates = descending(sources.filter((source) => !source.isRuntime), (source) => health(source).score);
+  const gates = worstFirst(sources).filter((source) => !source.isRuntime);
   const stages = sources.flatMap((source) => source.stages);
   return [
     sources.flatMap(({ name, recent }) => Object.entries(recent.refused).map(([reason, perSecond]) =>
@@ -59,6 +60,8 @@ function deeds(sources) {
       if (shadow) return deed("Only watches ", named(name), ", in shadow mode. It would ", level ? ["let ", level, " run at once."] : "hold nothing back.");
       return level && deed("Lets ", level, " run at once at ", named(name), recent.level === limit && ", its limit", ". The rest go by target and length.");
     }),
+    newestFirst(sources).slice(0, 1).filter((d) => time - d.time < 60_000).map((d) =>
+      deed(el("time", {}, clock(d.time)), " ", named(d.place), " ", el("bdi", {}, d.text))),
     stages.filter((stage) => stage.heldBack).map(({ name }) => deed("Keeps idle workers from ", named(name), ", for other stages.")),
     descending(stages.filter((stage) => stage.cohort >= 1.1), (stage) => stage.cohort).map(({ name, cohort }) =>
       deed("Runs ", named(name), " in cohorts of ", figure(count(cohort)), ".")),

@@ -10,17 +10,18 @@ const chartHeight = 132;
 // chartsFor says what to draw. A chart's axis reaches at least to its least, so that noise looks small.
 function chartsFor(source) {
   const series = (label, color, value, more) => ({ label, color, value, ...more });
-  const refused = (label, color, reason) => series(label, color, (p) => p.refused[reason] ?? 0);
+  const refused = (label, color, reason) => series(label, color, (p) => p.refused[reason] ?? 0, { fill: true });
+  const ifSeen = (...rare) => rare.filter(({ value }) => source.points.some(value));
   const byStage = (key) => {
     const total = (i) => sum(source.points.map((p) => p[key][i] ?? 0));
     const busiest = descending(source.stages.keys(), total).slice(0, stageColors.length).sort((a, b) => a - b);
     return busiest.map((i, n) => series(source.stages[i].name, stageColors[n], (p) => p[key][i]));
   };
   return [
-    { title: "Arrivals", format: rate, least: 1, series: [
+    { title: "Arrivals", format: rate, least: 4, series: [
       series("arrived", "blue", (p) => p.arrived, { fill: true }),
       series("ended", "green", (p) => p.ended),
-      series("failed", "red", (p) => p.failed),
+      ...ifSeen(series("failed", "red", (p) => p.failed)),
     ] },
     { title: "Share late", format: percent, least: 0.1, most: 1, series: [series("late", "red", (p) => p.late, { fill: true })] },
     { title: "Mean tardiness and wait", format: duration, least: 0.001, series: [
@@ -28,7 +29,7 @@ function chartsFor(source) {
       series("wait", "amber", (p) => p.wait),
     ] },
     source.isRuntime
-      ? { title: "Workers per stage", format: count, least: 0.01, series: byStage("workers") }
+      ? { title: "Workers per stage", format: count, least: 0.1, series: byStage("workers") }
       : { title: "Level and work in progress", format: count, least: 4, series: [
         series("running", "blue", (p) => p.running, { fill: true }),
         series(source.shadow ? "level it would use" : "level", "amber", (p) => (holdsBack(p, source.limit) ? p.level : null), { steps: true }),
@@ -36,12 +37,12 @@ function chartsFor(source) {
     source.isRuntime
       ? { title: "Queue per stage", format: count, least: 1, series: byStage("queues") }
       : { title: "Queue", format: count, least: 4, series: [series("waiting", "amber", (p) => p.waiting, { fill: true })] },
-    { title: "Refusals", format: rate, least: 1, series: [
+    { title: "Refusals", format: rate, least: 4, series: ifSeen(
       refused("deadline", "red", "too_late"),
       refused("room full", "purple", "room_full"),
       refused("long wait", "amber", "waited_too_long"),
       refused("stalled", "gray", "stalled"),
-    ] },
+    ) },
   ];
 }
 
@@ -81,32 +82,35 @@ function newChart() {
 // showLegend gives the values under the pointer, or else the latest.
 function showLegend({ series, format }, legend, plot) {
   const at = plot.cursor.idx ?? plot.data[0].length - 1;
-  show(legend, series.map(({ label, color }, i) => el("span", { class: color }, named(label), el("b", {}, format(plot.data[i + 1]?.[at])))));
+  const entries = series.map(({ label, color }, i) => el("span", { class: color }, named(label), el("b", {}, format(plot.data[i + 1]?.[at]))));
+  show(legend, entries.length ? entries : "none");
 }
 
 const paint = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
 function newPlot(spec, { area, legend }) {
   const axis = { stroke: paint("muted"), font: `11px ${getComputedStyle(document.body).fontFamily}`, ticks: { show: false }, gap: 4 };
-  const labels = (format) => (_, values) => values.map(format);
+  const fits = (plot, time) => plot.valToPos(time, "x") < plot.bbox.width / uPlot.pxRatio - 24;
+  // A value between two gaps makes no line, so it gets a dot.
+  const alone = ({ data }, s) => [...data[s].keys()].filter((i) => data[s][i] != null && data[s][i - 1] == null && data[s][i + 1] == null);
   return new uPlot({
     width: area.clientWidth,
     height: chartHeight,
     ms: 1,
-    padding: [8, 4, 0, 0],
+    padding: [12, 4, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, sync: { key: "charts" }, bind: { dblclick: () => null } },
     scales: { y: { range: (_, __, max) => [0, Math.min(Math.max(1.08 * max, spec.least), spec.most ?? Infinity)] } },
     axes: [
-      { ...axis, size: 20, space: 84, grid: { show: false }, values: labels(clock) },
-      { ...axis, size: 54, space: 26, grid: { stroke: paint("line"), width: 1 }, values: labels(spec.format) },
+      { ...axis, size: 22, gap: 6, space: 84, grid: { show: false }, values: (plot, times) => times.map((t) => (fits(plot, t) ? clock(t) : "")) },
+      { ...axis, size: 54, space: 26, grid: { stroke: paint("line"), width: 1 }, values: (_, values) => values.map(spec.format) },
     ],
     series: [{}, ...spec.series.map(({ color, fill, steps }) => ({
       stroke: paint(color),
       fill: fill && `${paint(color)}26`,
       width: steps ? 2 : 1.5,
       paths: steps ? uPlot.paths.stepped({ align: -1 }) : uPlot.paths.linear(),
-      points: { show: false },
+      points: { show: false, filter: alone, size: 4, fill: paint(color) },
     }))],
     hooks: { setCursor: [(plot) => showLegend(spec, legend, plot)] },
   }, [[], ...spec.series.map(() => [])], area);

@@ -4,7 +4,10 @@ const known = (format) => (value) => (Number.isFinite(value) ? format(value) : "
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const brief = (value) => String(Number(value.toPrecision(value < 10 ? 2 : 3)));
 
-export const count = known((n) => (n >= 10_000 ? compact.format(n) : n >= 10 ? Math.round(n).toLocaleString("en") : brief(n)));
+export const count = known((n) => {
+  if (n >= 10) return n >= 10_000 ? compact.format(n) : Math.round(n).toLocaleString("en");
+  return n > 0 && n < 0.01 ? "<0.01" : brief(n);
+});
 
 export const percent = known((share) => (share > 0 && share < 0.001 ? "<0.1%" : `${Number((100 * share).toFixed(share < 0.1 ? 1 : 0))}%`));
 

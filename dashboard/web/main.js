@@ -6,7 +6,7 @@ import { byId, el, named, show } from "./dom.js";
 import { follow } from "./feed.js";
 import { clock } from "./format.js";
 import { showMap } from "./map.js";
-import { descending, health } from "./reading.js";
+import { health, worstFirst } from "./reading.js";
 
 let latest; // report
 let chosen; // the place of the source that is shown in detail
@@ -20,7 +20,7 @@ function draw() {
   if (!sources.length) return;
 
   // The page opens on the source in most trouble, and then stays where it is.
-  if (!sources[chosen] && sources[0].recent.span) [chosen] = descending(sources.keys(), (i) => Math.max(health(sources[i]).score, 1));
+  if (!sources[chosen] && sources[0].recent.span) chosen = sources.indexOf(worstFirst(sources)[0]);
   const source = sources[chosen] ?? sources[0];
   show(byId("sources"), sources.length > 1 && sources.map((s, i) =>
     el("button", { "data-source": i, "aria-pressed": s === source }, el("span", { class: `status ${health(s).tone}` }), named(s.name))));

@@ -7,12 +7,12 @@ const box = { width: 252, height: 88 };
 const gap = { along: 44, across: 20 };
 
 export function showMap({ sources }) {
-  const downwards = byId("map").clientWidth < 640;
+  const downwards = byId("map").clientWidth < 880;
   show(byId("map"), sources.map((source) => {
     const { tone, words } = health(source);
+    const note = source.isRuntime ? `${count(source.recent.running)} of ${count(source.limit)} workers busy` : source.shadow && "shadow mode";
     return el("section", { class: "card" },
-      el("h2", {}, named(source.name), el("small", {}, source.isRuntime ? `${count(source.recent.running)} of ${count(source.limit)} workers busy` : "gate"),
-        el("span", { class: `status ${tone}` }, words)),
+      el("h2", {}, named(source.name), el("small", {}, note), el("span", { class: `status ${tone}` }, words)),
       el("div", { class: "scroll" }, source.isRuntime ? graph(source, downwards) : gateBox(source)));
   }));
 }
@@ -21,13 +21,12 @@ function gateBox(source) {
   const [place] = places(source);
   const { running, level } = source.recent;
   const figures = { running: count(running), level: holdsBack(source.recent, source.limit) ? count(level) : "open" };
-  return placeBox(place, source.shadow ? "shadow mode" : `limit ${count(source.limit)}`, figures);
+  return placeBox({ ...place, name: "gate" }, `limit ${count(source.limit)}`, figures);
 }
 
 function stageBox(stage) {
   const kind = stage.kind === "partitioned" ? `${count(stage.partitions)} partitions` : stage.kind;
-  const workers = stage.workers > 0 && stage.workers < 0.01 ? "<0.01" : count(stage.workers);
-  return placeBox(stage, stage.heldBack ? "held back" : kind, { workers, cohort: count(stage.cohort) });
+  return placeBox(stage, stage.heldBack ? "held back" : kind, { workers: count(stage.workers), cohort: count(stage.cohort) });
 }
 
 function placeBox({ name, ended, wait, waiting, isBottleneck }, note, figures) {
@@ -37,7 +36,7 @@ function placeBox({ name, ended, wait, waiting, isBottleneck }, note, figures) {
     el("dl", {}, Object.entries(all).map(([term, value]) => el("div", {}, el("dt", {}, term), el("dd", {}, value)))));
 }
 
-// graph works in lengths along and across the flow, which runs to the right or, on a phone, downwards.
+// graph works in lengths along and across the flow, which runs to the right or, on a narrow screen, downwards.
 function graph(source, downwards) {
   const turn = (along, across) => (downwards ? [across, along] : [along, across]);
   const [long, wide] = turn(box.width, box.height);

@@ -13,12 +13,12 @@ export const descending = (items, score) => [...items].sort((a, b) => score(b) -
 
 export const toneOf = (share) => (share >= 0.05 ? "bad" : share >= 0.01 ? "warn" : "good");
 
-// health returns a tone and a few words, with a score that is highest for the source in most trouble.
+// health returns a tone and a few words. Harm is how much work goes wrong each second.
 export function health({ recent }) {
   const { span, arrived, ended, late, failed, refused, running, waiting } = recent;
-  if (!span) return { tone: "idle", words: "measuring", score: -2 };
+  if (!span) return { tone: "idle", words: "measuring", harm: 0 };
   // Work counts as late only once it ends, so a source that is stuck would look on time.
-  if (!ended && waiting) return { tone: "bad", words: `${count(waiting)} waiting, and nothing ends`, score: 9 };
+  if (!ended && waiting && span >= 5) return { tone: "bad", words: `${count(waiting)} waiting, and nothing ends`, harm: waiting };
 
   const refusals = sum(Object.values(refused));
   const shares = {
@@ -26,14 +26,20 @@ export function health({ recent }) {
     refused: refusals && refusals / Math.max(arrived, refusals),
     failed: Math.max(failed - refusals, 0) / (ended || 1), // a refusal after a wait is also a failure
   };
-  const score = sum(Object.values(shares));
-  const troubles = Object.entries(shares).filter(([what, share]) => share >= 0.01 || (what === "refused" && share));
+  const share = sum(Object.values(shares));
+  const harm = share * Math.max(arrived, ended);
+  const troubles = Object.entries(shares).filter(([what, part]) => part >= 0.01 || (what === "refused" && part));
   if (troubles.length) {
-    const words = troubles.map(([what, share]) => `${percent(share)} ${what}`).join(", ");
-    return { tone: toneOf(Math.max(score, 0.01)), words, score: 1 + score };
+    const words = troubles.map(([what, part]) => `${percent(part)} ${what}`).join(", ");
+    return { tone: toneOf(Math.max(share, 0.01)), words, harm };
   }
-  if (ended) return { tone: "good", words: "on time", score };
-  return { tone: "idle", words: running ? `${count(running)} running` : "idle", score: running ? -0.5 : -1 };
+  if (ended) return { tone: "good", words: "on time", harm: 0 };
+  return { tone: "idle", words: running ? `${count(running)} running` : "idle", harm: running };
+}
+
+export function worstFirst(sources) {
+  const gravity = (source) => ["idle", "good", "warn", "bad"].indexOf(health(source).tone);
+  return descending(descending(sources, (source) => health(source).harm), gravity);
 }
 
 // places returns a source's queues: its stages, or the gate itself. A queue is a mean length.
