@@ -1,0 +1,120 @@
+package stage_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/stage"
+)
+
+func TestStatsTimeEachClassThroughItsWholeFlow(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Then(shared(rt, "a", sleep(time.Second)), exclusive(rt, "b", sleep(2*time.Second)))
+		for _, class := range []string{"x", "y", "y"} { // their outcomes come after 3, 5 and 7 s
+			ctx := waggle.With(bg, waggle.Work{Class: class, Within: 4 * time.Second})
+			wantOK(t, f.Send(ctx, 0, func(int, error) { time.Sleep(time.Minute) }))
+		}
+		pass(time.Hour)
+		s := rt.Stats()
+		var got []string
+		for _, c := range s.Classes {
+			got = append(got, fmt.Sprintf("%s %v %.0f %.0f %d %.0f", c.Name, c.Length, c.Latency.Seconds, c.WaitSeconds, c.Late, c.TardySeconds))
+		}
+		wantEqual(t, "length, latency, wait, late and tardiness", fmt.Sprint(got), "[x 3s 3 0 0 0 y 3s 12 6 2 4]")
+		wantEqual(t, "waits and work by stage", fmt.Sprintf("%.0f %.0f, %.0f %.0f",
+			s.Stages[0].WaitSeconds, s.Stages[0].BusySeconds, s.Stages[1].WaitSeconds, s.Stages[1].BusySeconds), "0 3, 6 6")
+		wantEqual(t, "counts", s.Counts, waggle.Counts{Arrived: 3, Accepted: 3, Finished: 3})
+	})
+}
+
+func TestStatsTellACallersDeadlineFromAStagesTimeout(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Shared(rt, "hung", stage.Each(untilDone), stage.Config{Timeout: time.Minute})
+		send(expiring(t, time.Second), t, f, 0).fails(context.DeadlineExceeded)
+		pass(0)
+		wantEqual(t, "cancelled", rt.Stats().Cancelled, 1)
+		send(expiring(t, time.Hour), t, f, 0).fails(context.DeadlineExceeded)
+		pass(0)
+		wantEqual(t, "counts", rt.Stats().Counts, waggle.Counts{Arrived: 2, Accepted: 2, Cancelled: 1, Failed: 1})
+	})
+}
+
+func TestStatsHaveTheGraph(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		inner := exclusive(rt, "inner", echo())
+		call(bg, t, stage.Then(shared(rt, "outer", calling(&inner)), shared(rt, "last", echo())), 1).is(1)
+		if got, want := rt.Stats().Edges, []waggle.Edge{{From: 1, To: 0, Use: "calls"}, {From: 1, To: 2}}; !slices.Equal(got, want) {
+			t.Errorf("the edges are %v, want %v", got, want)
+		}
+	})
+}
+
+func TestARefusalSaysWhenToRetry(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Room: 11}, func(t *testing.T, rt *stage.Runtime) {
+		f := exclusive(rt, "slow", sleep(time.Second))
+		call(bg, t, f, 0).is(0)
+		wantRetry := func(err, reason error, after time.Duration) {
+			t.Helper()
+			if refusal, ok := errors.AsType[*waggle.OverloadError](err); !ok || !errors.Is(err, reason) || refusal.RetryAfter != after {
+				t.Errorf("got %v (%#v), want %v and %v", err, refusal, reason, after)
+			}
+		}
+		sendAll(t, f, upTo(10)...)
+		pass(0)
+		wantRetry(call(expiring(t, 2*time.Second), t, f, 0).wait().err, waggle.ErrTooLate, 9*time.Second)
+		sendAll(t, f, 0)
+		wantRetry(f.TrySend(bg, 0, nil), waggle.ErrRoomFull, 10*time.Second)
+		pass(time.Minute)
+		wantEqual(t, "counts", rt.Stats().Counts, waggle.Counts{
+			Arrived: 14, Accepted: 13, Finished: 12, Failed: 1, Refused: waggle.Refusals{RoomFull: 1, TooLate: 1},
+		})
+	})
+}
+
+// wantDecision checks that some decision matches, and that there are not too many.
+func wantDecision(t *testing.T, rt *stage.Runtime, most int, pattern string) {
+	t.Helper()
+	decisions := rt.Stats().Decisions
+	if len(decisions) > most || !slices.ContainsFunc(decisions, func(d waggle.Decision) bool {
+		return regexp.MustCompile(pattern).MatchString(d.Stage + ": " + d.Text)
+	}) {
+		t.Errorf("the decisions are %v, want at most %d, and one like %q", decisions, most, pattern)
+	}
+}
+
+func TestARuntimeTellsOfWorkersHeldBack(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Workers: 32}, func(t *testing.T, rt *stage.Runtime) {
+		l := newLatch(t)
+		hung, healthy := shared(rt, "hung", l.holding(0)), shared(rt, "healthy", sleep(ms))
+		for range 100 {
+			send(bg, t, hung, 0)
+			call(bg, t, healthy, 1).is(1)
+		}
+		wantDecision(t, rt, 1, `^hung: workers held at 28: other stages may need the last [34]$`)
+	})
+}
+
+func TestARuntimeTellsOfWorkersThatTheDanceMoves(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Workers: 10, Dance: stage.PublishedDance()}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Then(shared(rt, "first", echo()), shared(rt, "second", sleep(time.Second)))
+		wantEchoes(sendAll(t, f, upTo(300)...)...)
+		wantDecision(t, rt, 8, `^second: workers 5 to 7: the dance`)
+	})
+}
+
+func TestARuntimeTellsOfAStagesLevel(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f, r := shared(rt, "db", withWorkers(5)), rand.New(rand.NewPCG(1, 1))
+		arrive := func(int) { wantOK(t, f.Send(bg, about(r, 5*ms), nil)) }
+		poisson(1, 1000, 2*ms, arrive)
+		poisson(2, 1000, ms/2, arrive)
+		wantDecision(t, rt, 8, `^db: level set to \d+: calls .* above \d+$`)
+	})
+}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package waggleprom_test
+
+const raceDetector = false
