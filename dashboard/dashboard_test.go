@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -129,6 +130,11 @@ func TestCostFollowsTimeSpentLookingNotReaders(t *testing.T) {
 		if gate.snapshots != 0 {
 			t.Errorf("%d snapshots before anyone looked", gate.snapshots)
 		}
+		kept := func() watch {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			return h.watches[0]
+		}
 
 		const seconds = 400
 		var readers sync.WaitGroup
@@ -147,14 +153,12 @@ func TestCostFollowsTimeSpentLookingNotReaders(t *testing.T) {
 			})
 		}
 		readers.Wait()
-		if w := h.watches[0]; gate.snapshots != seconds || len(w.points) != 301 || len(w.marks) > 7 {
+		if w := kept(); gate.snapshots != seconds || len(w.points) != 301 || len(w.marks) > 7 {
 			t.Errorf("%d snapshots, of which %d points and %d marks are kept", gate.snapshots, len(w.points), len(w.marks))
 		}
 
 		time.Sleep(time.Hour)
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if w := h.watches[0]; gate.snapshots != seconds || w.points != nil || w.marks != nil {
+		if w := kept(); gate.snapshots != seconds || w.points != nil || w.marks != nil {
 			t.Errorf("after the readers left: %d snapshots, %d points and %d marks", gate.snapshots, len(w.points), len(w.marks))
 		}
 	})
@@ -187,6 +191,27 @@ func TestALateClassIsAmongThoseShown(t *testing.T) {
 			t.Errorf("%d of %d classes, first %+v", len(s.Classes), s.AllClasses, s.Classes[0])
 		}
 	})
+}
+
+// BenchmarkReport is the handler's whole work for one second of one reader.
+func BenchmarkReport(b *testing.B) {
+	for _, classes := range []int{20, 4096} {
+		b.Run(fmt.Sprint("classes=", classes), func(b *testing.B) {
+			gate := waggle.NewGate(waggle.Config{})
+			for i := range 10 * classes {
+				sleepAt(b.Context(), gate, waggle.Work{Class: fmt.Sprint("GET /route/", i%classes), Within: time.Second}, 0)
+			}
+			w, now := watch{source: gate}, time.Now()
+			for b.Loop() {
+				after := now.UnixMilli()
+				now = now.Add(time.Second)
+				w.sample(now)
+				if err := json.NewEncoder(io.Discard).Encode(w.report(after)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }
 
 func TestSourcesWithOneNameAreToldApart(t *testing.T) {

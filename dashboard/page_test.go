@@ -18,6 +18,15 @@ import (
 
 const markup = `<img src=x onerror=console.error(1)>`
 
+// chartsWithARisenLine counts those with a coloured pixel in their upper half.
+// It reads copies, as Chromium warns of a canvas that is read often.
+const chartsWithARisenLine = `[...document.querySelectorAll("canvas")].filter((chart) => {
+	const copy = new OffscreenCanvas(chart.width, chart.height).getContext("2d");
+	copy.drawImage(chart, 0, 0);
+	const { data } = copy.getImageData(0, 0, chart.width, chart.height / 2);
+	return data.some((red, i) => i % 4 == 0 && data[i + 3] > 128 && Math.abs(red - data[i + 2]) > 50);
+}).length`
+
 // A service is a gate before a back end that serves four at a time, and a flow
 // whose last stage is too slow.
 type service struct {
@@ -72,6 +81,25 @@ func (s service) overload(t *testing.T) {
 	repeat(4, func(ctx context.Context) { _, _ = s.flow.Call(waggle.With(ctx, waggle.Work{Within: time.Minute}), 1) })
 }
 
+// oddities returns a dashboard of a gate that is stuck, a gate in shadow mode,
+// stages that wait for each other, and a runtime without stages.
+func oddities(t *testing.T) http.Handler {
+	stuck := waggle.NewGate(waggle.Config{Name: "stuck", Limit: 1, MaxWait: time.Hour})
+	var callers sync.WaitGroup
+	t.Cleanup(callers.Wait)
+	for range 3 {
+		callers.Go(func() { _ = stuck.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil }) })
+	}
+	rt := stage.NewRuntime(stage.RuntimeConfig{})
+	ping, pong := stage.Shared(rt, "ping", pause(0), stage.Config{}), stage.Shared(rt, "pong", pause(0), stage.Config{})
+	stage.WaitsFor(ping, pong)
+	stage.WaitsFor(pong, ping)
+	stage.WaitsFor(pong, pong)
+	h := Handler(waggle.NewGate(waggle.Config{Name: "trial", Shadow: true, Level: 3}), stuck, rt, stage.NewRuntime(stage.RuntimeConfig{}))
+	look(t, h, 0) // it takes a few seconds to call a gate stuck
+	return h
+}
+
 func TestThePageInChromium(t *testing.T) {
 	s := newService(t)
 	h := Handler(s.gate, s.rt)
@@ -81,6 +109,7 @@ func TestThePageInChromium(t *testing.T) {
 	mux.Handle("/deep/stripped/", http.StripPrefix("/deep/stripped", h))
 	mux.Handle("/bare", http.StripPrefix("/bare", h))
 	mux.Handle("/empty", Handler())
+	mux.Handle("/odd", oddities(t))
 	var isDown, wasDown atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isDown.Load() {
@@ -109,8 +138,8 @@ func TestThePageInChromium(t *testing.T) {
 	b.awaitText("#did", `Refused \d.* at web that found the waiting room full`)
 	b.awaitText(".bottleneck h3", "^save")
 	b.awaitText("#charts .card", `^Refusalsroom full[1-9]`)
-	b.awaitText("#decisions li", `web level .*\d`)
-	b.await(`[...document.querySelectorAll("canvas")].filter((c) => c.getContext("2d").getImageData(c.width - 30, 0, 30, c.height - 30).data.some((v) => v)).length == 6`)
+	b.awaitText("#decisions li", `web .*level`)
+	b.await(chartsWithARisenLine + " == 6")
 	b.screenshot("light")
 
 	// Names stay text, and the table sorts.
@@ -140,4 +169,10 @@ func TestThePageInChromium(t *testing.T) {
 	isDown.Store(false)
 	b.awaitText("#connection", "Live")
 	b.await(`!document.querySelector("#lost").checkVisibility()`)
+
+	b.do(chromedp.Navigate(server.URL + "/odd"))
+	b.awaitText("h1.bad", "^2 waiting, and nothing ends at stuck")
+	b.awaitText("#did", "Only watches trial, in shadow mode. It would use a level of 3")
+	b.await(`document.querySelectorAll(".graph .use").length == 3`)
+	b.screenshot("odd")
 }

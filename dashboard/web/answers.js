@@ -11,7 +11,7 @@ export function showAnswers({ sources, time }) {
   const measured = sources.some((source) => source.recent.span);
   const answer = (id, lines, otherwise) =>
     show(byId(id), lines.length ? el("ul", {}, lines.slice(0, mostLines)) : el("p", { class: "nothing" }, measured ? otherwise : "–"));
-  answer("late", lateLines(sources), "Nothing is late.");
+  answer("late", lateLines(sources), "Nothing has ended late.");
   answer("waits", waitLines(sources), "Nothing waits to speak of.");
   answer("did", deeds(sources, time), "Nothing needs doing.");
 }
@@ -43,7 +43,7 @@ function waitLines(sources) {
   const queues = descending(all.filter((place) => place.queue >= 0.01 && (place.wait ?? 1) >= 1e-4), (place) => place.queue);
   return queues.map(({ name, source, queue, wait, waiting, isBottleneck }) =>
     line(name, [source.isRuntime && ["in ", named(source.name), ", "], `${count(waiting)} waiting now`],
-      wait ? duration(wait) : "stuck", meter(queue / Math.max(queues[0].queue, 1), isBottleneck ? "warn" : "good")));
+      duration(wait), meter(queue / Math.max(queues[0].queue, 1), isBottleneck ? "warn" : "good")));
 }
 
 // deeds come in order of weight: refusals, levels, the last minute's latest decision, workers, cohorts.
@@ -57,8 +57,8 @@ function deeds(sources, time) {
       deed("Refused ", figure(count(Math.round(perSecond * recent.span))), " at ", named(name), ` that ${reasons[reason] ?? reason}.`))),
     gates.map(({ name, shadow, limit, recent }) => {
       const level = holdsBack(recent, limit) && figure(count(recent.level));
-      if (shadow) return deed("Only watches ", named(name), ", in shadow mode. It would ", level ? ["let ", level, " run at once."] : "hold nothing back.");
-      return level && deed("Lets ", level, " run at once at ", named(name), recent.level === limit && ", its limit", ". The rest go by target and length.");
+      if (shadow) return deed("Only watches ", named(name), ", in shadow mode. It would ", level ? ["use a level of ", level, "."] : "hold nothing back.");
+      return level && deed("Holds ", named(name), recent.level === limit ? " to its limit of " : " to a level of ", level, recent.waiting > 0 && ", and orders its queue", ".");
     }),
     newestFirst(sources).slice(0, 1).filter((d) => time - d.time < 60_000).map((d) =>
       deed(el("time", {}, clock(d.time)), " ", named(d.place), " ", el("bdi", {}, d.text))),

@@ -5,7 +5,7 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const brief = (value) => String(Number(value.toPrecision(value < 10 ? 2 : 3)));
 
 export const count = known((n) => {
-  if (n >= 10) return n >= 10_000 ? compact.format(n) : Math.round(n).toLocaleString("en");
+  if (n >= 10) return n >= 100_000 ? compact.format(n) : Math.round(n).toLocaleString("en");
   return n > 0 && n < 0.01 ? "<0.01" : brief(n);
 });
 

@@ -1,10 +1,10 @@
 // The map: each gate as a box, and each runtime as the graph of its stages.
 import { byId, el, named, show, svg } from "./dom.js";
 import { count, duration, rate } from "./format.js";
-import { health, holdsBack, places } from "./reading.js";
+import { descending, health, holdsBack, places } from "./reading.js";
 
 const box = { width: 252, height: 88 };
-const gap = { along: 44, across: 20 };
+const gap = { along: 40, across: 20 };
 
 export function showMap({ sources }) {
   const downwards = byId("map").clientWidth < 880;
@@ -40,7 +40,7 @@ function placeBox({ name, ended, wait, waiting, isBottleneck }, note, figures) {
 function graph(source, downwards) {
   const turn = (along, across) => (downwards ? [across, along] : [along, across]);
   const [long, wide] = turn(box.width, box.height);
-  const cells = arrange(source.stages.length, source.edges);
+  const cells = arrange(source.stages.length, source.edges, downwards);
   const isDirect = ({ from, to }) => cells[to].depth === cells[from].depth + 1;
   const margin = source.edges.every(isDirect) ? 0 : gap.across; // for the edges that go round
   const spots = cells.map(({ depth, lane }) => ({ along: margin + depth * (long + gap.along), across: lane * (wide + gap.across) }));
@@ -68,10 +68,10 @@ function graph(source, downwards) {
 }
 
 // arrange gives each stage a depth, past all that feed it unless they form a
-// cycle, and a lane. Each flow starts a lane of its own.
-function arrange(size, edges) {
+// cycle, and a lane. Each flow starts a lane of its own, unless all must go in one.
+function arrange(size, edges, inOneLane) {
   const cells = Array.from({ length: size }, () => ({ depth: 0, next: [] }));
-  for (const { from, to } of edges) {
+  for (const { from, to } of descending(edges, (edge) => !edge.use)) { // so that Then runs straight on
     cells[from].next.push(cells[to]);
     cells[to].isFed = true;
   }
@@ -86,6 +86,11 @@ function arrange(size, edges) {
 
   for (const cell of left.reverse()) {
     for (const next of cell.next) if (next.rank < cell.rank) next.depth = Math.max(next.depth, cell.depth + 1);
+  }
+  if (inOneLane) {
+    const flowOf = (cell) => (cell.feeder ? flowOf(cell.feeder) : entered.indexOf(cell));
+    const inOrder = [...entered].sort((a, b) => flowOf(a) - flowOf(b) || a.depth - b.depth);
+    return cells.map((cell) => ({ depth: inOrder.indexOf(cell), lane: 0 }));
   }
   const freeLanes = []; // by depth
   let lanes = 0;
