@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,10 +45,11 @@ database on purpose, so do not give it one that is in service.`,
 			}
 			config.LoadCommand, config.Progress = []string{self, "demo", "load"}, cmd.ErrOrStderr()
 			// Neither a closed terminal nor a closed pipe may leave the shops' data behind.
-			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+			signal.Ignore(syscall.SIGPIPE)
 			if keepServing {
 				return serveDemo(cmd, config, admin)
 			}
+			signal.Ignore(syscall.SIGHUP)
 			result, err := demo.Run(cmd.Context(), config)
 			switch {
 			case cmd.Context().Err() != nil:
@@ -91,9 +93,12 @@ database on purpose, so do not give it one that is in service.`,
 }
 
 func serveDemo(cmd *cobra.Command, config demo.Config, address string) error {
-	// With nothing to end it, it must not outlive its terminal.
-	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
-	defer stop()
+	ctx := cmd.Context()
+	if !signal.Ignored(syscall.SIGHUP) { // it ends with its terminal, unless under nohup
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
 	l, err := serving.Listen(ctx, address)
 	if err != nil {
 		return err

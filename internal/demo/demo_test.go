@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/http"
 	"os"
 	"runtime"
 	"slices"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/waggle/waggle/internal/load"
 	"github.com/waggle/waggle/internal/pgtest"
+	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/internal/shop"
 )
 
@@ -199,4 +201,63 @@ func TestBadSettingsAreNamed(t *testing.T) {
 			t.Errorf("%q does not name %s", err, want)
 		}
 	}
+}
+
+// A signaller closes reached when the progress reaches a step.
+type signaller struct {
+	step    string
+	reached chan struct{}
+}
+
+func (s signaller) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), s.step) {
+		close(s.reached)
+	}
+	return len(p), nil
+}
+
+func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	l, err := serving.Listen(ctx, "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, measured := brief(t), make(chan struct{})
+	c.Progress = signaller{"requests a second", measured}
+	ended := make(chan error, 1)
+	go func() { ended <- Serve(ctx, c, l, func() {}) }()
+	select {
+	case <-measured:
+	case err := <-ended:
+		t.Fatal(err)
+	}
+	defer func() {
+		stop()
+		if err := <-ended; err != nil {
+			t.Errorf("stopping: %v", err)
+		}
+	}()
+
+	var report struct {
+		Sources []struct {
+			Name   string
+			Recent struct{ Arrived float64 }
+		}
+	}
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s/?report-after=0", l.Addr()), nil)
+	request.Close = true
+	for start := time.Now(); time.Since(start) < time.Minute; time.Sleep(100 * time.Millisecond) {
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := errors.Join(json.NewDecoder(response.Body).Decode(&report), response.Body.Close()); err != nil {
+			t.Fatal(err)
+		}
+		if s := report.Sources; s[0].Name == "shop" && s[0].Recent.Arrived > 0 && s[1].Name == "checkout" && s[1].Recent.Arrived > 0 {
+			return
+		}
+	}
+	t.Errorf("no traffic shows in %+v", report)
 }

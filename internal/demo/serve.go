@@ -13,7 +13,6 @@ import (
 
 	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/internal/load"
-	"github.com/waggle/waggle/internal/serving"
 )
 
 // tide is the load that Serve repeats, with rates as shares of the shop's capacity.
@@ -43,10 +42,10 @@ func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 		defer func() { err = errors.Join(err, s.close()) }()
 
 		group, running := errgroup.WithContext(ctx)
-		group.Go(func() error {
-			web := &http.Server{Handler: dashboard.Handler(s.sources...), ReadHeaderTimeout: 10 * time.Second}
-			return serving.Run(running, web, l, serving.DefaultDrain)
-		})
+		web := &http.Server{Handler: dashboard.Handler(s.sources...), ReadHeaderTimeout: 10 * time.Second}
+		// Shutdown would wait 5 s for any spare connection that a browser has opened.
+		context.AfterFunc(running, func() { _ = web.Close() })
+		group.Go(func() error { return web.Serve(l) })
 		ready()
 		group.Go(func() error { return keepBusy(running, c, s, cores) })
 		return unlessStopped(ctx, group.Wait())
