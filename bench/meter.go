@@ -44,6 +44,7 @@ func (m meter) compare(row rows.Row) comparison {
 	if row.MaxBytes > 0 {
 		return comparison{row: row, waggle: waggle.timed("1x")}
 	}
+	m.each = max(m.each, row.MinTime)
 	field := m.sweep(waggleSide, row.Waggle)
 	for _, peer := range row.Peers {
 		swept := m.sweep(peer.Name, peer.Settings...)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 )
 
 // A Row is one comparison. Lower figures are better.
@@ -19,8 +20,9 @@ type Row struct {
 	Waggle Setting
 	Peers  []Peer
 
-	NoAlloc  bool    // Waggle must make under MaxAllocs allocations an operation
-	MaxBytes float64 // if set, the row measures HeapBytes, not time, and Waggle must stay under this
+	MinTime  time.Duration // the least length of one timing
+	NoAlloc  bool          // Waggle must make under MaxAllocs allocations an operation
+	MaxBytes float64       // if set, the row measures HeapBytes, not time, and Waggle must stay under this
 }
 
 // MaxAllocs is the most allocations an operation that count as none.
@@ -47,7 +49,7 @@ type Setting struct {
 }
 
 // All returns every row.
-func All() []Row { return slices.Concat(stageRows(), gateRows()) }
+func All() []Row { return slices.Concat(stageRows(), gateRows(), watchedRows()) }
 
 func defaults(run func(*testing.B)) Setting { return Setting{"defaults", run} }
 

@@ -40,8 +40,7 @@ func newRuntime(b *testing.B, c stage.RuntimeConfig) *stage.Runtime {
 	return rt
 }
 
-func (p pipeline[T]) flow(b *testing.B, c stage.Config) stage.Flow[T, T] {
-	rt := newRuntime(b, stage.RuntimeConfig{})
+func (p pipeline[T]) flowIn(rt *stage.Runtime, c stage.Config) stage.Flow[T, T] {
 	flow := stage.Shared(rt, "0", stage.Each(p.steps[0]), c)
 	for i, s := range p.steps[1:] {
 		flow = stage.Then(flow, stage.Shared(rt, fmt.Sprint(i+1), stage.Each(s), c))
@@ -51,13 +50,7 @@ func (p pipeline[T]) flow(b *testing.B, c stage.Config) stage.Flow[T, T] {
 
 func (p pipeline[T]) send(maxCohort int) Setting {
 	s := defaults(func(b *testing.B) {
-		flow, ctxs, t := p.flow(b, stage.Config{MaxCohort: maxCohort}), p.variant.contexts(b), newTally(b.N)
-		finish := func(v T, err error) {
-			must(err)
-			p.check(v)
-			t.finish()
-		}
-		timeSends(b, t, func(i int) { must(flow.Send(ctxs.of(i), p.input(i), finish)) })
+		p.timeSends(b, p.flowIn(newRuntime(b, stage.RuntimeConfig{}), stage.Config{MaxCohort: maxCohort}))
 	})
 	if maxCohort > 0 {
 		s.Name = fmt.Sprint("cohort=", maxCohort)
@@ -65,13 +58,27 @@ func (p pipeline[T]) send(maxCohort int) Setting {
 	return s
 }
 
+func (p pipeline[T]) timeSends(b *testing.B, flow stage.Flow[T, T]) {
+	ctxs, t := p.variant.contexts(b), newTally(b.N)
+	finish := func(v T, err error) {
+		must(err)
+		p.check(v)
+		t.finish()
+	}
+	timeSends(b, t, func(i int) { must(flow.Send(ctxs.of(i), p.input(i), finish)) })
+}
+
 func (p pipeline[T]) call(callers int) Setting {
 	return defaults(func(b *testing.B) {
-		flow, ctxs := p.flow(b, stage.Config{}), p.variant.contexts(b)
-		timeCalls(b, callers, func(i int) {
-			v, err := flow.Call(ctxs.of(i), p.input(i))
-			must(err)
-			p.check(v)
-		})
+		p.timeCalls(b, p.flowIn(newRuntime(b, stage.RuntimeConfig{}), stage.Config{}), callers)
+	})
+}
+
+func (p pipeline[T]) timeCalls(b *testing.B, flow stage.Flow[T, T], callers int) {
+	ctxs := p.variant.contexts(b)
+	timeCalls(b, callers, func(i int) {
+		v, err := flow.Call(ctxs.of(i), p.input(i))
+		must(err)
+		p.check(v)
 	})
 }
