@@ -203,19 +203,6 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	}
 }
 
-// A signaller closes reached when the progress reaches a step.
-type signaller struct {
-	step    string
-	reached chan struct{}
-}
-
-func (s signaller) Write(p []byte) (int, error) {
-	if strings.Contains(string(p), s.step) {
-		close(s.reached)
-	}
-	return len(p), nil
-}
-
 func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -223,12 +210,10 @@ func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c, measured := brief(t), make(chan struct{})
-	c.Progress = signaller{"requests a second", measured}
-	ended := make(chan error, 1)
-	go func() { ended <- Serve(ctx, c, l, func() {}) }()
+	c, ready, ended := brief(t), make(chan struct{}), make(chan error, 1)
+	go func() { ended <- Serve(ctx, c, l, func() { close(ready) }) }()
 	select {
-	case <-measured:
+	case <-ready:
 	case err := <-ended:
 		t.Fatal(err)
 	}

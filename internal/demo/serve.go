@@ -41,13 +41,21 @@ func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 		}
 		defer func() { err = errors.Join(err, s.close()) }()
 
+		// Before ready, as a browser that is starting would spoil the measurement.
+		fmt.Fprintln(c.Progress, "Measuring its capacity")
+		capacity, err := measureCapacity(ctx, c, cores, s)
+		if err != nil {
+			return unlessStopped(ctx, err)
+		}
+		fmt.Fprintf(c.Progress, "  %.0f requests a second\n", capacity)
+
 		group, running := errgroup.WithContext(ctx)
 		web := &http.Server{Handler: dashboard.Handler(s.sources...), ReadHeaderTimeout: 10 * time.Second}
 		// Shutdown would wait 5 s for any spare connection that a browser has opened.
 		context.AfterFunc(running, func() { _ = web.Close() })
 		group.Go(func() error { return web.Serve(l) })
 		ready()
-		group.Go(func() error { return keepBusy(running, c, s, cores) })
+		group.Go(func() error { return keepBusy(running, c, s, capacity) })
 		return unlessStopped(ctx, group.Wait())
 	})
 }
@@ -64,14 +72,7 @@ func unlessStopped(ctx context.Context, err error) error {
 }
 
 // keepBusy sends one tide after another, until ctx ends or a request fails.
-func keepBusy(ctx context.Context, c Config, s *side, cores int) error {
-	fmt.Fprintln(c.Progress, "Measuring its capacity")
-	capacity, err := measureCapacity(ctx, c, cores, s)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(c.Progress, "  %.0f requests a second\n", capacity)
-
+func keepBusy(ctx context.Context, c Config, s *side, capacity float64) error {
 	var phases []load.Phase
 	var length time.Duration
 	for _, p := range tide {
