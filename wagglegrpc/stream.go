@@ -43,6 +43,7 @@ func (i *interceptor) stream(server any, ss grpc.ServerStream, info *grpc.Stream
 	if err = handler(server, s); err == nil {
 		s.answer()
 	}
+	permit.SetError(err)
 	return err
 }
 

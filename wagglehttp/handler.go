@@ -36,11 +36,15 @@ type Config struct {
 	Classify func(*http.Request) waggle.Work
 
 	// Bypass picks requests that skip the gate. So do health probes at the usual
-	// paths, such as /healthz, unless Targets spells out the path.
+	// paths, such as /healthz, unless Targets spells out the path, up to 16 at once.
 	Bypass func(*http.Request) bool
 
 	// TrustedPeers are the callers whose targets are believed. By default none is.
 	TrustedPeers []netip.Prefix
+
+	// ServerTiming adds a Server-Timing header, which tells any client how long its
+	// request waited at the gate, and how long it then ran until the header.
+	ServerTiming bool
 }
 
 // Handler returns a handler that calls next once gate has admitted the request.
@@ -72,7 +76,7 @@ func (c Config) Handler(gate *waggle.Gate, next http.Handler) http.Handler {
 	}
 	return &handler{
 		gate: gate, next: next, routes: routes,
-		classify: c.Classify, bypass: c.Bypass, trusted: slices.Clone(c.TrustedPeers),
+		classify: c.Classify, bypass: c.Bypass, trusted: slices.Clone(c.TrustedPeers), timing: c.ServerTiming,
 	}
 }
 
@@ -96,9 +100,13 @@ type handler struct {
 	classify func(*http.Request) waggle.Work
 	bypass   func(*http.Request) bool
 	trusted  wire.Peers
+	timing   bool
+	probes   httpwork.Probes
 	routes   httpwork.Routes
 	classes  httpwork.Classes
 }
+
+var errPanicked = errors.New("the handler panicked")
 
 // An exchange is all that one request needs, in one allocation.
 type exchange struct {
@@ -108,7 +116,12 @@ type exchange struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	work, gated := h.describe(r)
+	route := h.routes.Match(r)
+	if route.Probe && h.probes.Enter() {
+		defer h.probes.Leave()
+		route.Bypass = true
+	}
+	work, gated := h.describe(r, route)
 	if !gated {
 		h.next.ServeHTTP(w, r)
 		return
@@ -126,34 +139,45 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := new(exchange)
 	x.body = body{source: r.Body, slot: &x.slot}
 	x.body.startReadAhead(r)
+	var arrived time.Time
+	if h.timing {
+		arrived = time.Now()
+	}
 	permit, err := h.gate.Enter(waggle.With(ctx, work))
 	x.body.stopReadAhead()
 	if err != nil {
+		if h.timing {
+			httpwork.AddTiming(w.Header(), time.Since(arrived), 0)
+		}
 		httpwork.Refuse(w, r, err)
 		return
 	}
 	x.slot.permit = permit
-	x.response = response{ResponseWriter: w, slot: &x.slot}
+	x.response = response{ResponseWriter: w, slot: &x.slot, arrived: arrived}
 	admitted := r.WithContext(permit.Context())
 	if r.Body != nil && r.Body != http.NoBody {
 		admitted.Body = &x.body
 	}
 
-	teaches := false // and stays so through a panic
+	teaches, fault := false, errPanicked // until the handler returns
 	defer func() {
+		permit.SetError(fault)
 		x.slot.leave(teaches)
 		// The server removes an upload's temporary files through its own request,
 		// and outer middleware reads the pattern there.
 		r.MultipartForm, r.Pattern = admitted.MultipartForm, admitted.Pattern
 	}()
 	h.next.ServeHTTP(&x.response, admitted)
+	fault = nil
+	if x.response.status == 0 {
+		x.response.addTiming() // net/http sends the header
+	}
 	// A request that was cut off says how long it takes at least, whatever its status.
 	teaches = !x.response.failed() || ctx.Err() != nil
 }
 
 // describe returns a request's work, and whether it needs a slot at all.
-func (h *handler) describe(r *http.Request) (work waggle.Work, gated bool) {
-	route := h.routes.Match(r)
+func (h *handler) describe(r *http.Request, route httpwork.Route) (work waggle.Work, gated bool) {
 	if route.Bypass || h.bypass != nil && h.bypass(r) {
 		return work, false
 	}

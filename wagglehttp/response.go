@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"syscall"
+	"time"
 
 	"github.com/waggle/waggle/internal/httpwork"
 )
@@ -17,8 +18,9 @@ const buffered = 2048
 type response struct {
 	http.ResponseWriter
 	slot    *slot
-	status  int // zero until the final header
-	written int // counted as far as buffered
+	status  int       // zero until the final header
+	arrived time.Time // zero for no Server-Timing
+	written int       // counted as far as buffered
 }
 
 func (w *response) failed() bool { return w.status >= http.StatusBadRequest }
@@ -43,8 +45,19 @@ func (w *response) start(status int) {
 		return
 	}
 	w.status = status
+	w.addTiming()
+	if status >= http.StatusInternalServerError {
+		w.slot.permit.SetError(httpwork.ErrStatus)
+	}
 	if status == http.StatusSwitchingProtocols || httpwork.IsEventStream(w.Header()) {
 		w.slot.leave(false)
+	}
+}
+
+func (w *response) addTiming() {
+	if !w.arrived.IsZero() {
+		waited := w.slot.permit.Waited()
+		httpwork.AddTiming(w.Header(), waited, time.Since(w.arrived)-waited)
 	}
 }
 

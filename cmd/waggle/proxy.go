@@ -3,7 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log"
+	"log/slog"
 	"math"
 	"net/netip"
 	"os"
@@ -14,15 +14,17 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/waggle/waggle/internal/admin"
 	"github.com/waggle/waggle/internal/proxy"
 	"github.com/waggle/waggle/internal/serving"
 )
 
 func newProxyCommand() *cobra.Command {
 	var (
-		config  proxy.Config
-		maxBody string
-		check   bool
+		config    proxy.Config
+		maxBody   string
+		adminAddr string
+		check     bool
 	)
 	cmd := &cobra.Command{
 		Use:   "proxy --to URL",
@@ -32,6 +34,7 @@ The proxy learns the service's routes, how long each takes, and how many it can 
 SIGHUP reloads the --config file and the certificate, and reopens the access log.
 SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.`,
 		Example: `  waggle proxy --to http://127.0.0.1:8000
+  waggle proxy --to http://127.0.0.1:8000 --shadow --admin 9090
   waggle proxy --to unix:/run/app1.sock --to unix:/run/app2.sock --listen 0.0.0.0:80 --config waggle.yaml`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -58,14 +61,17 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 				return proxy.PrintRules(cmd.OutOrStdout(), config.Rules)
 			}
 			config.MaxBody, config.Stdout = int64(size), cmd.OutOrStdout()
-			config.Log = log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
-			return runProxy(cmd, config)
+			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return runProxy(cmd, config, adminAddr)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&config.Upstreams, "to", nil, "an upstream's `URL`: http://, https://, h2c:// or unix:PATH; repeat it for several")
 	flags.StringVar(&config.Addr, "listen", serving.DefaultAddr, "`address` to listen on; a bare port is on loopback, and 0.0.0.0:PORT on every interface")
 	flags.IntVar(&config.Gate.Limit, "limit", 0, "the most `requests` in progress at all upstreams together (default: only the level that the proxy finds)")
+	flags.BoolVar(&config.Gate.Shadow, "shadow", false, "learn, but hold nothing back except for --limit; the --config file's shadow key overrides it")
+	flags.StringVar(&adminAddr, "admin", "", admin.Usage)
+	flags.BoolVar(&config.ServerTiming, "server-timing", false, "tell clients how long each request waited and ran, in a Server-Timing header")
 	flags.StringVar(&config.Rules, "config", "", "a YAML `file` of targets, weights, tenants and bypassed routes")
 	flags.BoolVar(&check, "check", false, "print the --config file's rules, or its faults, and stop")
 	flags.StringVar(&config.AccessLog, "access-log", "", "append a line of JSON for each request to this `file`, or - for standard output")
@@ -80,26 +86,31 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 	return cmd
 }
 
-func runProxy(cmd *cobra.Command, config proxy.Config) error {
+func runProxy(cmd *cobra.Command, config proxy.Config, adminAddr string) error {
+	defer serving.CollectLess()()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	watch, err := admin.Listen(cmd.Context(), adminAddr, config.Log)
+	if err != nil {
+		return err
+	}
 	server, err := proxy.Listen(cmd.Context(), config)
 	if err != nil {
 		return err
 	}
-	config.Log.Printf("proxying %s to %s", server.URL(), strings.Join(config.Upstreams, ", "))
+	config.Log.Info("proxying", "url", server.URL(), "to", strings.Join(config.Upstreams, ","))
 	stopped := make(chan error)
-	go func() { stopped <- server.Serve(cmd.Context()) }()
+	go func() { stopped <- watch.Serve(cmd.Context(), server) }()
 	for {
 		select {
 		case err := <-stopped:
 			return err
 		case <-hangups:
 			if err := server.Reload(); err != nil {
-				config.Log.Printf("keeping the old version of what could not be reloaded:\n%v", err)
+				config.Log.Error("keeping the old version of what could not be reloaded", "error", err)
 			} else {
-				config.Log.Print("reloaded")
+				config.Log.Info("reloaded")
 			}
 		}
 	}

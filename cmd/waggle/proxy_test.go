@@ -25,6 +25,7 @@ func TestProxyRefusesBadArguments(t *testing.T) {
 		"go together":               {"--to", "app", "--tls-cert", "cert.pem"},
 		"want addresses or ranges":  {"--to", "app", "--trust-forwarded", "10.0.0.1,balancer"},
 		"no such file or directory": {"--to", "app", "--config", t.TempDir() + "/nowhere"},
+		"--admin: cannot listen":    {"--to", "app", "--admin", "99999"},
 		"--check needs a file":      {"--check"},
 	} {
 		cmd := newRootCommand()
@@ -63,7 +64,7 @@ func TestProxyReloadsOnSIGHUPAndDrainsOnSIGTERM(t *testing.T) {
 	must(os.WriteFile(rules, nil, 0o600))
 
 	server := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=30s")
-	server.Env = append(os.Environ(), variable+"=waggle\nproxy\n--listen=:0\n--to="+upstream.URL+"\n--config="+rules)
+	server.Env = append(os.Environ(), variable+"=waggle\nproxy\n--listen=:0\n--admin=0\n--to="+upstream.URL+"\n--config="+rules)
 	messages, err := server.StderrPipe()
 	must(err)
 	must(server.Start())
@@ -77,25 +78,31 @@ func TestProxyReloadsOnSIGHUPAndDrainsOnSIGTERM(t *testing.T) {
 		t.Fatalf("the proxy never said %q", words)
 		return ""
 	}
-	url := "http://127.0.0.1:" + strings.Fields(after("proxying http://127.0.0.1:"))[0]
-	get := func(path string) *http.Response {
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+path, nil)
+	url := "http://127.0.0.1:" + strings.Fields(after("proxying url=http://127.0.0.1:"))[0]
+	dashboard := after("/metrics\" url=")
+	get := func(url string) *http.Response {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 		must(err)
 		resp, err := upstream.Client().Do(req)
 		must(err)
 		return resp
 	}
 
-	held := get("/held")
+	held := get(url + "/held")
 	defer held.Body.Close()
-	for _, step := range [][2]string{{"routes: {/: {target: 1s}}", "reloaded"}, {"\nrutes:", `line 2: unknown key "rutes"`}} {
+	for _, step := range [][2]string{{"routes: {/: {target: 1s}}", "reloaded"}, {"\nrutes:", `line 2: unknown key \"rutes\"`}} {
 		must(os.WriteFile(rules, []byte(step[0]), 0o600))
 		must(server.Process.Signal(syscall.SIGHUP))
 		after(step[1])
-		resp := get("/")
+		resp := get(url)
 		if resp.Body.Close(); resp.Header.Get("Target") == "" {
 			t.Errorf("after %q no target is in force", step[0])
 		}
+	}
+	metrics := get(dashboard + "metrics")
+	defer metrics.Body.Close()
+	if text, _ := io.ReadAll(metrics.Body); !strings.Contains(string(text), `="GET /"`) {
+		t.Errorf("the metrics are %.500s", text)
 	}
 	must(server.Process.Signal(syscall.SIGTERM))
 	release <- struct{}{}

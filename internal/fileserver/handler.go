@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"path"
 	"strings"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/serving"
 )
 
 const indexPage = "index.html"
@@ -20,12 +21,11 @@ type handler struct {
 	cache    *cache
 	disk     disk
 	listings bool
-	log      *log.Logger
+	log      *slog.Logger
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := connOf(r)
-	c.used.Store(true)
+	c := serving.Use(r)
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "405 Method Not Allowed", http.StatusMethodNotAllowed)
@@ -42,7 +42,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case f.kind == large:
 		h.stream(w, r, name)
 	case wantsWhole(r):
-		c.gather(w, func() { sendWhole(w, f) })
+		c.Gather(w, func() { sendWhole(w, f) })
 	default:
 		http.ServeContent(w, r, name, f.modified, bytes.NewReader(f.body))
 	}
@@ -151,7 +151,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "503 Service Unavailable", http.StatusServiceUnavailable)
 	default:
-		h.log.Printf("%s %q: %q", r.Method, r.URL.Path, err)
+		h.log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 		http.Error(w, "500 Internal Server Error", http.StatusInternalServerError)
 	}
 }

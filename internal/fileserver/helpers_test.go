@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -66,7 +66,7 @@ func newSite(t *testing.T, addr net.Addr) site {
 
 func start(t *testing.T, c Config) site {
 	t.Helper()
-	c.Addr, c.Log = ":0", log.New(t.Output(), "", 0)
+	c.Addr, c.Log = ":0", slog.New(slog.NewTextHandler(t.Output(), nil))
 	ctx, cancel := context.WithCancel(t.Context())
 	server, err := Listen(ctx, c)
 	must(t, err)

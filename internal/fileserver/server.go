@@ -9,13 +9,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/stage"
 )
@@ -33,7 +34,7 @@ type Config struct {
 	Dotfiles  bool          // serve names that begin with a dot
 	Listings  bool          // list directories that have no index page
 	Drain     time.Duration // how long a stopping server waits for its responses
-	Log       *log.Logger   // for faults of the server's own; by default, standard error
+	Log       *slog.Logger  // for events; by default, slog's own
 
 	timeouts timeouts // tests shorten them
 }
@@ -49,6 +50,7 @@ type timeouts struct {
 type Server struct {
 	config   Config
 	disk     disk
+	stages   *stage.Runtime
 	listener *net.TCPListener
 }
 
@@ -56,7 +58,7 @@ type Server struct {
 func Listen(ctx context.Context, c Config) (*Server, error) {
 	c.CacheSize = cmp.Or(c.CacheSize, DefaultCacheSize)
 	c.Drain = cmp.Or(c.Drain, serving.DefaultDrain)
-	c.Log = cmp.Or(c.Log, log.Default())
+	c.Log = cmp.Or(c.Log, slog.Default())
 	c.timeouts = cmp.Or(c.timeouts, timeouts{request: 30 * time.Second, idle: 2 * time.Minute, stall: time.Minute})
 	if c.CacheSize < minCacheSize {
 		return nil, fmt.Errorf("a cache of %d bytes is too small: the least is %s", c.CacheSize, humanize.IBytes(minCacheSize))
@@ -70,18 +72,20 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 		root.close()
 		return nil, err
 	}
-	return &Server{c, disk{root, c.Dotfiles}, l}, nil
+	return &Server{c, disk{root, c.Dotfiles}, stage.NewRuntime(stage.RuntimeConfig{Name: "serve", Logger: c.Log}), l}, nil
 }
 
 // Addr returns the address that s listens on.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
+// Stats returns a snapshot of the stages.
+func (s *Server) Stats() waggle.Stats { return s.stages.Stats() }
+
 // Serve answers requests until ctx ends. It then refuses new connections and
 // finishes the responses in progress. It is an error if those outlast Drain.
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.disk.close()
-	c := s.config
-	rt := stage.NewRuntime(stage.RuntimeConfig{})
+	c, rt := s.config, s.stages
 	web := &http.Server{
 		Handler: &handler{
 			cache:    newCache(rt, c.CacheSize, s.disk.read),
@@ -89,13 +93,13 @@ func (s *Server) Serve(ctx context.Context) error {
 			listings: c.Listings,
 			log:      c.Log,
 		},
-		ConnContext:    withConn,
+		ConnContext:    serving.WithConn,
 		ReadTimeout:    c.timeouts.request,
 		IdleTimeout:    c.timeouts.idle,
 		MaxHeaderBytes: serving.MaxHeaderBytes,
-		ErrorLog:       c.Log,
+		ErrorLog:       serving.ErrorLog(c.Log),
 	}
-	err := serving.Run(ctx, web, listener{s.listener, ctx, c.timeouts.stall}, c.Drain)
+	err := serving.Run(ctx, web, serving.Conns(ctx, s.listener, c.timeouts.stall), c.Drain)
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Drain)
 	defer cancel()
 	if err != nil {

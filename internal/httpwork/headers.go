@@ -1,6 +1,8 @@
 package httpwork
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -52,6 +54,14 @@ func cutContentType(h http.Header, prefix string) (rest string, ok bool) {
 		return "", false
 	}
 	return values[0][len(prefix):], strings.EqualFold(values[0][:len(prefix)], prefix)
+}
+
+// ErrStatus is what a gate is told of work that answered with a server's error.
+var ErrStatus = errors.New("the response's status is an error")
+
+// AddTiming adds to h how long a request waited at the gate, and has run since.
+func AddTiming(h http.Header, waited, ran time.Duration) {
+	h.Add("Server-Timing", fmt.Sprintf("waggle-wait;dur=%.3f, waggle-run;dur=%.3f", waited.Seconds()*1000, ran.Seconds()*1000))
 }
 
 // Refuse answers a request to which a gate gave err. Its context may have ended

@@ -18,6 +18,7 @@ type Route struct {
 	Weight  float64
 	Tenant  string
 	Bypass  bool
+	Probe   bool // the request is a health probe, which skips the gate if [Probes] has room
 }
 
 // Routes finds the most specific route of a request. The zero value has none.
@@ -46,8 +47,8 @@ func (rs *Routes) Add(route Route) (err error) {
 	return nil
 }
 
-// Match returns the route of r, or the zero one. A health probe is bypassed,
-// unless a pattern spells out its path.
+// Match returns the route of r, or the zero one. A path that a pattern spells
+// out is no health probe.
 func (rs Routes) Match(r *http.Request) Route {
 	var route Route
 	if rs.mux != nil {
@@ -57,22 +58,11 @@ func (rs Routes) Match(r *http.Request) Route {
 		}
 	}
 	if isProbe(r) && !strings.HasSuffix(route.Pattern, r.URL.Path) {
-		route.Bypass = true
+		route.Probe = true
+		// A watch does no work, and would keep its place among the probes for ever.
+		route.Bypass = route.Bypass || r.URL.Path == grpcWatch
 	}
 	return route
-}
-
-// isProbe goes by the path alone. A header would let any request skip the gate.
-func isProbe(r *http.Request) bool {
-	switch strings.TrimSuffix(r.URL.Path, "/") {
-	case "/health", "/healthz", "/healthcheck", "/_health", "/api/health", "/health/live", "/health/ready",
-		"/livez", "/readyz", "/ready", "/ping", "/up", "/-/healthy", "/-/ready",
-		"/actuator/health", "/actuator/health/liveness", "/actuator/health/readiness":
-		return r.Method == http.MethodGet || r.Method == http.MethodHead
-	case "/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/List", "/grpc.health.v1.Health/Watch":
-		return IsGRPC(r)
-	}
-	return false
 }
 
 // Classes names requests by method and route. The zero value is ready to use.

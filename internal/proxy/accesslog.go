@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"os"
 	"sync"
 	"time"
@@ -21,6 +21,8 @@ type record struct {
 	stream, tunnel             bool
 	fault                      error
 }
+
+func (rec *record) elapsed() time.Duration { return time.Since(rec.start) }
 
 // statusClientLeft is nginx's status for a client that left before its answer.
 const statusClientLeft = 499
@@ -50,7 +52,7 @@ func lineOf(x *exchange) line {
 		Start:  rec.start.UTC().Format("2006-01-02T15:04:05.000000Z"),
 		Client: r.RemoteAddr, Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Class: rec.class,
 		Status: x.response.status, Bytes: x.response.written, Upstream: rec.upstream,
-		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(time.Since(rec.start)),
+		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(rec.elapsed()),
 	}
 	if rec.released > 0 && rec.reached && !rec.stream {
 		l.UpstreamTime = new(ms(rec.released - rec.admitted))
@@ -67,7 +69,7 @@ func lineOf(x *exchange) line {
 // An accessLog writes one line of JSON for each request. A nil one writes nothing.
 type accessLog struct {
 	path   string
-	faults *log.Logger
+	faults *slog.Logger
 
 	mu     sync.Mutex
 	to     io.Writer
@@ -111,7 +113,7 @@ func (a *accessLog) write(x *exchange) {
 	defer a.mu.Unlock()
 	_, err := a.to.Write(append(text, '\n'))
 	if err != nil && !a.broken {
-		a.faults.Printf("the access log is losing lines: %v", err)
+		a.faults.Error("the access log is losing lines", "error", err)
 	}
 	a.broken = err != nil
 }

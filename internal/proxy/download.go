@@ -25,6 +25,7 @@ const (
 // the upstream's worker is free as well as the slot.
 type download struct {
 	x       *exchange
+	from    *upstream
 	source  io.ReadCloser
 	teaches bool
 	stream  *time.Timer // lets go of a response of unknown length that goes on
@@ -36,16 +37,36 @@ type download struct {
 	fetching bool // the goroutine is
 	closed   bool
 	ahead    spool
+	recent   int64 // bytes read since goesOn last looked
 	taken    int64 // of ahead
 	err      error // what came after ahead
 }
 
-func (d *download) open(x *exchange, res *http.Response) {
-	d.x, d.source, d.teaches = x, res.Body, res.StatusCode < http.StatusBadRequest
+func (d *download) open(x *exchange, from *upstream, res *http.Response) {
+	d.x, d.from, d.source, d.teaches = x, from, res.Body, res.StatusCode < http.StatusBadRequest
 	d.changed.L = &d.mu
-	if res.ContentLength < 0 && x.holding.Load() {
-		d.stream = time.AfterFunc(x.server.config.bounds.stream, func() { x.letGo(false) })
+	if res.ContentLength < 0 && (x.holding.Load() || from.failures.Load() > 0) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.stream = time.AfterFunc(x.server.config.bounds.stream, d.goesOn)
 	}
+}
+
+// goesOn takes a response of unknown length for a stream. Under a limit, one that
+// comes in bulk is an export, whose work still counts.
+func (d *download) goesOn() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.err != nil {
+		return
+	}
+	d.from.answered()
+	if c := &d.x.server.config; c.Gate.Limit > 0 && d.recent >= chunkSize && d.x.holding.Load() {
+		d.recent = 0
+		d.stream.Reset(c.bounds.stream)
+		return
+	}
+	d.x.letGo(false)
 }
 
 func (d *download) Read(p []byte) (n int, err error) {
@@ -79,12 +100,19 @@ func (d *download) Read(p []byte) (n int, err error) {
 func (d *download) readSource(p []byte) int {
 	d.mu.Unlock()
 	n, err := d.source.Read(p)
-	if err == nil {
+	switch {
+	case err == nil:
 		d.x.heard()
-	} else {
-		d.x.release(d.teaches && errors.Is(err, io.EOF))
+	case errors.Is(err, io.EOF):
+		d.from.answered()
+		d.x.release(d.teaches)
+	default:
+		d.x.blame(d.from, err) // first, so that the next request avoids it
+		d.x.countAsFailed(err)
+		d.x.release(false)
 	}
 	d.mu.Lock()
+	d.recent += int64(n)
 	d.err = err
 	return n
 }
@@ -97,8 +125,8 @@ func (d *download) fetch() {
 	}
 	d.fetching, d.ahead.room = true, &d.x.server.room
 	d.x.permit.Fail() // the wait for the client would count as work
-	chunk := chunks.Get()
-	defer chunks.Put(chunk)
+	chunk := getBuffer(chunkSize)
+	defer putBuffer(chunk)
 	for d.x.holding.Load() && !d.closed {
 		n := d.readSource(chunk)
 		if d.ahead.add(chunk[:n]) != nil || d.ahead.size() >= maxAhead {
@@ -119,8 +147,8 @@ func (d *download) Close() error {
 		d.changed.Wait()
 	}
 	if d.x.holding.Load() {
-		chunk := chunks.Get()
-		defer chunks.Put(chunk)
+		chunk := getBuffer(chunkSize)
+		defer putBuffer(chunk)
 		for left := maxDiscard; left > 0 && d.x.holding.Load(); {
 			left -= d.readSource(chunk)
 		}
@@ -133,6 +161,7 @@ func (d *download) Close() error {
 	if d.err != nil && !errors.Is(d.err, io.EOF) {
 		d.x.record.fault = d.err
 	}
+	d.err = http.ErrBodyReadAfterClose
 	d.ahead.close()
 	return d.source.Close()
 }
@@ -141,18 +170,23 @@ func (d *download) Close() error {
 // client reconnects by itself, so it ends when the drain begins.
 type events struct {
 	io.ReadCloser
-	serving context.Context
-	forget  func() bool
+	x      *exchange
+	from   *upstream
+	forget func() bool
 }
 
-func untilDrain(x *exchange, body io.ReadCloser) io.ReadCloser {
-	return events{body, x.server.serving, context.AfterFunc(x.server.serving, func() { x.cancel(nil) })}
+func untilDrain(x *exchange, from *upstream, body io.ReadCloser) io.ReadCloser {
+	return events{body, x, from, context.AfterFunc(x.server.serving, func() { x.abort(nil) })}
 }
 
 func (e events) Read(p []byte) (int, error) {
 	n, err := e.ReadCloser.Read(p)
-	if err != nil && e.serving.Err() != nil {
+	switch {
+	case err == nil || errors.Is(err, io.EOF):
+	case e.x.server.serving.Err() != nil:
 		err = io.EOF
+	default:
+		e.x.blame(e.from, err)
 	}
 	return n, err
 }

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/http/httptrace"
-	"net/http/httputil"
+	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/internal/wire"
 )
 
@@ -21,7 +24,9 @@ type exchange struct {
 	request  *http.Request
 	grpc     bool
 	work     context.Context // the request's, with its labels and deadline
-	proxy    httputil.ReverseProxy
+	out      http.Request
+	url      url.URL // of out
+	trip     trip
 	upload   upload
 	download download
 	response response
@@ -32,7 +37,6 @@ type exchange struct {
 	call     context.Context
 	cancel   context.CancelCauseFunc
 	upstream atomic.Pointer[upstream] // where the slot is counted
-	sends    sendCount
 
 	permit  *waggle.Permit // nil on a bypassed route
 	silence *time.Timer    // ends a call whose upstream says nothing
@@ -45,10 +49,18 @@ var errSilent = errors.New("the upstream was silent for too long")
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{server: s, request: r, grpc: httpwork.IsGRPC(r), work: r.Context()}
 	x.response = response{ResponseWriter: w, stall: s.config.bounds.stall}
+	if conn := serving.Use(r); r.ProtoMajor == 1 {
+		x.response.conn = conn
+	}
 	x.record.start = time.Now()
 	defer x.finish()
 	if r.Method == http.MethodConnect {
 		http.Error(&x.response, "This proxy does not accept CONNECT.", http.StatusMethodNotAllowed)
+		return
+	}
+	// HTTP/2 can carry these, and in an HTTP/1 request line they would mean something else.
+	if !httpguts.ValidHeaderFieldName(r.Method) || strings.Contains(r.RequestURI, " ") {
+		http.Error(&x.response, "The request's method or path is malformed.", http.StatusBadRequest)
 		return
 	}
 
@@ -77,30 +89,35 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x.call, x.cancel = context.WithCancelCause(context.WithoutCancel(r.Context()))
+	if route.Probe && s.probes.Enter() {
+		defer s.probes.Leave()
+		route.Bypass = true
+	}
 	if route.Bypass {
 		x.followClient()
 	} else if err := x.enter(); err != nil {
 		x.record.fault = err
+		x.addTiming(w.Header())
 		httpwork.Refuse(&x.response, r, err)
 		return
 	}
-	x.proxy = httputil.ReverseProxy{
-		Rewrite:      x.rewrite,
-		Transport:    x,
-		BufferPool:   chunks,
-		ErrorHandler: x.fail,
-		ErrorLog:     s.config.Log,
+	x.rewrite()
+	res, from, err := x.roundTrip() //nolint:bodyclose // receive does
+	if err == nil {
+		err = x.receive(from, res)
 	}
-	x.proxy.ServeHTTP(&x.response, r)
+	if err != nil {
+		x.fail(err)
+	}
 }
 
 func (x *exchange) enter() (err error) {
-	x.record.queued = time.Since(x.record.start)
+	x.record.queued = x.record.elapsed()
 	x.permit, err = x.server.gate.Enter(x.work)
-	x.record.admitted = time.Since(x.record.start)
+	x.record.admitted = x.record.elapsed()
 	if err == nil {
 		x.holding.Store(true)
-		x.silence = time.AfterFunc(x.server.config.Timeout, func() { x.cancel(errSilent) })
+		x.silence = time.AfterFunc(x.server.config.Timeout, func() { x.abort(errSilent) })
 	}
 	return err
 }
@@ -114,7 +131,7 @@ func (x *exchange) release(teaches bool) {
 	}
 	x.silence.Stop()
 	if x.server.access != nil {
-		x.record.released = time.Since(x.record.start)
+		x.record.released = x.record.elapsed()
 	}
 	x.countAt(nil) // first, so that the next request finds the free upstream
 	if !teaches {
@@ -132,7 +149,7 @@ func (x *exchange) letGo(teaches bool) {
 }
 
 func (x *exchange) followClient() {
-	context.AfterFunc(x.request.Context(), func() { x.cancel(nil) })
+	context.AfterFunc(x.request.Context(), func() { x.abort(nil) })
 }
 
 // heard notes that the upstream is alive.
@@ -153,84 +170,105 @@ func (x *exchange) countAt(u *upstream) {
 	}
 }
 
-// RoundTrip sends the request to an upstream, and to another only if it could
+// abort ends the upstream call, from any goroutine.
+func (x *exchange) abort(cause error) {
+	x.cancel(cause)
+	x.trip.interrupt()
+}
+
+// roundTrip sends the request to an upstream, and to another only if it could
 // not connect to that one.
-func (x *exchange) RoundTrip(out *http.Request) (res *http.Response, err error) {
+func (x *exchange) roundTrip() (res *http.Response, from *upstream, err error) {
 	if x.grpc && x.holding.Load() {
 		ended := x.watchSilence()
 		defer func() { ended(err == nil) }()
 	}
-	// The trace is how ReverseProxy passes on informational responses.
-	trace := httptrace.ContextClientTrace(out.Context())
-	trace.WroteHeaders, x.sends.Context = x.sends.add, x.call
-	out = out.WithContext(httptrace.WithClientTrace(&x.sends, trace))
 	var tried []*upstream
-	for {
+	for out := &x.out; ; {
 		u := x.server.upstreams.pick(tried)
 		x.record.upstream = u.name
 		if x.holding.Load() {
 			x.countAt(u)
 		}
 		x.upload.attach(out)
-		res, err := u.roundTrip(out, x.grpc)
-		if err == nil {
-			u.answered()
-			x.receive(res)
-			return res, nil
+		if res, err = x.send(u, out); err == nil || !x.blame(u, err) {
+			return res, u, err
 		}
-		if errors.Is(context.Cause(x.call), errSilent) {
-			u.failed(errSilent)
-		}
-		if x.call.Err() != nil || x.upload.failed.Load() {
-			return nil, err // it is no sign that the upstream is dead
-		}
-		u.failed(err)
 		tried = append(tried, u)
 		if _, unsent := errors.AsType[*dialError](err); !unsent || !x.upload.repeatable() || len(tried) == len(x.server.upstreams.all) {
-			return nil, err
+			return nil, u, err
 		}
-		out = out.Clone(out.Context()) // the last transport may still be reading it
+		out = out.Clone(x.call) // the last transport may still be reading it
 		if x.permit != nil {
 			x.permit.Fail() // the failed attempt would count as work
 		}
 	}
 }
 
-// receive decides from its header how long a response keeps the slot.
-func (x *exchange) receive(res *http.Response) {
-	x.record.reached = true
-	switch {
-	case res.StatusCode == http.StatusSwitchingProtocols:
-		x.letGo(false)
-		x.record.stream, x.record.tunnel = true, true
-		x.response.status = res.StatusCode
-		x.server.tunnels.Add(1)
-		return
-	case httpwork.IsEventStream(res.Header):
-		x.letGo(false)
-		x.record.stream = true
-		res.Body = untilDrain(x, res.Body)
-		return
-	case x.grpc:
-		// A unary call sends its header when its work is done, and a failed one its status too.
-		x.letGo(res.StatusCode == http.StatusOK && res.Header["Grpc-Status"] == nil)
+// blame marks u as failed, unless err was the doing of the client or the proxy.
+// It reports whether it did.
+func (x *exchange) blame(u *upstream, err error) bool {
+	if cause := context.Cause(x.call); errors.Is(cause, errSilent) {
+		err = cause
+	} else if cause != nil || x.upload.fault() != nil {
+		return false
+	} else if x.grpc && x.work.Err() != nil { // a server resets the stream at its deadline
+		return false
 	}
-	x.download.open(x, res)
-	res.Body = &x.download
+	u.failed(err)
+	return true
 }
 
-func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
+// receive passes on a response, and decides from its header how long it keeps the slot.
+func (x *exchange) receive(u *upstream, res *http.Response) error {
+	x.record.reached = true
+	grpcFailed := x.grpc && res.Header["Grpc-Status"] != nil && res.Header.Get("Grpc-Status") != "0"
+	if res.StatusCode >= http.StatusInternalServerError || grpcFailed {
+		x.countAsFailed(httpwork.ErrStatus)
+	}
+	switch {
+	case res.StatusCode == http.StatusSwitchingProtocols:
+		u.answered()
+		x.letGo(false)
+		x.record.stream = true
+		return x.switchProtocols(res)
+	case httpwork.IsEventStream(res.Header):
+		u.answered()
+		x.letGo(false)
+		x.record.stream = true
+		x.relay(res, untilDrain(x, u, res.Body))
+		return nil
+	case x.grpc:
+		// A unary call sends its header when its work is done, and a failed one its status too.
+		u.answered()
+		x.letGo(res.StatusCode == http.StatusOK && !grpcFailed)
+	}
+	x.download.open(x, u, res)
+	x.relay(res, &x.download)
+	return nil
+}
+
+func (x *exchange) countAsFailed(err error) {
+	if x.holding.Load() {
+		x.permit.SetError(err)
+	}
+}
+
+func (x *exchange) fail(err error) {
+	x.countAsFailed(err)
 	x.release(false)
+	x.addTiming(x.response.Header())
 	status := http.StatusBadGateway
 	if cause := context.Cause(x.call); errors.Is(cause, errSilent) {
 		status, err = http.StatusGatewayTimeout, cause
 	}
 	x.record.fault = err
-	if x.upload.failed.Load() {
-		x.rejectBody(err)
+	if fault := x.upload.fault(); fault != nil {
+		x.record.fault = fault
+		x.rejectBody(fault)
 		return
 	}
-	http.Error(w, http.StatusText(status), status)
+	http.Error(&x.response, http.StatusText(status), status)
 }
 
 // finish runs on every way out, the panic that aborts a broken response included.
@@ -238,23 +276,13 @@ func (x *exchange) finish() {
 	x.release(false)
 	x.countAt(nil)
 	if x.cancel != nil {
-		x.cancel(nil)
+		x.abort(nil)
 	}
 	x.upload.spool.close()
 	x.server.access.write(x)
 	if x.record.tunnel {
+		x.server.connections.open.Add(-1)
 		x.server.tunnels.Done()
-	} else {
-		x.response.finish()
 	}
+	x.response.finish()
 }
-
-// chunkSize is the most that one read or write of a body moves.
-const chunkSize = 32 << 10
-
-type chunkPool struct{ sync.Pool }
-
-var chunks = &chunkPool{sync.Pool{New: func() any { return new([chunkSize]byte) }}}
-
-func (p *chunkPool) Get() []byte      { return p.Pool.Get().(*[chunkSize]byte)[:] }
-func (p *chunkPool) Put(chunk []byte) { p.Pool.Put((*[chunkSize]byte)(chunk)) }

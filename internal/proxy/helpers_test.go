@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -64,7 +65,7 @@ type front struct {
 
 func start(t *testing.T, c Config, upstreams ...string) front {
 	t.Helper()
-	c.Addr, c.Upstreams, c.Log = "0", upstreams, cmp.Or(c.Log, quiet)
+	c.Addr, c.Upstreams, c.Log = "0", upstreams, cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	s, err := Listen(t.Context(), c)
 	if err != nil {
 		t.Fatal(err)
@@ -191,7 +192,7 @@ func (f front) await(what string, ok func(waggle.Stats) bool) {
 
 func (f front) awaitFinished(n uint64) {
 	f.t.Helper()
-	f.await("finished", func(s waggle.Stats) bool { return s.Finished == n })
+	f.await("finished", func(s waggle.Stats) bool { return s.Admitted == n && s.InProgress == 0 })
 }
 
 func (f front) awaitWaiting(n int) {

@@ -2,66 +2,88 @@ package proxy
 
 import (
 	"context"
+	"net"
 	"net/http"
-	"net/http/httputil"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/wire"
 )
 
-// rewrite makes the request that the upstream sees.
-func (x *exchange) rewrite(r *httputil.ProxyRequest) {
-	in, out := r.In, r.Out
-	// Package url would escape what the client did not, and ReverseProxy drops
-	// the parameters that it cannot parse. An opaque "//" would read as a host.
-	out.URL.RawQuery = in.URL.RawQuery
+// rewrite makes x.out, the request that the upstream sees. It takes over the
+// client's header, which net/http has finished with, to save a copy.
+func (x *exchange) rewrite() {
+	in, h := x.request, x.request.Header
+	x.url = url.URL{Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
+	// Package url would escape what the client did not. An opaque "//" would read as a host.
 	if path, _, _ := strings.Cut(in.RequestURI, "?"); strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
-		out.URL.Opaque = path
+		x.url.Opaque = path
+	}
+	x.out = http.Request{
+		Method: in.Method, URL: &x.url, Host: in.Host, Header: h,
+		ContentLength: in.ContentLength, TransferEncoding: in.TransferEncoding, Trailer: in.Trailer,
 	}
 
-	setForwarded(r, httpwork.From(in, x.server.config.TrustForwarded))
-	x.setTimes(out.Header)
-	delete(out.Header, "Expect") // the body is here already
+	upgrade, trailers := upgradeOf(h), httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
+	dropHopHeaders(h)
+	if trailers {
+		h["Te"] = []string{"trailers"}
+	}
+	// After a switch to h2c, a client's requests would pass the gate and the rewriting by.
+	if upgrade != "" && !httpguts.HeaderValuesContainsToken([]string{upgrade}, "h2c") {
+		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
+	}
+	if h["User-Agent"] == nil {
+		h["User-Agent"] = nil // or net/http would add its own
+	}
+	delete(h, "Expect") // the body is here already
+	x.setForwarded(h)
+	x.setTimes(h)
 
 	// A Transport repeats any request that has one of these, by this spelling.
 	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
-		if values, ok := out.Header[name]; ok {
-			delete(out.Header, name)
-			out.Header[strings.ToLower(name)] = values
+		if values, ok := h[name]; ok {
+			delete(h, name)
+			h[strings.ToLower(name)] = values
 		}
 	}
 }
 
 // setForwarded tells the upstream who asked. A trusted peer's account is kept
 // and added to, and anybody else's is dropped.
-func setForwarded(r *httputil.ProxyRequest, trusted bool) {
-	in, out := r.In.Header, r.Out.Header
-	for name := range out {
+func (x *exchange) setForwarded(h http.Header) {
+	in := x.request
+	trusted := httpwork.From(in, x.server.config.TrustForwarded)
+	for name := range h {
 		// CGI and WSGI servers read X_Forwarded_For as X-Forwarded-For, and a load
 		// balancer passes that spelling on from its own clients.
 		if describesClient(name) && (!trusted || strings.Contains(name, "_")) {
-			delete(out, name)
+			delete(h, name)
 		}
 	}
-	if !trusted {
-		r.SetXForwarded()
-		return
+	client, _, _ := net.SplitHostPort(in.RemoteAddr) // the listener is TCP
+	if earlier := h["X-Forwarded-For"]; earlier != nil {
+		client = strings.Join(earlier, ", ") + ", " + client
 	}
-	out["X-Forwarded-For"] = in["X-Forwarded-For"]
-	r.SetXForwarded()
-	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if values := in[name]; values != nil {
-			out[name] = values
+	values := []string{client, in.Host, "http"}
+	if in.TLS != nil {
+		values[2] = "https"
+	}
+	for i, name := range [...]string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if i == 0 || h[name] == nil {
+			h[name] = values[i : i+1 : i+1]
 		}
 	}
 }
 
 func describesClient(name string) bool {
 	if name[0] != 'X' {
-		return false
+		return name == "Forwarded"
 	}
 	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
 	return strings.HasPrefix(name, "x-forwarded-") || name == "x-real-ip"

@@ -34,6 +34,7 @@ type rules struct {
 	routes       httpwork.Routes
 	listed       []httpwork.Route // in the file's order
 	tenantHeader string
+	shadow       *bool // nil if the file does not say
 }
 
 func (rs *rules) tenant(r *http.Request, route httpwork.Route) string {
@@ -52,6 +53,7 @@ type (
 	rulesFile struct {
 		Routes       map[pattern]routeRule `yaml:"routes"`
 		TenantHeader headerName            `yaml:"tenant_header"`
+		Shadow       *shadow               `yaml:"shadow"`
 	}
 	routeRule struct {
 		Target target `yaml:"target"`
@@ -66,6 +68,7 @@ type (
 	target     time.Duration
 	weight     float64
 	headerName string
+	shadow     bool
 )
 
 // badValue is a TypeError so that decoding goes on, and reports every fault.
@@ -108,6 +111,13 @@ func (h *headerName) UnmarshalYAML(n *yaml.Node) error {
 	return nil
 }
 
+func (s *shadow) UnmarshalYAML(n *yaml.Node) error {
+	if n.Decode((*bool)(s)) != nil {
+		return badValue(n, "shadow", "true or false")
+	}
+	return nil
+}
+
 // PrintRules writes out how the file at path is understood.
 func PrintRules(w io.Writer, path string) error {
 	rs, err := readRules(path)
@@ -123,7 +133,11 @@ func PrintRules(w io.Writer, path string) error {
 		}
 		t.AppendRow(table.Row{r.Pattern, within, cmp.Or(r.Weight, 1), r.Tenant, r.Bypass})
 	}
-	_, err = fmt.Fprintf(w, "%s\nTenant header: %s\n", t.Render(), cmp.Or(rs.tenantHeader, "none"))
+	mode := "as --shadow says"
+	if rs.shadow != nil {
+		mode = strconv.FormatBool(*rs.shadow)
+	}
+	_, err = fmt.Fprintf(w, "%s\nTenant header: %s\nShadow: %s\n", t.Render(), cmp.Or(rs.tenantHeader, "none"), mode)
 	return err
 }
 
@@ -170,7 +184,7 @@ func parseRules(text []byte) (_ *rules, faults []string) {
 		}
 	}
 
-	rs := &rules{tenantHeader: string(file.TenantHeader)}
+	rs := &rules{tenantHeader: string(file.TenantHeader), shadow: (*bool)(file.Shadow)}
 	for _, p := range slices.SortedFunc(maps.Keys(file.Routes), func(a, b pattern) int { return cmp.Compare(a.line, b.line) }) {
 		r := file.Routes[p]
 		route := httpwork.Route{Pattern: p.text, Within: time.Duration(r.Target), Weight: float64(r.Weight), Tenant: r.Tenant, Bypass: r.Bypass}
@@ -187,13 +201,13 @@ var plainWords = []struct {
 	theirs *regexp.Regexp
 	ours   string
 }{
-	{regexp.MustCompile(`field (.*) not found in type proxy.rulesFile`), `unknown key "$1": want routes or tenant_header`},
-	{regexp.MustCompile(`field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant or bypass`},
-	{regexp.MustCompile(`cannot unmarshal .* into proxy.rulesFile`), `want keys with values, starting with "routes:"`},
-	{regexp.MustCompile(`cannot unmarshal .* into map.*`), `want a pattern as the key of each route, with no dash, as in "GET /search:"`},
-	{regexp.MustCompile(`cannot unmarshal .* into proxy.routeRule`), `want a route's settings, as in "target: 100ms"`},
-	{regexp.MustCompile(`cannot unmarshal .* into bool`), `bypass: want true or false`},
-	{regexp.MustCompile(`cannot unmarshal .* into string`), `tenant: want one name`},
+	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.rulesFile`), `unknown key "$1": want routes, tenant_header or shadow`},
+	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant or bypass`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.rulesFile`), `want keys with values, such as "routes:", and a plain space after each colon`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into map.*`), `want a pattern as the key of each route, with no dash, as in "GET /search:"`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.routeRule`), `want a route's settings, as in "target: 100ms"`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into bool`), `bypass: want true or false`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into string`), `tenant: want one name`},
 	{regexp.MustCompile(`found character that cannot start any token`), `found a character that YAML forbids there, such as a tab or a backquote`},
 	{regexp.MustCompile(`mapping values are not allowed in this context`), `a key is out of place: check the indentation, and that a plain space follows each colon`},
 	{regexp.MustCompile(`^yaml: `), ``},

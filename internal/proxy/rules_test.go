@@ -74,6 +74,8 @@ func TestBadRulesNameTheirLine(t *testing.T) {
 		"routes:\n\t/a:":                        "line 2: found a character",
 		"tenant_header: X Tenant":               "line 1: tenant_header",
 		"routes:\n---\nroutes:":                 "line 2: a second document",
+		"shadow: maybe":                         `line 1: shadow "maybe": want true or false`,
+		"shadow:\u00a0true":                     "a plain space",
 		"words":                                 "line 1: want keys",
 		strings.Repeat("#\n", maxRulesSize/2+1): "larger than",
 	} {

@@ -13,7 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -34,12 +34,12 @@ const (
 
 // Config sets up a [Server]. Only Upstreams is needed.
 type Config struct {
-	Upstreams  []string // as URLs
-	UpstreamCA string   // a PEM file, in place of the system's roots
-	Addr       string   // with no host, loopback
-	Cert, Key  string   // PEM files, to serve TLS
-	Rules      string   // a YAML file
-	Gate       waggle.Config
+	Upstreams  []string      // as URLs
+	UpstreamCA string        // a PEM file, in place of the system's roots
+	Addr       string        // with no host, loopback
+	Cert, Key  string        // PEM files, to serve TLS
+	Rules      string        // a YAML file
+	Gate       waggle.Config // its Shadow holds unless Rules says otherwise
 
 	TrustForwarded []netip.Prefix // peers whose X-Forwarded-* headers are kept
 	TrustTargets   []netip.Prefix // peers whose targets are believed
@@ -48,41 +48,47 @@ type Config struct {
 	Timeout time.Duration // how long an upstream may be silent
 	Drain   time.Duration // how long a stopping server waits for its responses
 
-	AccessLog string      // a file, or "-" for Stdout
-	Stdout    io.Writer   // needed only for that
-	Log       *log.Logger // for faults and reloads; by default, standard error
+	ServerTiming bool // add a Server-Timing header to responses
+
+	AccessLog string       // a file, or "-" for Stdout
+	Stdout    io.Writer    // needed only for that
+	Log       *slog.Logger // for events; by default, slog's own
 
 	bounds bounds // tests shorten them
 }
 
 type bounds struct {
-	header time.Duration // for a client to send its request's header
-	stall  time.Duration // for a client to send or take one chunk
-	idle   time.Duration // between a client's requests
-	stream time.Duration // after which a response of unknown length is a stream
-	rest   time.Duration // for which a failed upstream is first avoided
-	spool  int64         // bytes of all bodies held for clients
+	header  time.Duration // for a client to send its request's header
+	stall   time.Duration // for a client to send or take one chunk
+	idle    time.Duration // between a client's requests
+	stream  time.Duration // after which a response of unknown length is a stream
+	rest    time.Duration // for which a failed upstream is first avoided
+	spool   int64         // bytes of all bodies held for clients
+	clients int64         // connections from them
 }
 
 var defaultBounds = bounds{
-	header: 30 * time.Second,
-	stall:  time.Minute,
-	idle:   2 * time.Minute,
-	stream: time.Second,
-	rest:   time.Second,
-	spool:  4 << 30,
+	header:  30 * time.Second,
+	stall:   time.Minute,
+	idle:    2 * time.Minute,
+	stream:  time.Second,
+	rest:    time.Second,
+	spool:   4 << 30,
+	clients: openFiles() / filesEach,
 }
 
 // A Server proxies one address to a set of upstreams.
 type Server struct {
-	config    Config
-	gate      *waggle.Gate
-	classes   httpwork.Classes
-	silent    methodSet // gRPC methods whose last call was a subscription
-	upstreams *upstreams
-	room      room
-	access    *accessLog // nil for none
-	listener  net.Listener
+	config      Config
+	gate        *waggle.Gate
+	probes      httpwork.Probes
+	classes     httpwork.Classes
+	silent      methodSet // gRPC methods whose last call was a subscription
+	upstreams   *upstreams
+	room        room
+	connections connections
+	access      *accessLog // nil for none
+	listener    *net.TCPListener
 
 	rules       atomic.Pointer[rules]
 	certificate atomic.Pointer[tls.Certificate]
@@ -96,8 +102,9 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	c.MaxBody = cmp.Or(c.MaxBody, DefaultMaxBody)
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
 	c.Drain = cmp.Or(c.Drain, serving.DefaultDrain)
-	c.Log = cmp.Or(c.Log, log.Default())
+	c.Log = cmp.Or(c.Log, slog.Default())
 	c.bounds = cmp.Or(c.bounds, defaultBounds)
+	c.Gate.Name, c.Gate.Logger = "proxy", c.Log
 	if err := c.Gate.Validate(); err != nil {
 		return nil, err
 	}
@@ -106,6 +113,7 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: c, gate: waggle.NewGate(c.Gate), upstreams: upstreams}
+	s.connections.most, s.connections.log = c.bounds.clients, c.Log
 	s.room.init(c.bounds.spool)
 	s.rules.Store(new(rules))
 	if c.AccessLog != "" {
@@ -121,6 +129,9 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	}
 	return s, nil
 }
+
+// Stats returns a snapshot of the gate.
+func (s *Server) Stats() waggle.Stats { return s.gate.Stats() }
 
 // URL returns where s listens.
 func (s *Server) URL() string {
@@ -141,10 +152,12 @@ func (s *Server) loadRules() error {
 		return nil
 	}
 	rules, err := readRules(s.config.Rules)
-	if err == nil {
-		s.rules.Store(rules)
+	if err != nil {
+		return err
 	}
-	return err
+	s.rules.Store(rules)
+	s.gate.SetShadow(*cmp.Or(rules.shadow, &s.config.Gate.Shadow))
+	return nil
 }
 
 func (s *Server) loadCertificate() error {
@@ -179,15 +192,18 @@ func (s *Server) Serve(ctx context.Context) error {
 		IdleTimeout:       s.config.bounds.idle,
 		MaxHeaderBytes:    serving.MaxHeaderBytes,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.config.bounds.stall},
-		ErrorLog:          s.config.Log,
+		ErrorLog:          serving.ErrorLog(s.config.Log),
+		ConnContext:       serving.WithConn,
+		ConnState:         s.connections.changed,
 	}
 	web.Protocols.SetHTTP1(true)
 	web.Protocols.SetHTTP2(true)
 	web.Protocols.SetUnencryptedHTTP2(true)
-	if s.config.Cert != "" {
-		web.TLSConfig = &tls.Config{
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
-		}
+	if s.config.Cert == "" {
+		return serving.Run(ctx, web, serving.Conns(ctx, s.listener, s.config.bounds.stall), s.config.Drain)
+	}
+	web.TLSConfig = &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
 	}
 	return serving.Run(ctx, web, s.listener, s.config.Drain)
 }

@@ -27,7 +27,7 @@ type upload struct {
 	rest   io.Reader // what the client has still to send; nil for nothing
 	due    int       // bytes that must come before the read deadline moves
 	read   atomic.Bool
-	failed atomic.Bool
+	failed atomic.Pointer[error]
 	closed atomic.Bool
 }
 
@@ -45,8 +45,8 @@ func (u *upload) receive(x *exchange) error {
 	}
 	u.rest = http.MaxBytesReader(x.response.ResponseWriter, r.Body, limit)
 	u.spool.room = &x.server.room
-	chunk := chunks.Get()
-	defer chunks.Put(chunk)
+	chunk := getBuffer(chunkSize)
+	defer putBuffer(chunk)
 	for u.rest != nil {
 		n, err := u.readClient(chunk)
 		if errors.Is(err, io.EOF) {
@@ -55,7 +55,7 @@ func (u *upload) receive(x *exchange) error {
 			return err
 		}
 		if err := u.spool.add(chunk[:n]); err != nil {
-			x.server.config.Log.Printf("passing on a request's body as it comes: %v", err)
+			x.server.config.Log.Warn("passing on a request's body as it comes", "error", err)
 			break
 		}
 	}
@@ -93,6 +93,14 @@ func (u *upload) attach(out *http.Request) {
 // repeatable reports whether attach can give the body again.
 func (u *upload) repeatable() bool { return !u.read.Load() }
 
+// fault returns why the client's body could not be read, if it could not.
+func (u *upload) fault() error {
+	if err := u.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Read passes on the rest of the body. A client that pauses makes the call a stream.
 func (u *upload) Read(p []byte) (int, error) {
 	u.read.Store(true)
@@ -102,7 +110,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	n, err := u.readClient(p)
 	if err != nil && !errors.Is(err, io.EOF) && !u.closed.Load() {
-		u.failed.Store(true)
+		u.failed.Store(new(err))
 	}
 	return n, err
 }

@@ -2,12 +2,10 @@ package proxy
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -22,21 +20,17 @@ import (
 	"github.com/waggle/waggle/internal/serving"
 )
 
-const (
-	dialTimeout = 10 * time.Second
-	idleTimeout = time.Minute
-	maxIdle     = 4096 // connections kept for each upstream
-	maxDoubling = 4    // of the time for which a failed upstream is avoided
-)
+const maxDoubling = 4 // of the time for which a failed upstream is avoided
 
 // An upstream is one server behind the proxy.
 type upstream struct {
 	name             string
 	scheme           string // http or https
 	network, address string
+	pool             *pool // for HTTP/1 without TLS; nil if plain carries that
 	plain, grpc      *http.Transport
 	rest             time.Duration
-	log              *log.Logger
+	log              *slog.Logger
 
 	busy     atomic.Int64 // slots in use here
 	failures atomic.Int64 // in a row; written under mu
@@ -66,6 +60,9 @@ func newUpstreams(c Config) (*upstreams, error) {
 			return nil, fmt.Errorf("upstream %q: %w", name, err)
 		}
 		u.plain, u.grpc = u.transport(roots, http2), u.transport(roots, true)
+		if canPool && u.scheme == "http" && !http2 {
+			u.pool = &pool{dial: u.dial}
+		}
 		us.all = append(us.all, u)
 	}
 	return us, nil
@@ -124,83 +121,9 @@ func (u *upstream) parse() (http2 bool, err error) {
 	return http2, nil
 }
 
-// A dialError means that an attempt sent nothing.
-type dialError struct{ error }
-
-func (e *dialError) Unwrap() error { return e.error }
-
-// A sendCount is a context that knows how often its request has been sent.
-type sendCount struct {
-	context.Context
-	n atomic.Int32
-}
-
-type sendCountKey struct{}
-
-func (c *sendCount) add() { c.n.Add(1) }
-
-func (c *sendCount) Value(key any) any {
-	if key == (sendCountKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
-
-// atMostTwice is a Transport's Proxy function, the one hook that can stop an attempt.
-// A Transport sends a GET again when a kept connection closes on it. Once covers
-// the race with an idle timeout. More would let a request that crashes a worker
-// go on to every other.
-func atMostTwice(r *http.Request) (*url.URL, error) {
-	if r.Context().Value(sendCountKey{}).(*sendCount).n.Load() >= 2 {
-		return nil, errors.New("two connections closed with no answer")
-	}
-	return nil, nil
-}
-
-func (u *upstream) transport(roots *x509.CertPool, onlyHTTP2 bool) *http.Transport {
-	dialer := &net.Dialer{Timeout: dialTimeout}
-	t := &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, u.network, u.address)
-			if err != nil {
-				return nil, &dialError{err}
-			}
-			return conn, nil
-		},
-		Proxy:                  atMostTwice,
-		TLSClientConfig:        &tls.Config{RootCAs: roots},
-		TLSHandshakeTimeout:    dialTimeout,
-		Protocols:              new(http.Protocols),
-		DisableCompression:     true,
-		MaxIdleConnsPerHost:    maxIdle,
-		IdleConnTimeout:        idleTimeout,
-		MaxResponseHeaderBytes: 1 << 20,
-	}
-	t.Protocols.SetHTTP1(!onlyHTTP2)
-	t.Protocols.SetHTTP2(u.scheme == "https")
-	t.Protocols.SetUnencryptedHTTP2(onlyHTTP2 && u.scheme == "http")
-	return t
-}
-
-func (u *upstream) roundTrip(out *http.Request, grpc bool) (*http.Response, error) {
-	out.URL.Scheme, out.URL.Host = u.scheme, u.address
-	if u.network == "unix" {
-		out.URL.Host = "localhost"
-	}
-	transport := u.plain
-	if grpc {
-		transport = u.grpc
-	}
-	res, err := transport.RoundTrip(out)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		err = &dialError{err}
-	}
-	return res, err
-}
-
 func (u *upstream) answered() {
 	if u.failures.Load() > 0 && u.failures.Swap(0) > 0 {
-		u.log.Printf("upstream %s is answering again", u.name)
+		u.log.Info("upstream is answering again", "upstream", u.name)
 	}
 }
 
@@ -209,7 +132,7 @@ func (u *upstream) failed(err error) {
 	defer u.mu.Unlock()
 	if u.failures.CompareAndSwap(0, 1) {
 		u.retryAt = time.Now().Add(u.rest)
-		u.log.Printf("upstream %s failed: %v", u.name, err)
+		u.log.Warn("upstream failed", "upstream", u.name, "error", err)
 	}
 }
 
@@ -266,6 +189,9 @@ func (us *upstreams) checkLoop(self *net.TCPAddr) error {
 
 func (us *upstreams) close() {
 	for _, u := range us.all {
+		if u.pool != nil {
+			u.pool.close()
+		}
 		u.plain.CloseIdleConnections()
 		u.grpc.CloseIdleConnections()
 	}

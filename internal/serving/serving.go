@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
+	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"time"
 )
@@ -46,6 +49,19 @@ func Cause(err error) error {
 		err = errors.Unwrap(err)
 	}
 	return err
+}
+
+// CollectLess makes the garbage collector run less often, until the result is
+// called. With a server's small heap it would run after every few hundred
+// requests. The memory that pads the heap is never touched.
+func CollectLess() (undo func()) {
+	padding := make([]byte, 16<<20)
+	return func() { runtime.KeepAlive(padding) }
+}
+
+// ErrorLog returns an [http.Server]'s ErrorLog, whose lines are warnings in events.
+func ErrorLog(events *slog.Logger) *log.Logger {
+	return slog.NewLogLogger(events.Handler(), slog.LevelWarn)
 }
 
 // Run serves l, with TLS if web has a TLSConfig, until ctx ends. It then refuses

@@ -1,4 +1,4 @@
-package fileserver
+package serving
 
 import (
 	"context"
@@ -12,6 +12,12 @@ import (
 	"time"
 )
 
+// Conns returns a listener whose connections are each a [Conn]. Their server needs
+// [WithConn], and its handler must call [Use]. The drain begins when ctx ends.
+func Conns(ctx context.Context, l *net.TCPListener, stall time.Duration) net.Listener {
+	return listener{l, ctx, stall}
+}
+
 type listener struct {
 	*net.TCPListener
 	serving context.Context
@@ -23,7 +29,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{TCPConn: tcp, stall: l.stall}
+	c := &Conn{TCPConn: tcp, stall: l.stall}
 	c.renewDeadline()
 	// Browsers open spare connections, and Shutdown would wait 5 s for each to speak.
 	c.forget = context.AfterFunc(l.serving, func() {
@@ -34,15 +40,15 @@ func (l listener) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-// A conn is a client's connection. Its writes fail only if the client takes
+// A Conn is a client's connection. Its writes fail only if the client takes
 // nothing for a time, however long they last, and it can gather them into one.
-type conn struct {
+type Conn struct {
 	*net.TCPConn
 	stall  time.Duration
 	used   atomic.Bool // a request has arrived
 	forget func() bool
 
-	// Only the goroutine that net/http runs for the connection uses these.
+	// Writes come one at a time, from net/http or from whoever took the connection over.
 	held    *[]byte // while gathering, what is written but not sent
 	parts   [2][]byte
 	pending net.Buffers // what is left of parts; a field, so that it is not allocated
@@ -50,13 +56,22 @@ type conn struct {
 
 type connKey struct{}
 
-func withConn(ctx context.Context, c net.Conn) context.Context {
+// WithConn is an [http.Server]'s ConnContext.
+func WithConn(ctx context.Context, c net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, c)
 }
 
-func connOf(r *http.Request) *conn { return r.Context().Value(connKey{}).(*conn) }
+// Use returns the connection of r, which a drain will now wait for, or nil if that is no [Conn].
+func Use(r *http.Request) *Conn {
+	c, ok := r.Context().Value(connKey{}).(*Conn)
+	if ok {
+		c.used.Store(true)
+	}
+	return c
+}
 
-func (c *conn) Close() error {
+// Close closes the connection.
+func (c *Conn) Close() error {
 	c.forget()
 	return c.TCPConn.Close()
 }
@@ -66,10 +81,10 @@ const maxHeld = 8 << 10
 
 var heldPool = sync.Pool{New: func() any { return new(make([]byte, 0, maxHeld)) }}
 
-// gather sends what respond writes to w in one system call. Left alone, net/http
+// Gather sends what respond writes to w in one system call. Left alone, net/http
 // sends the first 4 KiB of a response by itself, which costs a packet and a wake-up.
 // respond must set Content-Length.
-func (c *conn) gather(w http.ResponseWriter, respond func()) {
+func (c *Conn) Gather(w http.ResponseWriter, respond func()) {
 	c.held = heldPool.Get().(*[]byte)
 	defer func() {
 		heldPool.Put(c.held)
@@ -82,7 +97,8 @@ func (c *conn) gather(w http.ResponseWriter, respond func()) {
 	}
 }
 
-func (c *conn) Write(p []byte) (int, error) {
+// Write sends p, unless it is being gathered.
+func (c *Conn) Write(p []byte) (int, error) {
 	if c.held != nil && len(*c.held)+len(p) <= maxHeld {
 		*c.held = append(*c.held, p...)
 		return len(p), nil
@@ -91,7 +107,7 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 // send writes what is held and then p, and returns how much of p went.
-func (c *conn) send(p []byte) (int, error) {
+func (c *Conn) send(p []byte) (int, error) {
 	var held []byte
 	if c.held != nil {
 		held, *c.held = *c.held, (*c.held)[:0]
@@ -106,7 +122,7 @@ func (c *conn) send(p []byte) (int, error) {
 }
 
 // ReadFrom keeps sendfile for the files that [http.ServeContent] copies.
-func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 	var f *os.File
 	part, ok := r.(*io.LimitedReader)
 	if ok {
@@ -139,7 +155,7 @@ const stallChecks = 4
 
 // persist calls write, with the bytes sent so far, until it ends other than by
 // the deadline, or the client has stalled.
-func (c *conn) persist(write func(sent int64) (int64, error)) (sent int64, err error) {
+func (c *Conn) persist(write func(sent int64) (int64, error)) (sent int64, err error) {
 	for fruitless := 0; ; fruitless++ {
 		n, err := write(sent)
 		sent += n
@@ -155,8 +171,8 @@ func (c *conn) persist(write func(sent int64) (int64, error)) (sent int64, err e
 
 // SetWriteDeadline does nothing, because net/http clears the deadline after each
 // response. Ours stands until it passes, so most writes touch no timer.
-func (c *conn) SetWriteDeadline(time.Time) error { return nil }
+func (c *Conn) SetWriteDeadline(time.Time) error { return nil }
 
-func (c *conn) renewDeadline() {
+func (c *Conn) renewDeadline() {
 	_ = c.TCPConn.SetWriteDeadline(time.Now().Add(c.stall / stallChecks)) // if it is closed, the write says so
 }

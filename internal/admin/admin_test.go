@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/waggle/waggle"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A service drains until it is given its result.
+type service struct {
+	*waggle.Gate
+	result chan error
+}
+
+func (s service) Serve(context.Context) error { return <-s.result }
+
+func TestPagesLastThroughTheDrain(t *testing.T) {
+	log := slog.New(slog.DiscardHandler)
+	s, err := Listen(t.Context(), "0", log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	addr := s.listener.Addr().String()
+	if !strings.HasPrefix(addr, "127.0.0.1:") {
+		t.Errorf("a bare port is at %s", addr)
+	}
+	if _, err := Listen(t.Context(), addr, log); !strings.Contains(fmt.Sprint(err), "--admin: cannot listen") {
+		t.Errorf("an address in use gave %v", err)
+	}
+	ctx, drain := context.WithCancel(t.Context())
+	shop := service{waggle.NewGate(waggle.Config{Name: "shop"}), make(chan error)}
+	served := make(chan error)
+	go func() { served <- s.Serve(ctx, shop) }()
+
+	want := func(host, path string, status int, words string) {
+		t.Helper()
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+addr+path, nil)
+		r.Host = host
+		res, err := http.DefaultClient.Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer res.Body.Close()
+		if body, _ := io.ReadAll(res.Body); res.StatusCode != status || !strings.Contains(string(body), words) {
+			t.Errorf("%s%s: got %d %.200q, want %d with %q", host, path, res.StatusCode, body, status, words)
+		}
+	}
+	want(addr, "/", 200, "<html")
+	want("localhost:9", "/metrics", 200, `="shop"`)
+	want("[::1]", "/metrics", 200, "go_goroutines")
+	want("shop.example", "/metrics", 403, "localhost")
+	want("shop.example", "/", 403, "localhost")
+	want("shop.example", "/readyz", 200, "ok")
+	want(addr, "/other", 404, "")
+	drain()
+	want(addr, "/readyz", 503, "draining")
+	want(addr, "/healthz", 200, "ok")
+	shop.result <- io.ErrClosedPipe
+	if err := <-served; !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("Serve returned %v", err)
+	}
+}

@@ -1,0 +1,212 @@
+package proxy
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/waggle/waggle"
+)
+
+// rawApp starts an upstream that calls answer once it has each request's header.
+// It returns its URL, and a count of its connections.
+func rawApp(t *testing.T, answer func(c net.Conn, r *http.Request)) (string, *atomic.Int32) {
+	l := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	var accepted atomic.Int32
+	var conns sync.WaitGroup
+	conns.Go(func() {
+		for c, err := l.Accept(); err == nil; c, err = l.Accept() {
+			accepted.Add(1)
+			conns.Go(func() {
+				defer c.Close()
+				in := bufio.NewReader(c)
+				for r, err := http.ReadRequest(in); err == nil; r, err = http.ReadRequest(in) {
+					answer(c, r)
+					r.Body.Close()
+				}
+			})
+		}
+	})
+	t.Cleanup(func() {
+		l.Close()
+		conns.Wait()
+	})
+	return "http://" + l.Addr().String(), &accepted
+}
+
+const okResponse = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+
+func (f front) idle() int {
+	p := f.upstreams.all[0].pool
+	if p == nil {
+		f.t.Skip("this system has no pool")
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.idle)
+}
+
+func TestOneConnectionCarriesEveryKindOfMessage(t *testing.T) {
+	url, accepted := rawApp(t, func(c net.Conn, r *http.Request) {
+		must(io.Copy(io.Discard, r.Body))
+		fmt.Fprint(c, map[string]string{
+			"/":        okResponse,
+			"/head":    "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n",
+			"/none":    "HTTP/1.1 204 No Content\r\n\r\n",
+			"/chunked": "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nSum: 1\r\n\r\n",
+		}[r.URL.Path])
+	})
+	f := start(t, Config{}, url)
+	f.do("HEAD", "/head", nil).want(t, 200, "")
+	f.get("/none").want(t, 204, "")
+	res := f.begin("/chunked")
+	defer res.Body.Close()
+	wantIn(t, fmt.Sprint(string(must(io.ReadAll(res.Body))), res.Trailer), "okmap[Sum:[1]]")
+	if got := f.raw("GET /chunked HTTP/1.0\r\n\r\n"); !strings.HasPrefix(got, "HTTP/1.0 200") {
+		t.Errorf("an HTTP/1.0 client got %q", got)
+	}
+	for _, size := range []int{1, smallBody + 1} {
+		f.do("POST", "/", strings.NewReader(strings.Repeat("x", size))).want(t, 200, "ok")
+	}
+	if n := accepted.Load(); n != 1 {
+		t.Errorf("it took %d connections", n)
+	}
+}
+
+func TestSpoiledConnectionIsNotUsedAgain(t *testing.T) {
+	const stray = "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n"
+	for name, c := range map[string]struct {
+		with  string
+		later func(net.Conn)
+	}{
+		"closed while idle": {"", func(c net.Conn) { c.Close() }},
+		"spoke while idle":  {"", func(c net.Conn) { fmt.Fprint(c, stray) }},
+		"sent too much":     {stray, func(net.Conn) {}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			used := make(chan net.Conn, 2)
+			url, _ := rawApp(t, func(conn net.Conn, _ *http.Request) {
+				fmt.Fprint(conn, okResponse+c.with)
+				used <- conn
+			})
+			f := start(t, Config{}, url)
+			f.idle()
+			f.get("/").want(t, 200, "ok")
+			c.later(<-used)
+			f.do("POST", "/", strings.NewReader("order")).want(t, 200, "ok")
+		})
+	}
+}
+
+func TestUpstreamMayAnswerBeforeItHasTheBody(t *testing.T) {
+	url, _ := rawApp(t, func(c net.Conn, r *http.Request) {
+		if r.URL.Path == "/echo" {
+			fmt.Fprintf(c, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n", r.ContentLength)
+			_, _ = io.Copy(c, r.Body)
+			return
+		}
+		fmt.Fprint(c, "HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
+		c.Close()
+	})
+	f, body := start(t, Config{}, url), numbered(8<<20) // more than sockets hold
+	f.do("POST", "/", strings.NewReader(body)).want(t, 413, "no")
+	f.do("POST", "/echo", strings.NewReader(body)).want(t, 200, body)
+}
+
+func TestBadResponsesAreBadGateways(t *testing.T) {
+	for name, response := range map[string]string{
+		"not HTTP":         "SSH-2.0\r\n",
+		"low status":       "HTTP/1.1 042 Odd\r\n\r\n",
+		"two lengths":      "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nok",
+		"unasked switch":   "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n",
+		"oversized header": "HTTP/1.1 200 OK\r\nCookie: " + strings.Repeat("x", maxResponseHeader),
+	} {
+		t.Run(name, func(t *testing.T) {
+			url, _ := rawApp(t, func(c net.Conn, _ *http.Request) { fmt.Fprint(c, response) })
+			start(t, Config{}, url).get("/", "Connection", "Upgrade", "Upgrade", "h2c").want(t, 502, "Bad Gateway\n")
+		})
+	}
+}
+
+func TestIdleConnectionsAreClosed(t *testing.T) {
+	used := make(chan net.Conn, 2)
+	url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
+		fmt.Fprint(c, okResponse)
+		used <- c
+	})
+	f := start(t, Config{}, url)
+	f.idle()
+	sweep := func(long time.Duration, want int) {
+		t.Helper()
+		for range long / sweepEvery {
+			f.upstreams.all[0].pool.sweep()
+		}
+		if got := f.idle(); got != want {
+			t.Errorf("%d are idle, want %d", got, want)
+		}
+	}
+	f.get("/").want(t, 200, "ok")
+	sweep(idleTimeout/2, 1)
+	(<-used).Close()
+	sweep(sweepEvery, 0)
+	f.get("/").want(t, 200, "ok")
+	sweep(idleTimeout+sweepEvery, 0)
+}
+
+func TestTunnelPassesEarlyBytesAndHalfCloses(t *testing.T) {
+	url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
+		fmt.Fprint(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: Echo\r\n\r\nhello ")
+		fmt.Fprintf(c, "%s bye", must(io.ReadAll(c)))
+	})
+	f := start(t, Config{}, url)
+	conn := f.dial("GET / HTTP/1.1\r\nHost: h\r\nConnection: keep-alive, Upgrade\r\nUpgrade: echo\r\n\r\n")
+	f.awaitFinished(1)
+	fmt.Fprint(conn, "you")
+	must(0, conn.(halfCloser).CloseWrite())
+	wantIn(t, string(must(io.ReadAll(conn))), "HTTP/1.1 101", "Upgrade: Echo\r\n\r\nhello you bye")
+	f.await("uncounted", func(waggle.Stats) bool { return f.connections.open.Load() == 0 })
+}
+
+func TestBreakInMidBodyMarksTheUpstream(t *testing.T) {
+	for name, half := range map[string]string{
+		"sized":   "Content-Length: 10\r\n\r\nhalf",
+		"chunked": "Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
+		"events":  "Content-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			broken, accepted := rawApp(t, func(c net.Conn, _ *http.Request) {
+				fmt.Fprint(c, "HTTP/1.1 200 OK\r\n"+half)
+				c.Close()
+			})
+			c := limit(1)
+			c.bounds.rest = time.Hour
+			f := start(t, c, broken, app(t, ok))
+			for range 10 {
+				f.do("POST", "/", nil)
+			}
+			if n := accepted.Load(); n != 1 {
+				t.Errorf("the broken upstream got %d requests in 10", n)
+			}
+		})
+	}
+}
+
+func TestClientThatLeavesMarksNoUpstream(t *testing.T) {
+	var open atomic.Int32
+	c := limit(1)
+	c.bounds.stream = time.Millisecond
+	f := start(t, c, app(t, streams(&open)))
+	f.begin("/events").Body.Close()
+	f.begin("/watch").Body.Close()
+	f.await("closed", func(waggle.Stats) bool { return open.Load() == 0 && f.connections.open.Load() == 0 })
+	if f.upstreams.all[0].failures.Load() > 0 {
+		t.Error("the upstream got the blame")
+	}
+}
