@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 )
@@ -21,8 +22,11 @@ var cases = []struct {
 	{"64 KiB, 32 clients", 64 << 10, 32},
 }
 
-// measureCost runs each proxy in front of an nginx that serves files. The
-// proxies take turns by the second, so that noise falls on all alike.
+// turn is short, so that neighbouring turns meet the same noise.
+const turn = 250 * time.Millisecond
+
+// measureCost runs each proxy in front of an nginx that serves files. They take
+// turns, forward and back, and each is compared with the first round by round.
 func measureCost(ctx context.Context, l lab) error {
 	self, err := os.Executable()
 	if err = errors.Join(err, os.Chmod(l.dir, 0o755)); err != nil { // nginx may drop its privileges
@@ -55,9 +59,12 @@ func measureCost(ctx context.Context, l lab) error {
 			return err
 		}
 		rates := make([][]float64, len(servers))
-		for range *rounds {
-			for i, addr := range addrs {
-				rate, err := wrk(ctx, "http://"+addr+"/"+file, c.clients)
+		for round := range *rounds * int(time.Second/turn) {
+			for i := range addrs {
+				if round%2 == 1 {
+					i = len(addrs) - 1 - i
+				}
+				rate, err := wrk(ctx, "http://"+addrs[i]+"/"+file, c.clients)
 				if err != nil {
 					return fmt.Errorf("%s: %w", servers[i].name, err)
 				}
@@ -65,18 +72,31 @@ func measureCost(ctx context.Context, l lab) error {
 			}
 		}
 		row := table.Row{c.name}
-		for _, r := range rates {
-			row = append(row, fmt.Sprintf("%.0f", median(r)))
+		for i, r := range rates {
+			cell := fmt.Sprintf("%.0f", median(r))
+			if i > 0 {
+				mid, low, high := compare(rates[0], r)
+				cell += fmt.Sprintf(" (%.2f, %.2f to %.2f)", mid, low, high)
+			}
+			row = append(row, cell)
 		}
 		rows = append(rows, row)
 	}
 	printTable(header, rows)
+	fmt.Println("\nIn brackets: the first column's rate over this one's, with its 95% confidence interval.")
 	return nil
 }
 
 // wrk returns requests a second. A run with a failed request does not count.
 func wrk(ctx context.Context, url string, clients int) (rate float64, _ error) {
-	out, err := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", fmt.Sprint(clients), "--duration", "1", url).CombinedOutput()
+	running, cancel := context.WithTimeout(ctx, turn)
+	defer cancel()
+	cmd := exec.CommandContext(running, "wrk", "--threads", "1", "--connections", fmt.Sprint(clients), "--duration", "1", url)
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // its own least duration is a second
+	out, err := cmd.CombinedOutput()
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = nil
+	}
 	before, after, _ := strings.Cut(string(out), "Requests/sec:")
 	if _, unread := fmt.Sscan(after, &rate); err != nil || unread != nil || strings.Contains(before, "Non-2xx") || strings.Contains(before, "errors") {
 		return 0, errors.Join(err, fmt.Errorf("wrk failed:\n%s", out))

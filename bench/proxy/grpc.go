@@ -28,7 +28,11 @@ func (echo) UnaryCall(_ context.Context, r *pb.SimpleRequest) (*pb.SimpleRespons
 // is the median ratio of neighbouring turns, which noise moves least.
 func measureGRPC(ctx context.Context) error {
 	var clients []pb.TestServiceClient
-	for _, options := range [][]grpc.ServerOption{nil, wagglegrpc.ServerOptions(waggle.NewGate(waggle.Config{}))} {
+	gated := wagglegrpc.ServerOptions(waggle.NewGate(waggle.Config{}))
+	if *control {
+		gated = nil
+	}
+	for _, options := range [][]grpc.ServerOption{nil, gated} {
 		l, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
@@ -49,28 +53,28 @@ func measureGRPC(ctx context.Context) error {
 	for _, c := range cases {
 		request := &pb.SimpleRequest{Payload: &pb.Payload{Body: make([]byte, c.size)}}
 		var micros [2][]float64
-		var ratios []float64
-		for turn, start := 0, time.Now(); time.Since(start) < time.Duration(*rounds)*time.Second; turn++ {
-			for _, i := range []int{turn % 2, 1 - turn%2} {
+		for pair, start := 0, time.Now(); time.Since(start) < time.Duration(*rounds)*time.Second; pair++ {
+			for _, i := range []int{pair % 2, 1 - pair%2} {
 				each, err := call(ctx, clients[i], request, c.clients)
 				if err != nil {
 					return err
 				}
 				micros[i] = append(micros[i], each)
 			}
-			ratios = append(ratios, micros[1][turn]/micros[0][turn])
 		}
+		mid, low, high := compare(micros[1], micros[0])
 		rows = append(rows, table.Row{
-			c.name, fmt.Sprintf("%.1f", median(micros[0])), fmt.Sprintf("%.1f", median(micros[1])), fmt.Sprintf("%+.1f%%", 100*(median(ratios)-1)),
+			c.name, fmt.Sprintf("%.1f", median(micros[0])), fmt.Sprintf("%.1f", median(micros[1])),
+			fmt.Sprintf("%+.1f%%", 100*(mid-1)), fmt.Sprintf("%+.1f%% to %+.1f%%", 100*(low-1), 100*(high-1)), len(micros[0]),
 		})
 	}
-	printTable(table.Row{"µs a call", "Bare", "Gated", "Cost"}, rows)
+	printTable(table.Row{"µs a call", "Bare", "Gated", "Cost", "95% confidence", "Pairs of turns"}, rows)
 	return nil
 }
 
 // call makes one turn's calls, and returns the microseconds for each.
 func call(ctx context.Context, client pb.TestServiceClient, request *pb.SimpleRequest, callers int) (float64, error) {
-	const calls = 1024
+	const calls = 256
 	var group errgroup.Group
 	start := time.Now()
 	for range callers {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -27,6 +28,7 @@ var (
 	waggleProgram = flag.String("waggle", "", "the waggle `program` (default: build it)")
 	only          = flag.String("only", "", "measure only the contenders that match this `pattern`")
 	rounds        = flag.Int("rounds", 3, "seeds for bursts, or seconds of each case for cost and grpc")
+	control       = flag.Bool("control", false, "grpc: leave out the gate, to show the noise")
 	seed          = flag.Uint64("seed", 1, "bursts: the first seed")
 	workers       = flag.Int("workers", 4, "bursts: gunicorn's sync workers")
 	cycles        = flag.Int("cycles", 3, "bursts: 5 s cycles in a run, the first of them cold")
@@ -81,6 +83,19 @@ func printTable(header table.Row, rows []table.Row) {
 	t.AppendHeader(header)
 	t.AppendRows(rows)
 	fmt.Println(t.RenderMarkdown())
+}
+
+// compare returns the median of a[i]/b[i], and the 95% confidence interval that
+// the sign test gives it.
+func compare(a, b []float64) (mid, low, high float64) {
+	ratios := make([]float64, len(a))
+	for i := range ratios {
+		ratios[i] = a[i] / b[i]
+	}
+	slices.Sort(ratios)
+	n := float64(len(ratios))
+	outside := max(int(n/2-0.98*math.Sqrt(n)+0.5)-1, 0)
+	return median(ratios), ratios[outside], ratios[len(ratios)-1-outside]
 }
 
 func median(values []float64) float64 {

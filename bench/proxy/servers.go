@@ -17,6 +17,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/waggle/waggle/internal/serving"
 )
 
 // A lab is where one measurement keeps its files.
@@ -120,14 +122,18 @@ func (l lab) start(ctx context.Context, s server, upstream string) (addr string,
 	return "", nil, errors.Join(fmt.Errorf("%s did not start: %w", s.name, err), errors.New(complaints.String()))
 }
 
+// bufferSize is that of Waggle's largest buffers.
+const bufferSize = 128 << 10
+
 type buffers struct{ pool sync.Pool }
 
-func (b *buffers) Get() []byte  { return b.pool.Get().(*[32 << 10]byte)[:] }
-func (b *buffers) Put(p []byte) { b.pool.Put((*[32 << 10]byte)(p)) }
+func (b *buffers) Get() []byte  { return b.pool.Get().(*[bufferSize]byte)[:] }
+func (b *buffers) Put(p []byte) { b.pool.Put((*[bufferSize]byte)(p)) }
 
 // reverseProxy is the standard library's proxy at its best: pooled buffers,
-// enough idle connections, and no timeouts to keep.
+// enough idle connections, as little garbage collection as Waggle, and no timeouts to keep.
 func reverseProxy(ctx context.Context, addr, upstream string) error {
+	defer serving.CollectLess()()
 	to := &url.URL{Scheme: "http", Host: upstream}
 	web := &http.Server{Addr: addr, Handler: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -136,7 +142,7 @@ func reverseProxy(ctx context.Context, addr, upstream string) error {
 			r.Out.Host = r.In.Host
 		},
 		Transport:  &http.Transport{MaxIdleConnsPerHost: 4096, DisableCompression: true},
-		BufferPool: &buffers{sync.Pool{New: func() any { return new([32 << 10]byte) }}},
+		BufferPool: &buffers{sync.Pool{New: func() any { return new([bufferSize]byte) }}},
 	}}
 	context.AfterFunc(ctx, func() { web.Close() })
 	return web.ListenAndServe()
