@@ -1,0 +1,48 @@
+// Soak runs Waggle for a long time under changing load and faults, and fails
+// unless the counts add up and memory levels off. Run it in bench/:
+//
+//	go run ./soak proxy    # waggle proxy before two upstreams
+//	go run ./soak stages   # a graph of five stages
+//
+// Capacity comes from workers that sleep, so a soak needs little of a processor.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+var scenarios = map[string]func(context.Context, *slog.Logger) (scenario, error){
+	"proxy":  newProxyScenario,
+	"stages": newStageScenario,
+}
+
+func main() {
+	var s soak
+	flag.IntVar(&s.cycles, "cycles", 10, "how often the load goes through its phases")
+	flag.DurationVar(&s.cycle, "cycle", time.Minute, "how long that takes")
+	flag.Uint64Var(&s.seed, "seed", 1, "of arrivals and faults")
+	verbose := flag.Bool("v", false, "log phases, outages and Waggle's events")
+	flag.Parse()
+	if s.log = slog.New(slog.DiscardHandler); *verbose {
+		s.log = slog.Default()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := errors.New("want proxy or stages, after any flags")
+	if s.cycles < 1 || s.cycle < time.Second {
+		err = errors.New("want at least one cycle, of at least 1s")
+	} else if start, ok := scenarios[flag.Arg(0)]; ok {
+		err = s.run(ctx, start, os.Stdout)
+	}
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
