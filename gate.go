@@ -30,7 +30,6 @@ type Gate struct {
 	spare    []*seat
 	timer    *time.Timer
 	alarm    time.Duration // when timer fires, or Never
-	seats    int           // whose work was accepted, and has not ended
 	ledger   ledger
 	supply   int // of real resources; zero if unknown
 	sampler  sampler
@@ -162,7 +161,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		return nil, g.refuseLocked(s, refusal)
 	}
 	e.arrived = g.now
-	g.seats++
+	g.ledger.inProgress++
 	g.ledger.counts.Accepted++
 	if s.Running() {
 		return g.permitLocked(ctx, e, s), nil
@@ -180,18 +179,17 @@ func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
 		err = context.DeadlineExceeded
 	}
 	e.waited = g.now - e.arrived
-	switch {
-	case err != nil:
-		// A slot that came with the cancellation passes to the next waiter.
-		g.seats--
-		g.ledger.end(e.seat, cancelled, e.waited, e.waited, g.now-e.seat.Target)
-		g.vacateLocked(e.seat, e.given, policy.Void)
-		return nil, err
-	case e.seat.Running():
+	if err == nil && e.seat.Running() {
 		return g.permitLocked(ctx, e, e.seat), nil
 	}
-	g.seats--
-	g.ledger.end(e.seat, failed, e.waited, e.waited, g.now-e.seat.Target)
+	g.ledger.time(e.seat.Class, e.waited, e.waited, g.now-e.seat.Target, 1)
+	if err != nil {
+		// A slot that came with the cancellation passes to the next waiter.
+		g.ledger.end(cancelled)
+		g.vacateLocked(e.seat, e.given, policy.Void)
+		return nil, err
+	}
+	g.ledger.end(failed)
 	return nil, g.refuseLocked(e.seat, e.seat.Refusal())
 }
 

@@ -157,12 +157,14 @@ func (p *Permit) leaveLocked() {
 		g.dispatchLocked()
 		return
 	}
-	g.seats--
-	if p.untimed {
-		g.ledger.end(s, p.result, min(s.Length, brief), 0, 0)
-	} else {
-		g.ledger.end(s, p.result, g.now-p.arrived, p.waited, g.now-s.Target)
+	g.ledger.end(p.result)
+	if !p.untimed {
 		g.sampler.note(g.now - s.Arrived)
+	}
+	if p.untimed || g.sampler.on.Load() && p.waited == 0 && g.now <= s.Target {
+		g.ledger.guess(s.Class)
+	} else {
+		g.ledger.time(s.Class, g.now-p.arrived, p.waited, g.now-s.Target, 1)
 	}
 	g.vacateLocked(s, p.given, p.outcome)
 }

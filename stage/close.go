@@ -110,7 +110,7 @@ func (rt *Runtime) abort() {
 func (rt *Runtime) giveUpOn(o *op) {
 	standIn := &op{
 		ctx: o.ctx, labels: o.labels, receiver: o.receiver, page: o.page, seq: o.seq,
-		index: o.index, traits: o.traits, pos: o.pos, progress: begun, target: rt.now,
+		index: o.index, traits: o.traits, pos: o.pos, progress: begun, target: rt.now, stopwatch: o.stopwatch,
 	}
 	standIn.fail(unknownIf(true, ErrClosed))
 	rt.advance(standIn)

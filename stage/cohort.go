@@ -10,7 +10,7 @@ import (
 // worker claims them one by one, so that if one blocks, the runtime can seize
 // the others: those before it are finished, and those after it not started.
 type cohort struct {
-	rt *Runtime
+	site
 
 	// Set under the runtime's lock, and fixed while the cohort runs.
 	lane    *lane
@@ -21,7 +21,6 @@ type cohort struct {
 	claimed atomic.Int32 // how many the worker has claimed, or seized and more
 
 	// The worker's own.
-	worker      *worker
 	goroutine   atomic.Uint64 // its id, once it has run a callback
 	at          int           // the index of the operation that it runs
 	began, took time.Duration

@@ -13,13 +13,19 @@ import (
 // ever, so none is reused.
 type handlerContext struct {
 	parent context.Context
-	rt     *Runtime
+	*site
 	ending ending
 
 	// Where its handler runs. Guarded by the runtime's lock once the handler has it.
 	shared bool   // it stands for a row of the cohort's operations
 	index  uint16 // or else for this one
 	epoch  uint32
+}
+
+// A site is the part of a context that a worker's contexts share, to keep them
+// small. A parent, which moves between workers, has its own.
+type site struct {
+	rt     *Runtime
 	worker *worker
 }
 
@@ -34,7 +40,7 @@ const (
 
 type handlerKey struct{}
 
-const contextsPerSlab = 204 // 8 KB
+const contextsPerSlab = 255 // 8 KB
 
 func (c *cohort) contextFor(o *op) *handlerContext {
 	if !o.is(fromHandler) {
@@ -58,7 +64,7 @@ func (c *cohort) newContext(parent context.Context, ending ending) *handlerConte
 }
 
 func (c *cohort) fill(parent context.Context, e ending, ctx *handlerContext) {
-	ctx.parent, ctx.rt, ctx.worker, ctx.epoch, ctx.ending = parent, c.rt, c.worker, c.epoch, e
+	ctx.parent, ctx.site, ctx.epoch, ctx.ending = parent, &c.site, c.epoch, e
 	ctx.index = uint16(c.at)
 }
 

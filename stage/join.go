@@ -12,6 +12,7 @@ import (
 type join struct {
 	op       *op // nil once it is done
 	ctx      handlerContext
+	site     site
 	then     func() Next // the step after its children
 	children *caller     // the last spawned
 	pending  int32
@@ -32,6 +33,7 @@ func (j *join) start(c *cohort, o *op) context.Context {
 	o.join, j.op, j.started = j, o, c.started
 	parent, ending := o.lineage()
 	c.fill(parent, ending, &j.ctx)
+	j.site, j.ctx.site = c.site, &j.site
 	limit := c.lane.stage.config.Timeout
 	if limit == 0 {
 		return &j.ctx

@@ -52,8 +52,8 @@ func (l *lane) add(ops []*op) int {
 	if o.place == inLane && o.join == nil && !o.is(isNested) && l.stage.config.MinCohort == 0 {
 		for _, next := range ops[1:] {
 			if next.page.flow != o.page.flow || next.pos != o.pos || next.partition != o.partition ||
-				next.traits != o.traits || next.labels != o.labels || next.target < top-sameTarget ||
-				next.place != inLane || next.join != nil {
+				next.traits != o.traits || next.target < top-sameTarget || next.place != inLane || next.join != nil ||
+				next.labels != o.labels && !next.labels.Like(o.labels) {
 				break
 			}
 			n, top = n+1, max(top, next.target)

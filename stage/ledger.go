@@ -3,6 +3,8 @@ package stage
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -16,22 +18,22 @@ type ledger struct {
 	timing  waggle.Timing
 	lengths policy.Lengths // of whole operations; only to be shown
 	classes watch.Classes[waggle.Timing]
+	timed   int // singly, since renewed
+	renewed time.Duration
 }
 
-// A stopwatch times one operation. It is kept beside the record, where senders do not write.
+// A stopwatch times one operation.
 type stopwatch struct {
 	arrived time.Duration
 	ran     time.Duration // in slow calls; fast ones are not timed singly
 }
-
-func (o *op) stopwatch() *stopwatch { return &o.page.stopwatches[o.index] }
 
 // admit counts new operations, and starts their stopwatches.
 func (rt *Runtime) admit(ops []*op) {
 	rt.live += len(ops)
 	rt.ledger.counts.Accepted += uint64(len(ops))
 	for _, o := range ops {
-		*o.stopwatch() = stopwatch{arrived: rt.now}
+		o.stopwatch = stopwatch{arrived: rt.now}
 	}
 	if rt.config.Tracer != nil {
 		rt.noteQueued(ops)
@@ -47,7 +49,7 @@ func (rt *Runtime) countCohort(w *worker) {
 	s.counts.Operations += uint64(len(w.ops))
 	if w.took >= fastBelow && !s.exit && (len(w.mine) == 1 || w.lane.style == batchStyle) {
 		for _, o := range w.mine {
-			o.stopwatch().ran += w.took
+			o.stopwatch.ran += w.took
 		}
 	}
 }
@@ -63,33 +65,44 @@ func (s *stage) accrue(now time.Duration) {
 	}
 }
 
+// In each millisecond the first operations to end are timed singly. Of any more,
+// one stands for each few, or timing them would be a good part of their cost.
+const (
+	timedSingly = 256
+	timeOneIn   = 16
+)
+
 // end counts operations of one flow that had their outcomes at the given time.
-// A row of them that took equally long is counted at once.
 func (l *ledger) end(f *flow, ops []*op, at time.Duration) {
 	l.counts.Finished += uint64(len(ops))
-	fast := f.fastLength()
-	for len(ops) > 0 {
-		o, n := ops[0], 1
-		took, due := *o.stopwatch(), min(o.target, at)
+	for _, o := range ops {
 		if o.err != nil {
 			l.fail(o, at)
 		}
-		for _, next := range ops[1:] {
-			if next.labels != o.labels || *next.stopwatch() != took || min(next.target, at) != due || next.err != nil {
-				break
-			}
-			n++
-		}
-		name, _ := o.labels.Kind()
-		class, latency := l.lengths.Class(name), max(at-took.arrived, 0)
-		ran := min(took.ran+fast, latency)
-		if o.err == nil {
-			class.Learn(ran, policy.Finished)
-		}
-		l.timing.Observe(latency, latency-ran, at-due, uint64(n))
-		l.classes.Of(class).Observe(latency, latency-ran, at-due, uint64(n))
-		ops = ops[n:]
 	}
+	if at >= l.renewed+time.Millisecond {
+		l.renewed, l.timed = at, 0
+	}
+	fast, n := f.fastLength(), min(len(ops), timedSingly-l.timed)
+	for _, o := range ops[:n] {
+		l.time(o, at, fast, 1)
+	}
+	l.timed += n
+	for few := range slices.Chunk(ops[n:], timeOneIn) {
+		l.time(few[rand.IntN(len(few))], at, fast, uint64(len(few)))
+	}
+}
+
+// time counts n operations like o, whose flow's fast stages take so long.
+func (l *ledger) time(o *op, at, fast time.Duration, n uint64) {
+	name, _ := o.labels.Kind()
+	class, latency := l.lengths.Class(name), max(at-o.stopwatch.arrived, 0)
+	ran := min(o.stopwatch.ran+fast, latency)
+	if o.err == nil {
+		class.Learn(ran, policy.Finished)
+	}
+	l.timing.Observe(latency, latency-ran, at-o.target, n)
+	l.classes.Of(class).Observe(latency, latency-ran, at-o.target, n)
 }
 
 func (l *ledger) fail(o *op, at time.Duration) {

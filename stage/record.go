@@ -33,6 +33,8 @@ type op struct {
 	join     *join // set between the steps of a Steps handler
 
 	key uint64 // the hash of its key at this step, under the lock; an exclusive stage is all one key
+
+	stopwatch stopwatch // guarded by the lock
 }
 
 type traits uint8
@@ -80,15 +82,15 @@ type page struct {
 	flow    *flow
 	steps   []step
 	columns []anyColumn // the input of each step
-	ops     [opsPerPage]op
 
-	// Written under the runtime's lock.
-	stopwatches [opsPerPage]stopwatch
-	queued      *column[time.Duration] // when each began to wait for its step: only for the dance or a Tracer
+	queued *column[time.Duration] // when each began to wait for its step: only for the dance or a Tracer
 
 	// Guarded by the flow's lock.
 	free   uint64 // a bit for each record
 	listed int    // its index in records.partial, while free is not zero
+
+	_   [40]byte // with the allocator's header, puts each record on just two cache lines
+	ops [opsPerPage]op
 }
 
 const (

@@ -9,6 +9,7 @@ import (
 
 // Stats returns a snapshot of the runtime. An operation is timed from when its
 // flow has a place for it until its outcome, and so not through its callback.
+// Above 256 operations a millisecond, the timings are estimates from a sample.
 func (rt *Runtime) Stats() waggle.Stats {
 	stages, edges := rt.graph()
 	s := rt.totals()

@@ -98,6 +98,9 @@ func (v View) Weight() float64 {
 
 // Like reports whether two pieces of work differ only in their targets.
 func (v View) Like(w View) bool {
+	if a, b := v.own, w.own; a != nil && b != nil { // and so they are also the inherited ones
+		return a.Class == b.Class && a.Length == b.Length && a.Tenant == b.Tenant && a.Weight == b.Weight
+	}
 	vClass, vLength := v.Kind()
 	wClass, wLength := w.Kind()
 	return vLength == wLength && vClass == wClass && v.Tenant() == w.Tenant() && v.Weight() == w.Weight()
