@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 // A Carrier takes operations to a stage in another process. It is for adapters
 // such as wagglenats, as are [Port], [Trip], [Host] and [Visit].
 type Carrier[I, O any] interface {
-	// Carry takes over a cohort, and must not wait for it. Calls do not overlap.
-	// Each trip must go to [Return] exactly once.
+	// Carry takes over a cohort, and must not wait for it or keep the slice.
+	// Calls do not overlap. Each trip must go to [Return] exactly once.
 	Carry(trips []*Trip[I, O])
 	// Abandon says that Close has given up: every trip must return now.
 	Abandon()
@@ -76,6 +77,12 @@ type port[I, O any] struct {
 	carrier    Carrier[I, O]
 	key        inputKeyer[I]
 	partitions int
+	leaving    []*Trip[I, O] // its one running cohort's
+
+	// Guarded by the runtime's lock.
+	spare   []*Trip[I, O]
+	landed  []*op
+	crowded bool // several came back together since the last cohort left
 }
 
 func (*port[I, O]) style() style { return batchStyle }
@@ -85,15 +92,12 @@ func (*port[I, O]) crashed(_ *cohort, err *PanicError) {
 }
 
 func (p *port[I, O]) run(c *cohort) {
-	slab := make([]Trip[I, O], len(c.ops))
-	if !depart(c, slab) {
-		return
-	}
+	crowded := p.depart(c)
 	var failed []*Trip[I, O]
-	trips := make([]*Trip[I, O], 0, len(slab))
-	for i, o := range c.ops {
-		t, labels := &slab[i], o.labels.Labels()
-		t.op, t.left, t.In, t.Context = o, c.started, takeInput[I](o), o.ctx
+	trips := p.leaving[:0]
+	for _, t := range p.leaving {
+		o, labels := t.op, t.op.labels.Labels()
+		t.left, t.In, t.Context = c.started, takeInput[I](o), o.ctx
 		t.Work = waggle.Work{Class: labels.Class, Length: labels.Length, Weight: labels.Weight, Tenant: labels.Tenant}
 		t.IsSend, t.IsNested, t.Regardless = o.is(isSend), o.is(isNested), o.has(committed)
 		if p.key != nil {
@@ -108,29 +112,39 @@ func (p *port[I, O]) run(c *cohort) {
 	}
 	Return(failed)
 	p.carrier.Carry(trips)
+	// The callers that came back together are about to call again. Were the first
+	// to find the port free, so would each of the rest, and each would cost a message.
+	if crowded {
+		runtime.Gosched()
+	}
 }
 
 // depart takes a cohort's operations from its worker, which then has nothing to
-// settle. It reports false if Close has taken them first.
-func depart[I, O any](c *cohort, trips []Trip[I, O]) bool {
+// settle. It finds none if Close has taken them first.
+func (p *port[I, O]) depart(c *cohort) (crowded bool) {
 	rt, w := c.rt, c.worker
 	rt.mu.Lock()
 	defer rt.unlock()
-	if len(w.mine) == 0 {
-		return false
-	}
-	for i, o := range w.mine {
-		if o.is(isNested) {
-			trips[i].Waiter, trips[i].Holds = o.waitingGuest()
+	p.leaving = p.leaving[:0]
+	for _, o := range w.mine {
+		var t *Trip[I, O]
+		if n := len(p.spare) - 1; n >= 0 {
+			t, p.spare = p.spare[n], p.spare[:n]
+		} else {
+			t = new(Trip[I, O])
 		}
+		if t.op = o; o.is(isNested) {
+			t.Waiter, t.Holds = o.waitingGuest()
+		}
+		p.leaving = append(p.leaving, t)
 	}
-	w.mine = nil
+	crowded, p.crowded, w.mine = p.crowded || len(w.mine) > 1, false, nil
 	rt.uncount(w, true)
 	rt.measure(c.lane.stage, time.Microsecond) // however long the trips take, handing them over is fast
-	return true
+	return crowded
 }
 
-// Return brings back trips of one port, with their results.
+// Return brings back trips of one port, with their results. They are then reused.
 func Return[I, O any](trips []*Trip[I, O]) {
 	if len(trips) == 0 {
 		return
@@ -145,12 +159,23 @@ func Return[I, O any](trips []*Trip[I, O]) {
 	if first.err == nil {
 		s.class(trips[0].Work.Class).Learn(rt.now-trips[0].left, policy.Finished)
 	}
-	ops := make([]*op, len(trips))
-	for i, t := range trips {
-		ops[i] = t.op
-		*t = Trip[I, O]{} // its slab may outlive it
+	p := s.lanes[0].runner.(*port[I, O])
+	for _, t := range trips {
+		p.landed = append(p.landed, t.op)
+		if *t = (Trip[I, O]{}); len(p.spare) < defaultMaxCohort {
+			p.spare = append(p.spare, t)
+		}
 	}
-	rt.conclude(s.lanes[0], ops)
+	p.crowded = p.crowded || len(trips) > 1
+	rt.conclude(s.lanes[0], p.landed)
+	p.landed = reuse(p.landed)
+	if rt.toWake != rt.lastToWake { // as a worker gives way to the callers that it has answered
+		rt.givingWay++
+		rt.unlock()
+		runtime.Gosched()
+		rt.lock()
+		rt.givingWay--
+	}
 }
 
 // land moves a trip's result to its record.
@@ -160,8 +185,9 @@ func (t *Trip[I, O]) land() {
 		return
 	}
 	if err == nil {
-		*cell[O](o, o.pos+1) = t.Value
-		err = catch(o.hashNextKey)
+		if *cell[O](o, o.pos+1) = t.Value; o.step().nextKey != nil {
+			err = catch(o.hashNextKey)
+		}
 	}
 	if named, ok := err.(*Error); ok { //nolint:errorlint // only the outermost names this stage
 		o.fail(named.Err)

@@ -1,6 +1,7 @@
 package wagglenats
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -25,7 +26,10 @@ type caller[I, O any] struct {
 	view       *view
 	start      sync.Once
 
-	// The last terms that Carry encoded, which the next operation is likely to share.
+	spare sync.Pool // of *call[I, O]
+
+	// Carry's own. The next operation is likely to share the last one's terms.
+	leaving  []*call[I, O]
 	work     waggle.Work
 	rawTerms []byte
 
@@ -47,7 +51,7 @@ type caller[I, O any] struct {
 type call[I, O any] struct {
 	trip   *stage.Trip[I, O] // nil once it has returned
 	head   head
-	body   []byte
+	body   bytes.Buffer
 	route  *route[I, O]
 	stop   func() bool // watching its context
 	target time.Duration
@@ -69,14 +73,17 @@ func newCaller[I, O any](n *Node, name string, partitions int) *caller[I, O] {
 // Carry is for the stage's port.
 func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 	c.start.Do(c.watch)
-	calls := make([]call[I, O], len(trips))
-	for i, t := range trips {
-		t.Err = c.prepare(&calls[i], t)
+	c.leaving = c.leaving[:0]
+	for _, t := range trips {
+		k, _ := c.spare.Get().(*call[I, O])
+		if k == nil {
+			k = new(call[I, O])
+		}
+		t.Err, c.leaving = c.prepare(k, t), append(c.leaving, k)
 	}
 	c.mu.Lock()
 	defer c.unlock()
-	for i := range calls {
-		k := &calls[i]
+	for _, k := range c.leaving {
 		if c.abandoned {
 			k.trip.Err = stage.ErrClosed
 		}
@@ -90,13 +97,12 @@ func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 			k.head.flags |= isCancellable
 			k.stop = context.AfterFunc(ctx, func() { c.cancel(k) })
 		}
-		c.enqueue(k)
-		c.pump(k.route)
+		c.offer(k)
 	}
 }
 
 // prepare does all for a call that needs no lock.
-func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) (err error) {
+func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 	k.trip, k.head = t, head{kind: run, partition: t.Partition, key: t.Key}
 	k.route = &c.routes[2*t.Partition]
 	if t.IsSend {
@@ -120,8 +126,7 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) (err error) {
 		}
 		k.head.terms = marshal(&terms{t.Work, waiters})
 	}
-	k.body, err = encode(c.node.config.Codec, &t.In)
-	return err
+	return encode(c.node.config.Codec, &k.body, &t.In)
 }
 
 // findCycle returns an error if a trip needs what one of its waiters holds.
@@ -155,7 +160,7 @@ func (c *caller[I, O]) send(k *call[I, O], p *peer[I, O], token uint64) {
 	}
 	h.token, k.route.token = token, token
 	k.route.inFlight++
-	k.peer, p.calls[h.id], k.end = p, k, c.write(p, h, k.body)
+	k.peer, p.calls[h.id], k.end = p, k, c.write(p, h, k.body.Bytes())
 	if k.trip.Regardless {
 		c.tellIfEnded(k)
 	}
@@ -209,15 +214,16 @@ func (c *caller[I, O]) retry(k *call[I, O]) {
 }
 
 func (c *caller[I, O]) finish(k *call[I, O], err error) {
-	if k.stop != nil {
-		k.stop()
-	}
+	unwatched := k.stop == nil || k.stop()
 	if _, named := err.(*stage.Error); err != nil && !named { //nolint:errorlint // only the outermost names this stage
 		err = &stage.Error{Stage: c.name, Err: err}
 	}
 	k.trip.Err = err
 	c.returning = append(c.returning, k.trip)
-	*k = call[I, O]{}
+	recycle(&k.body, linkCredit)
+	if *k = (call[I, O]{body: k.body}); unwatched {
+		c.spare.Put(k)
+	}
 }
 
 // Abandon is for the stage's port.

@@ -1,6 +1,7 @@
 package wagglenats
 
 import (
+	"bytes"
 	"encoding"
 	"fmt"
 	"math"
@@ -13,7 +14,7 @@ import (
 )
 
 // A Codec encodes inputs and outputs. Both methods are given a pointer to the
-// value, and are called from many goroutines.
+// value, and are called from many goroutines. Unmarshal must not keep data.
 type Codec interface {
 	Marshal(v any) ([]byte, error)
 	Unmarshal(data []byte, v any) error
@@ -27,7 +28,7 @@ const maxValue = 64 << 20
 type cborCodec struct{}
 
 var (
-	cborEncoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TextMarshaler: cbor.TextMarshalerTextString}.EncMode()
+	cborEncoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TextMarshaler: cbor.TextMarshalerTextString}.UserBufferEncMode()
 	cborDecoder, _ = cbor.DecOptions{
 		UTF8: cbor.UTF8DecodeInvalid, TextUnmarshaler: cbor.TextUnmarshalerTextString,
 		MaxArrayElements: maxValue, MaxMapPairs: maxValue, MaxNestedLevels: math.MaxUint16,
@@ -37,12 +38,27 @@ var (
 func (cborCodec) Marshal(v any) ([]byte, error)      { return cborEncoder.Marshal(v) }
 func (cborCodec) Unmarshal(data []byte, v any) error { return cborDecoder.Unmarshal(data, v) }
 
-func encode[T any](c Codec, v *T) (data []byte, err error) {
+// encode writes v to an empty buffer.
+func encode[T any](c Codec, buf *bytes.Buffer, v *T) (err error) {
 	defer explain[T]("encoding", &err)
-	if data, err = c.Marshal(v); len(data) > maxValue {
-		return nil, fmt.Errorf("it takes %d bytes, and the most is %d", len(data), maxValue)
+	if _, isDefault := c.(cborCodec); isDefault {
+		err = cborEncoder.MarshalToBuffer(v, buf)
+	} else {
+		var data []byte
+		data, err = c.Marshal(v)
+		buf.Write(data)
 	}
-	return data, err
+	if buf.Len() > maxValue {
+		return fmt.Errorf("it takes %d bytes, and the most is %d", buf.Len(), maxValue)
+	}
+	return err
+}
+
+// recycle empties a buffer, and drops it if it has grown past a size.
+func recycle(buf *bytes.Buffer, most int) {
+	if buf.Reset(); buf.Cap() > most {
+		*buf = bytes.Buffer{}
+	}
 }
 
 func decode[T any](c Codec, data []byte, v *T) (err error) {

@@ -1,6 +1,7 @@
 package wagglenats
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -120,8 +121,9 @@ func (q *queue[I]) store(ctx context.Context, in []I, out []stage.Result[string]
 	}
 	unsure := map[int][]byte{}
 	for i := range in {
-		value, err := encode(n.config.Codec, &in[i])
-		data := marshal(&envelope{waggle.From(ctx).Tenant, value})
+		var value bytes.Buffer
+		err := encode(n.config.Codec, &value, &in[i])
+		data := marshal(&envelope{waggle.From(ctx).Tenant, value.Bytes()})
 		if most := int(n.conn.MaxPayload()) - headroom; err == nil && len(data) > most {
 			err = fmt.Errorf("wagglenats: the job takes %d bytes, and NATS's max_payload leaves %d", len(data), most)
 		}

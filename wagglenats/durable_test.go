@@ -82,7 +82,7 @@ func TestASlowJobRunsOnce(t *testing.T) {
 		finished <- nil
 		return nil
 	}).Call(patient(t), 0))
-	receive(t, finished)
+	wantOK(t, receive(t, finished))
 }
 
 func TestTheJobsOfANodeThatIsCutOffGoToAnother(t *testing.T) {

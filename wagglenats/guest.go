@@ -1,6 +1,7 @@
 package wagglenats
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -8,54 +9,50 @@ import (
 	"github.com/waggle/waggle/stage"
 )
 
-// A guest is one operation at a host, and is its own context.
+// A guest is one operation at a host.
 type guest[I, O any] struct {
-	scope
-	asked *scope // what its caller can end: its own scope or, if it runs regardless, its children's
-
 	door    *door[I, O]
 	id      uint64
 	tenure  *tenure[I, O] // nil in a shared stage
+	asked   *scope        // what its caller can end, or nil
 	key     uint64
 	waiters []waiter
-	in      I // until it starts
 	visit   stage.Visit[O]
+
+	// Until it starts.
+	ctx context.Context
+	in  I
 }
 
-func newGuest[I, O any](d *door[I, O], h *head, terms *terms) *guest[I, O] {
-	g := &guest[I, O]{door: d, id: h.id, key: h.key, waiters: terms.Waiters}
-	g.values, g.asked = context.Background(), &g.scope
-	g.visit.Guest, g.visit.IsSend, g.visit.Partition = g, h.flags&isSend != 0, -1
-	work := terms.Work
-	if work.Within = h.within; work != (waggle.Work{}) {
-		g.values = waggle.With(g.values, work)
+// setContext gives a guest its context. Those that only the lease can end share their tenure's.
+func (g *guest[I, O]) setContext(h *head, work waggle.Work) {
+	values := context.Background()
+	work.Within = h.within
+	labelled := work != (waggle.Work{}) || len(g.waiters) > 0 // a nested guest is known by a context of its own
+	if labelled {
+		values = waggle.With(values, work)
 	}
-	if len(d.host.seats) > 0 {
-		g.visit.Partition = h.partition
-		g.mayEnd()
+	g.ctx = values
+	var lease *term
+	if t := g.tenure; t != nil {
+		if g.ctx, lease = t.scope, &t.term; labelled {
+			g.ctx = t.scope.with(values)
+		}
 	}
 	if h.flags&(isCancellable|hasDeadline) == 0 {
-		return g
+		return
 	}
-	if h.flags&runsRegardless != 0 {
-		g.asked = &scope{values: g.values}
-		g.visit.Asked = g.asked
-	}
-	if g.asked.mayEnd(); h.flags&hasDeadline != 0 {
+	if g.asked = newScope(values, lease); h.flags&hasDeadline != 0 {
 		g.asked.endAfter(h.deadline)
 	}
-	return g
-}
-
-// Err is what the stage asks just before it calls a handler.
-func (g *guest[I, O]) Err() error {
-	if g.lostLease() {
-		g.cancel(ErrLeaseLost)
+	if h.flags&runsRegardless != 0 {
+		g.visit.Asked = g.asked
+	} else {
+		g.ctx = g.asked
 	}
-	return g.scope.Err()
 }
 
-func (g *guest[I, O]) lostLease() bool { return g.tenure != nil && g.tenure.isLost(g.door.host.node) }
+func (g *guest[I, O]) lostLease() bool { return g.tenure != nil && g.tenure.isLost() }
 
 // Finish sends back the stage's outcome.
 func (g *guest[I, O]) Finish(out O, err error, begun bool) {
@@ -63,9 +60,16 @@ func (g *guest[I, O]) Finish(out O, err error, begun bool) {
 	kind, body := done, []byte(nil)
 	switch {
 	case err == nil:
-		if body, err = encode(h.node.config.Codec, &out); err != nil {
+		e, _ := h.encoders.Get().(*encoder[O])
+		if e == nil {
+			e = new(encoder[O])
+		}
+		defer h.release(e)
+		e.value = out
+		if err = encode(h.node.config.Codec, &e.buf, &e.value); err != nil {
 			err = unknown(err) // it ran, and its result is lost
 		}
+		body = e.buf.Bytes()
 	case !g.lostLease():
 	case !begun:
 		kind, err = refused, nil
@@ -90,13 +94,25 @@ func (g *guest[I, O]) answerLocked(kind recordKind, body []byte) {
 	var buf [16]byte
 	d.link.write((&head{kind: kind, id: g.id}).append(buf[:0]), body)
 	d.link.due.ring()
-	if g.asked.timer != nil {
-		g.asked.timer.Stop()
+	if g.asked != nil {
+		g.asked.stopTimer()
+		delete(d.cancellable, g.id)
 	}
-	delete(d.cancellable, g.id)
-	if delete(d.host.guests, g); d.host.isShut {
+	if d.host.guests--; d.host.isShut {
 		d.host.idle.ring()
 	}
+}
+
+// An encoder spares each result two allocations.
+type encoder[O any] struct {
+	value O
+	buf   bytes.Buffer
+}
+
+func (h *host[I, O]) release(e *encoder[O]) {
+	e.value = *new(O)
+	recycle(&e.buf, linkCredit)
+	h.encoders.Put(e)
 }
 
 // maxWaiters bounds how far back a cycle is looked for.

@@ -23,7 +23,9 @@ type link struct {
 	reader linkReader
 	due    bell // there is something to flush
 
-	partial []byte // the start of a record; only the subscription's goroutine uses it
+	// The subscription's own.
+	partial bytes.Buffer // the start of a record
+	records [][]byte
 
 	mu      sync.Mutex
 	peer    string       // the other end's inbox
@@ -43,14 +45,14 @@ type link struct {
 
 // A linkReader is what uses a link. It is never called under the link's lock.
 type linkReader interface {
-	// read is given the records of one frame.
+	// read is given the records of one frame, and must not keep them.
 	read(records [][]byte)
 	// closed is called once. The other end has read nothing past the offset mayHave.
 	closed(mayHave uint64)
 }
 
 const (
-	linkCredit = 256 << 10
+	linkCredit = 512 << 10
 	maxFrame   = linkCredit / 2
 	// A header is a frameKind, the offset of the frame's data, and its sender's received.
 	frameHeader = 1 + 8 + 8
@@ -69,6 +71,9 @@ func newLink(n *Node, r linkReader) (*link, error) {
 	l := &link{node: n, inbox: n.conn.NewInbox(), reader: r, due: newBell()}
 	var err error
 	l.sub, err = n.conn.Subscribe(l.inbox, l.receive)
+	if err == nil {
+		err = l.sub.SetPendingLimits(-1, -1) // the credit is the limit
+	}
 	return l, err
 }
 
@@ -141,7 +146,9 @@ func (l *link) beat() {
 	if l.silentTicks++; l.silentTicks > ticksPerLease {
 		l.closeLocked()
 	} else if !l.closed {
-		l.askedAgain = false
+		if l.askedAgain = false; l.unacked.Len() == 0 {
+			recycle(&l.unacked, linkCredit)
+		}
 		l.publish(plainFrame, nil)
 	}
 }
@@ -170,27 +177,35 @@ func (l *link) closeLocked() {
 
 func (l *link) receive(m *nats.Msg) {
 	data := l.accept(m.Data)
-	if len(l.partial) > 0 {
-		data = append(l.partial, data...)
+	if l.partial.Len() == 0 {
+		recycle(&l.partial, 4*linkCredit)
+		l.partial.Write(data[l.deliver(data):])
+		return
 	}
-	var records [][]byte
+	l.partial.Write(data)
+	l.partial.Next(l.deliver(l.partial.Bytes()))
+}
+
+// deliver reads the whole records in data, and returns how many bytes they take.
+func (l *link) deliver(data []byte) (used int) {
 	for {
-		size, n := binary.Uvarint(data)
+		size, n := binary.Uvarint(data[used:])
 		if n < 0 || size > 2*maxValue {
 			l.close()
 		}
-		if n <= 0 || size > uint64(len(data)-n) {
+		if n <= 0 || size > uint64(len(data)-used-n) {
 			break
 		}
-		end := n + int(size)
-		records, data = append(records, data[n:end:end]), data[end:]
+		start := used + n
+		used = start + int(size)
+		l.records = append(l.records, data[start:used:used])
 	}
-	if l.partial = nil; len(data) > 0 {
-		l.partial = data
+	if len(l.records) > 0 {
+		l.reader.read(l.records)
+		clear(l.records)
+		l.records = l.records[:0]
 	}
-	if len(records) > 0 {
-		l.reader.read(records)
-	}
+	return used
 }
 
 // accept acts on a frame's header, and returns the part of its data that comes next in the stream.
@@ -209,9 +224,6 @@ func (l *link) accept(frame []byte) []byte {
 		}
 		l.unacked.Next(int(acked - l.acked))
 		l.acked, l.sent = acked, max(l.sent, acked)
-		if l.unacked.Len() == 0 && l.unacked.Cap() > 4*linkCredit {
-			l.unacked = bytes.Buffer{}
-		}
 	}
 	switch kind {
 	case lastFrame:

@@ -294,3 +294,21 @@ func TestTokensGoOnRisingAfterATemporaryStoreIsGone(t *testing.T) {
 		wantOK(t, n.Close(patient(t)))
 	}
 }
+
+func TestCallersOfTheLastOwnerGetAnOutcomeWhileItLeaves(t *testing.T) {
+	t.Parallel()
+	here := hub(t, wagglenats.Config{Lease: shortLease, MaxWait: 300 * ms})
+	there, started := join(t, wagglenats.Config{URL: here.URL()}), make(chan struct{})
+	deaf := always(stage.Each(func(context.Context, int) (int, error) {
+		close(started)
+		<-t.Context().Done()
+		return 0, nil
+	}))
+	first := send(bg, t, wagglenats.Exclusive(there.Node, "save", deaf, stage.Config{}), 0)
+	receive(t, started)
+	ended, cancel := context.WithCancel(bg)
+	cancel()
+	wantErr(t, there.rt.Close(ended), context.Canceled) // and not the node, which lives on
+	wantErr(t, receive(t, first), stage.ErrClosed, stage.ErrOutcomeUnknown)
+	wantErr(t, receive(t, send(bg, t, wagglenats.Exclusive(here.Node, "save", deaf, stage.Config{}), 1)), wagglenats.ErrNoNode)
+}

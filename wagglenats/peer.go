@@ -1,6 +1,10 @@
 package wagglenats
 
-import "context"
+import (
+	"context"
+
+	"github.com/waggle/waggle/stage"
+)
 
 // A peer is a caller's end of its link to one host. It is guarded by the caller's lock.
 type peer[I, O any] struct {
@@ -87,6 +91,7 @@ func (p *peer[I, O]) read(records [][]byte) {
 	c := p.caller
 	c.mu.Lock()
 	defer c.unlock()
+	c.returning = make([]*stage.Trip[I, O], 0, len(records))
 	var head head
 	for _, record := range records {
 		body := head.parse(record)

@@ -22,11 +22,24 @@ type route[I, O any] struct {
 // ownerWindow is how many operations a caller keeps at a partition: two full cohorts.
 const ownerWindow = 2048
 
+// offer sends a new call, or else queues it.
+func (c *caller[I, O]) offer(k *call[I, O]) {
+	r := k.route
+	if len(r.backlog) == 0 {
+		if p, token, hasRoom := c.destination(r, k); p != nil && hasRoom {
+			c.send(k, p, token)
+			return
+		}
+	}
+	c.enqueue(k)
+	c.pump(r)
+}
+
 func (c *caller[I, O]) enqueue(k *call[I, O]) {
 	r := k.route
 	if k.trip.IsNested {
 		r.nested++
-	} else if !c.inOrder && k.target == 0 && len(r.backlog) > 0 {
+	} else if !c.inOrder && k.target == 0 {
 		k.target = c.targetOf(k)
 	}
 	heap.Push(&r.backlog, k)
@@ -85,8 +98,8 @@ func (c *caller[I, O]) destination(r *route[I, O], k *call[I, O]) (_ *peer[I, O]
 	switch {
 	case p == nil || p.link == nil:
 		return nil, 0, false
-	case token == r.refused && c.node.now()-c.tableSeen > c.node.config.Lease:
-		return nil, 0, false // JetStream is down, so no other owner is coming
+	case token == r.refused && (c.node.now()-c.tableSeen > c.node.config.Lease || c.table.allLeave()):
+		return nil, 0, false // no other owner is coming: JetStream is down, or there is none
 	case token == r.refused:
 		return p, 0, false
 	case r.inFlight > 0 && token != r.token:

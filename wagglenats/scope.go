@@ -9,17 +9,25 @@ import (
 // A scope stands for a remote caller's context. It is the child of none, so it
 // need not be ended to be freed, and work that a handler sent with it goes on.
 type scope struct {
-	values   context.Context
-	ending   context.Context // nil if nothing can end it
+	values   context.Context // inside, as a wrapper would hide AfterFunc
+	ending   context.Context
 	cancel   context.CancelCauseFunc
+	lease    *term // nil in a shared stage
 	deadline time.Time
 	timer    *time.Timer
 }
 
-func (s *scope) mayEnd() {
-	if s.ending == nil {
-		s.ending, s.cancel = context.WithCancelCause(context.Background())
-	}
+func newScope(values context.Context, lease *term) *scope {
+	s := &scope{values: values, lease: lease}
+	s.ending, s.cancel = context.WithCancelCause(context.Background())
+	return s
+}
+
+// with returns a scope that ends as s does.
+func (s *scope) with(values context.Context) *scope {
+	other := *s
+	other.values = values
+	return &other
 }
 
 func (s *scope) endAfter(d time.Duration) {
@@ -27,20 +35,26 @@ func (s *scope) endAfter(d time.Duration) {
 	s.timer = time.AfterFunc(d, func() { s.cancel(context.DeadlineExceeded) })
 }
 
+// stopTimer keeps a far deadline from holding a finished operation's memory.
+func (s *scope) stopTimer() {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+}
+
 func (s *scope) Value(key any) any { return s.values.Value(key) }
 
 func (s *scope) Deadline() (time.Time, bool) { return s.deadline, !s.deadline.IsZero() }
 
-func (s *scope) Done() <-chan struct{} {
-	if s.ending == nil {
-		return nil
-	}
-	return s.ending.Done()
-}
+func (s *scope) Done() <-chan struct{} { return s.ending.Done() }
 
+// Err is what the stage asks just before it calls a handler.
 func (s *scope) Err() error {
+	if s.lease != nil && s.lease.isLost() {
+		s.cancel(ErrLeaseLost)
+	}
 	switch {
-	case s.ending == nil || s.ending.Err() == nil:
+	case s.ending.Err() == nil:
 		return nil
 	case errors.Is(context.Cause(s.ending), context.DeadlineExceeded):
 		return context.DeadlineExceeded
@@ -49,12 +63,7 @@ func (s *scope) Err() error {
 }
 
 // AfterFunc spares the context package a goroutine for each derived context.
-func (s *scope) AfterFunc(f func()) (stop func() bool) {
-	if s.ending == nil {
-		return func() bool { return true }
-	}
-	return context.AfterFunc(s.ending, f)
-}
+func (s *scope) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(s.ending, f) }
 
 // String keeps fmt from reading an operation's fields without the lock.
 func (s *scope) String() string { return "wagglenats operation" }

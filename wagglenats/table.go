@@ -51,13 +51,17 @@ func (t *table) owner(partition int) (node string, token uint64) {
 	return "", 0
 }
 
+func (t *table) allLeave() bool {
+	return !slices.ContainsFunc(t.Members, func(m member) bool { return !m.Leaving })
+}
+
 // share returns how many partitions a member should own. The odd ones stay with
 // the oldest, so a newcomer moves as few as it can. Those who leave get none,
 // unless all do.
 func (t *table) share(node string) int {
-	owners := slices.DeleteFunc(slices.Clone(t.Members), func(m member) bool { return m.Leaving })
-	if len(owners) == 0 {
-		owners = t.Members
+	owners := t.Members
+	if !t.allLeave() {
+		owners = slices.DeleteFunc(slices.Clone(owners), func(m member) bool { return m.Leaving })
 	}
 	rank := slices.IndexFunc(owners, func(m member) bool { return m.Node == node })
 	if rank < 0 {

@@ -1,8 +1,10 @@
 package wagglenats
 
 import (
+	"context"
 	"log/slog"
 	"maps"
+	"math"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -17,9 +19,9 @@ import (
 type tenure[I, O any] struct {
 	partition int
 	token     uint64
-	until     atomic.Int64 // by the node's clock
-	lost      atomic.Bool
-	sound     bool // its constructor returned; the builder's own
+	term
+	scope *scope // ends if the lease is lost
+	sound bool   // its constructor returned; the builder's own
 
 	// Guarded by the host's lock.
 	built    bool
@@ -35,10 +37,17 @@ type seat[I, O any] struct {
 	spoiled  uint64 // a token that was refused before its tenure began, which so never may
 }
 
+// A term is how long a tenure lasts.
+type term struct {
+	node  *Node
+	until atomic.Int64 // by the node's clock
+	lost  atomic.Bool
+}
+
 // isLost reads the clock, because after a pause the next operation may come
 // before any timer.
-func (t *tenure[I, O]) isLost(n *Node) bool {
-	if !t.lost.Load() && n.now() >= time.Duration(t.until.Load()) {
+func (t *term) isLost() bool {
+	if !t.lost.Load() && t.node.now() >= time.Duration(t.until.Load()) {
 		t.lost.Store(true)
 	}
 	return t.lost.Load()
@@ -54,13 +63,14 @@ func (h *host[I, O]) keep(listed map[int]uint64, share int) map[int]uint64 {
 		switch {
 		case t == nil:
 			continue
-		case listed[p] != t.token || t.isLost(h.node):
+		case listed[p] != t.token || t.isLost():
 			t.lost.Store(true)
 			continue
 		case !t.draining:
 			t.draining, share = share <= 0, share-1
 		}
 		if t.draining && s.inLane == 0 && len(t.early) == 0 && !s.building {
+			t.until.Store(math.MaxInt64) // so that work which its handlers sent goes on
 			s.tenure = nil
 		} else {
 			held[p] = t.token
@@ -76,7 +86,8 @@ func (h *host[I, O]) granted(tokens map[int]uint64, until time.Duration) {
 	for p, token := range tokens {
 		s := &h.seats[p]
 		if token > h.lastToken && token != s.spoiled { // and not one that was lost while its renewal was on the way
-			s.tenure = &tenure[I, O]{partition: p, token: token}
+			s.tenure = &tenure[I, O]{partition: p, token: token, term: term{node: h.node}}
+			s.tenure.scope = newScope(context.Background(), &s.tenure.term)
 		}
 		if t := s.tenure; t != nil {
 			t.until.Store(int64(until))
@@ -94,10 +105,11 @@ func (h *host[I, O]) evictLost() {
 	found := false
 	for p := range h.seats {
 		s := &h.seats[p]
-		if t := s.tenure; t != nil && t.isLost(h.node) {
+		if t := s.tenure; t != nil && t.isLost() {
 			for _, g := range t.early {
 				g.answerLocked(refused, nil)
 			}
+			t.scope.cancel(ErrLeaseLost)
 			s.tenure, found = nil, true
 		}
 	}
@@ -107,10 +119,11 @@ func (h *host[I, O]) evictLost() {
 	if !h.isShut {
 		slog.Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
 	}
-	for g := range h.guests {
-		if g.tenure != nil && g.tenure.lost.Load() {
-			g.cancel(ErrLeaseLost)
-			g.asked.cancel(ErrLeaseLost)
+	for _, d := range h.doors {
+		for _, g := range d.cancellable {
+			if g.lostLease() {
+				g.asked.cancel(ErrLeaseLost)
+			}
 		}
 	}
 }
