@@ -149,6 +149,21 @@ func TestAGateInShadowFindsALevelAndKeepsIt(t *testing.T) {
 	})
 }
 
+func TestSampledWorkIsStillSharedOutAmongItsClasses(t *testing.T) {
+	withGate(t, waggle.Config{}, func(t *testing.T, g *waggle.Gate) {
+		common, rare := class("common"), waggle.With(class("rare"), waggle.Work{Within: time.Hour})
+		for range 10_000 {
+			for _, ctx := range []context.Context{common, common, common, rare} {
+				enter(ctx, t, g).Leave()
+			}
+		}
+		enter(waggle.With(rare, waggle.Work{Within: -ms}), t, g).Leave()
+		if c := g.Stats().Classes[1]; c.Late != 1 || math.Abs(float64(c.Latency.Count())-10_000) > 100 {
+			t.Errorf("got %+v, want about 10,000 and one late", c)
+		}
+	})
+}
+
 type writerFunc func(line string)
 
 func (w writerFunc) Write(line []byte) (int, error) {

@@ -43,9 +43,9 @@ type Histogram struct {
 // bounds holds the longest duration in each bucket. They are round numbers, and
 // include Prometheus's usual ones.
 var bounds = func() (bounds [92]time.Duration) {
-	unit, hundredths := time.Microsecond/100, [10]time.Duration{100, 125, 150, 200, 250, 300, 400, 500, 600, 800}
+	unit, hundredths := int64(time.Microsecond/100), [10]int64{100, 125, 150, 200, 250, 300, 400, 500, 600, 800}
 	for i := range bounds {
-		if bounds[i] = unit * hundredths[i%10]; i%10 == 9 {
+		if bounds[i] = time.Duration(unit * hundredths[i%10]); i%10 == 9 {
 			unit *= 10
 		}
 	}

@@ -5,7 +5,7 @@ import "slices"
 // Since returns s with only the totals and decisions that it has gained since an
 // earlier snapshot of the same source. What is not a total stays as it is now.
 func (s Stats) Since(earlier Stats) Stats {
-	s.Counts, s.Timing = s.Counts.since(earlier.Counts), s.Timing.Since(earlier.Timing)
+	s.Counts, s.Timing = s.since(earlier.Counts), s.Timing.Since(earlier.Timing)
 
 	classes := make(map[uint64]*Timing, len(earlier.Classes))
 	for i := range earlier.Classes {

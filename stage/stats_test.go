@@ -34,6 +34,23 @@ func TestStatsTimeEachClassThroughItsWholeFlow(t *testing.T) {
 	})
 }
 
+func TestSampledOperationsAreStillSharedOutAmongTheirClasses(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f, rare := shared(rt, "fast", echo()), waggle.With(bg, waggle.Work{Class: "rare"})
+		for range 10_000 {
+			for _, ctx := range []context.Context{bg, bg, bg, rare} {
+				wantOK(t, f.Send(ctx, 0, nil))
+			}
+		}
+		pass(soon)
+		s := rt.Stats()
+		wantEqual(t, "timed in all", s.Latency.Count(), 40_000)
+		if n := s.Classes[1].Latency.Count(); n < 7500 || n > 12_500 { // seven standard deviations
+			t.Errorf("about %d were rare, want 10,000", n)
+		}
+	})
+}
+
 func TestStatsTellACallersDeadlineFromAStagesTimeout(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := stage.Shared(rt, "hung", stage.Each(untilDone), stage.Config{Timeout: time.Minute})

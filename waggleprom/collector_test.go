@@ -51,11 +51,11 @@ func scrape(t *testing.T, from prometheus.Gatherer) page {
 	p := page{}
 	for _, f := range families {
 		for _, m := range f.GetMetric() {
-			labels := ""
+			values := []string{""}
 			for _, l := range m.GetLabel() {
-				labels += " " + l.GetValue()
+				values = append(values, l.GetValue())
 			}
-			h := m.GetHistogram()
+			labels, h := strings.Join(values, " "), m.GetHistogram()
 			if h == nil {
 				p[f.GetName()+labels] = m.GetGauge().GetValue() + m.GetCounter().GetValue()
 				continue

@@ -73,14 +73,14 @@ func panelsAsRules(t *testing.T) (file string) {
 	if err := json.Unmarshal(must(os.ReadFile("grafana.json")), &dashboard); err != nil {
 		t.Fatal(err)
 	}
-	rules := "groups:\n- name: panels\n  rules:\n"
+	rules := []byte("groups:\n- name: panels\n  rules:\n")
 	for i, p := range dashboard.Panels {
 		for j, q := range p.Targets {
-			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(q.Expr, "$__rate_interval", "5m"))
+			rules = fmt.Appendf(rules, "  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(q.Expr, "$__rate_interval", "5m"))
 		}
 	}
 	file = filepath.Join(t.TempDir(), "panels.yml")
-	if err := os.WriteFile(file, []byte(rules), 0o600); err != nil {
+	if err := os.WriteFile(file, rules, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return file

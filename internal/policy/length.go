@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"iter"
-	"slices"
 	"strings"
 	"time"
 )
@@ -142,9 +140,6 @@ func (l *Lengths) hint(name string) **Class {
 	}
 	return &l.recent[n%uint(len(l.recent))]
 }
-
-// All returns the classes in the table.
-func (l *Lengths) All() iter.Seq[*Class] { return slices.Values(l.ring) }
 
 // Table returns the classes by their places. It never gets shorter.
 func (l *Lengths) Table() []*Class { return l.ring }

@@ -92,7 +92,7 @@ func TestTableIsBoundedAndKeepsHotClasses(t *testing.T) {
 			t.Fatalf("a hot class was forgotten after %d others", i)
 		}
 	}
-	if n := len(slices.Collect(table.All())); n != policy.MaxClasses {
+	if n := len(table.Table()); n != policy.MaxClasses {
 		t.Errorf("the table holds %d classes, want %d", n, policy.MaxClasses)
 	}
 }
@@ -104,7 +104,7 @@ func TestAForgottenClassStartsAfresh(t *testing.T) {
 	for i := range 5 * policy.MaxClasses {
 		table.Class(strconv.Itoa(i))
 	}
-	if c := table.Class("cold"); c.Measured() || !slices.Contains(slices.Collect(table.All()), c) {
+	if c := table.Class("cold"); c.Measured() || !slices.Contains(table.Table(), c) {
 		t.Error("the table gave out a class that it no longer holds")
 	}
 }

@@ -24,7 +24,7 @@ func Words(d policy.Decision, jobs string) string {
 	case policy.HoldingFails:
 		why = fmt.Sprintf("holding %s back made them no faster", jobs)
 	case policy.OthersCrowd:
-		why = fmt.Sprintf("other clients crowd the back end, so nothing is held back for %v", d.For.Round(time.Second))
+		why = fmt.Sprintf("other clients crowd the back end, so nothing is held back for up to %v", d.For.Round(time.Second))
 	case policy.LongSlowsDown:
 		level, why = "level for long "+jobs, fmt.Sprintf("they slow each other down above %d", knee)
 	case policy.LongHasRoom:
