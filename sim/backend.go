@@ -28,6 +28,9 @@ type Backend struct {
 	Kind     Kind
 	Capacity int      // cores or workers; at least 1
 	Changes  []Change // in order of time
+	// Favours lets requests of at most this much Work take a sharing back end's
+	// cores from the rest, much as Linux runs a process that wakes ahead of busy ones.
+	Favours time.Duration
 	// Cancels stops a request at its deadline. Otherwise one that has passed
 	// its gate runs to the end, and keeps its slot, though nobody wants the answer.
 	Cancels bool
@@ -63,6 +66,7 @@ func (b Backend) String() string {
 type server struct {
 	Backend
 	running  event.Processor
+	favoured event.Processor
 	workers  int
 	line     event.Agenda // by ticket
 	tickets  time.Duration
@@ -70,7 +74,7 @@ type server struct {
 }
 
 func newServer(b Backend) server {
-	s := server{Backend: b, running: event.NewProcessor(NoKnee), workers: NoKnee}
+	s := server{Backend: b, running: event.NewProcessor(NoKnee), favoured: event.NewProcessor(NoKnee), workers: NoKnee}
 	s.resize(b.Capacity, 0)
 	return s
 }
@@ -82,11 +86,25 @@ func (s *server) resize(capacity int, now time.Duration) {
 	case s.Kind == FirstCome:
 		s.workers = capacity
 	default:
-		s.running.Resize(capacity, now)
+		s.favoured.Resize(capacity, now)
+		s.shareCores(now)
 	}
 	if s.changeAt = event.Never; len(s.Changes) > 0 {
 		s.changeAt = max(s.Changes[0].At, now)
 	}
+}
+
+// shareCores leaves the other requests what the favoured ones do not use.
+func (s *server) shareCores(now time.Duration) {
+	s.running.Resize(max(s.favoured.Cores()-s.favoured.Len(), 0), now)
+}
+
+// next returns the processor whose first request ends soonest.
+func (s *server) next() *event.Processor {
+	if s.favoured.Due() < s.running.Due() {
+		return &s.favoured
+	}
+	return &s.running
 }
 
 func (s *server) change(flights []flight, now time.Duration) {
@@ -96,25 +114,35 @@ func (s *server) change(flights []flight, now time.Duration) {
 	s.refill(flights, now)
 }
 
-func (s *server) full() bool { return s.Room > 0 && s.running.Len()+s.line.Len() >= s.Room }
+func (s *server) full() bool {
+	return s.Room > 0 && s.running.Len()+s.favoured.Len()+s.line.Len() >= s.Room
+}
 
 func (s *server) add(id event.ID, work, now time.Duration) {
-	if s.running.Len() < s.workers {
+	switch {
+	case s.Favours > 0 && work <= s.Favours && s.Kind == Sharing:
+		s.favoured.Add(id, work, now)
+		s.shareCores(now)
+	case s.running.Len() < s.workers:
 		s.running.Add(id, work, now)
-		return
+	default:
+		s.tickets++
+		s.line.Add(id, s.tickets)
 	}
-	s.tickets++
-	s.line.Add(id, s.tickets)
 }
 
 func (s *server) remove(id event.ID, flights []flight, now time.Duration) {
-	if s.line.Has(id) {
+	switch {
+	case s.line.Has(id):
 		s.line.Remove(id)
-		return
-	}
-	s.running.Remove(id, now)
-	if s.line.Len() > 0 {
-		s.refill(flights, now)
+	case s.favoured.Has(id):
+		s.favoured.Remove(id, now)
+		s.shareCores(now)
+	default:
+		s.running.Remove(id, now)
+		if s.line.Len() > 0 {
+			s.refill(flights, now)
+		}
 	}
 }
 

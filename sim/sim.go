@@ -103,7 +103,7 @@ func (r *Request) deadline() time.Duration {
 // first among equals, so that work whose deadline has come never starts.
 func (w *world) playUntil(until time.Duration) {
 	for {
-		worked := w.server.running.Due()
+		worked := w.server.next().Due()
 		at := min(worked, w.deadlines.Due(), w.sleepers.Due(), w.alarms.Due(), w.server.changeAt)
 		if at > until {
 			return
@@ -113,7 +113,7 @@ func (w *world) playUntil(until time.Duration) {
 		case w.deadlines.Due():
 			w.timeOut(w.deadlines.Pop())
 		case worked:
-			id := w.server.running.First()
+			id := w.server.next().First()
 			w.server.remove(id, w.flights, at)
 			w.end(id, Served)
 		case w.sleepers.Due():

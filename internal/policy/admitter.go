@@ -20,6 +20,7 @@ type Admitter[T any] struct {
 	limit   int // config.Limit, or less by SetBounds
 	ceiling int // on running jobs, unless they all rest
 	finder  finder
+	long    *longFinder[T] // nil until a long job starts
 	told    teller
 	shadow  bool
 
@@ -130,7 +131,7 @@ func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 	j.Class, j.Length = a.Lengths.Class(r.Class), min(r.Length, MaxLength)
 	j.band, j.startBy = 0, 0
 	if j.Length <= 0 {
-		j.Length = j.Class.Length()
+		j.Length = a.plannedLength(j.Class)
 		if !j.Class.Measured() {
 			j.band = unmeasured
 		}
@@ -153,10 +154,20 @@ func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 	a.Assign(j, r.Tenant, r.Weight)
 }
 
+// plannedLength keeps a class's length steady while jobs wait. Late jobs go by
+// length, so its noise would shuffle them, and make some very late.
+func (a *Admitter[T]) plannedLength(c *Class) time.Duration {
+	p, length := &c.profile, c.Length()
+	if a.waiting == 0 || float64(max(length, p.planned)) > (1.25+p.variance)*float64(min(length, p.planned)) {
+		p.planned = length
+	}
+	return p.planned
+}
+
 // Arrive starts a job, or makes it wait, or leaves it idle and says why.
 func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 	a.classify(j)
-	a.crowd.arrive(usualBand(j), now)
+	a.crowd.arrive(j, now)
 	// Whatever could start has started, so those who wait cannot use this slot.
 	if g := a.groupOf(j); g.hasQuota() && (a.mayStart(j.band, now) || a.isFree(j, now) && a.mayStart(free, now)) {
 		a.Start(j, now)
@@ -287,13 +298,14 @@ func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
 	j.Arrived, j.index, a.moved = now, int32(a.counted()), now
 	a.crowd.add(j)
 	a.groupOf(j).start(j.Length)
+	a.watchStart(j, now)
 }
 
 // Split starts part of a waiting job as the idle job part. The whole keeps its
 // place: the caller goes on to Rerank or Withdraw it.
 func (a *Admitter[T]) Split(whole, part *Job[T], now time.Duration) {
 	a.rescue(whole, part, now)
-	a.crowd.arrive(usualBand(whole), now)
+	a.crowd.arrive(whole, now)
 	part.Length, part.band, part.Class, part.group = whole.Length, whole.band, whole.Class, whole.group
 	part.group.hold()
 	a.Start(part, now)
@@ -317,7 +329,7 @@ func (a *Admitter[T]) Rest(j *Job[T], rests bool) {
 // it again with Arrive or Enqueue: it is then Begun, and as long as what remains.
 func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {
 	stint := a.stop(j, now)
-	j.Patience, j.startBy, j.state = Begun, 0, resumed
+	j.Patience, j.startBy, j.state = Begun, 0, j.state&watched|resumed
 	if j.Length -= stint; j.Length <= 0 {
 		// Most work that outruns its estimate is nearly done, but some is far from it.
 		j.Length = min(max(j.served/4, 1), MaxLength)
@@ -332,6 +344,9 @@ func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o Outcome) {
 		}
 		a.stop(j, now)
 	}
+	if j.state&watched != 0 {
+		a.unwatch(j, now, o)
+	}
 	if j.Class != nil {
 		j.Class.Learn(j.served, o)
 	}
@@ -344,6 +359,12 @@ func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
 	elapsed := now - j.Arrived
 	if j.served += a.serviceClock(now); j.state&(exempt|resumed) == exempt {
 		j.served = elapsed
+	}
+	if a.finder.firstCome && a.finder.level > 0 && j.state&(exempt|resumed) == 0 && j.Class != nil {
+		j.served = a.finder.serviceByWorkers(&j.Class.profile, int(j.index), elapsed, now)
+	}
+	if j.state&watched != 0 {
+		a.long.turn(j, float64(now), a.long.share)
 	}
 	stint := elapsed
 	if j.state&resumed == 0 {
@@ -374,6 +395,9 @@ func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
 func (a *Admitter[T]) serviceClock(now time.Duration) time.Duration {
 	if n, c := float64(a.counted()), a.capacity(); n > c {
 		a.lost += time.Duration(float64(now-a.tick) * (1 - c/n))
+	}
+	if l := a.long; l != nil && len(l.watched) > 0 {
+		l.share += float64(now-a.tick) / float64(max(a.counted(), 1))
 	}
 	a.tick = now
 	return now - a.lost

@@ -14,6 +14,9 @@ func (a *Admitter[T]) Peek(now time.Duration) *Job[T] {
 	if a.finder.level > 0 {
 		a.unstall(now)
 	}
+	if now >= a.longStallsAt() {
+		a.long.forget()
+	}
 	best := a.choose(now, true)
 	if j := a.starving(now); j != nil && a.guard.affords(j.Length) && a.running < a.ceiling {
 		return j

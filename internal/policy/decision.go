@@ -51,7 +51,7 @@ func (a *Admitter[T]) tellLevel(now time.Duration, stalled bool) {
 		d.To = min(max(f.level, a.config.MinLevel), a.ceiling)
 	}
 	switch {
-	case d.To == 0 && f.until == f.blamedAt+f.respite:
+	case d.To == 0 && f.until != 0:
 		d.Why, d.For = OthersCrowd, f.until-now
 	case d.To == 0:
 		d.Why = HoldingFails

@@ -29,6 +29,9 @@ func (a *Admitter[T]) Wake() time.Duration {
 	if a.waiting > 0 && a.finder.level > 0 && a.running < a.limit {
 		at = min(at, a.finder.stallsAt(), a.strandedAt())
 	}
+	if a.waiting > 0 && a.running < a.limit {
+		at = min(at, a.longStallsAt())
+	}
 	return at
 }
 

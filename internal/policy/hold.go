@@ -8,8 +8,10 @@ import (
 // A found level holds a job back only where other work can gain by that.
 
 const (
-	// freePerSlot bounds the short work that passes a found level.
-	freePerSlot = 4
+	// Short work passes a found level. With crowdPerSlot times the level of it
+	// running, longer work waits; and it waits itself at mostPerSlot, or at
+	// overloadedPerSlot once the overload has outlasted a burst.
+	crowdPerSlot, overloadedPerSlot, mostPerSlot = 3, 8, 64
 	// pressureLasts is how long after a missed deadline the level holds everything.
 	pressureLasts = 2 * time.Second
 )
@@ -22,7 +24,9 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 		return false
 	case j.Class.profile.exempt:
 		return true
-	case f.level == 0 || len(a.shares.tenants) > 1 || now < f.pressedUntil || a.guard.credit > 0 || f.probe.probing():
+	case f.level > 0 && a.waiting == 0 && a.slowRun(j) < min(MinAllowance, j.Target-now)/2:
+		return true // nothing is near late, and a wait would cost two goroutine switches
+	case f.level == 0 || len(a.shares.tenants) > 1 || now < f.pressedUntil || f.probe.probing():
 		return false
 	case j.startBy != 0 && now+a.slowRun(j) > j.startBy:
 		return false // in this crowd it would miss its deadline
@@ -40,18 +44,39 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 		return false
 	case needed > 1:
 		return true
+	case f.overloaded && a.guard.credit > 0:
+		return false // so that the starving get their share
 	case 512*longer <= alike && a.crowd.running[unmeasured] == 0:
 		return !f.overloaded // nothing gains by its waiting, but the back end must not drown
 	}
-	// It is the short work that the rest makes way for, until it crowds out the rest.
-	// That is not its doing where we get less than a processor.
-	return a.counted() < freePerSlot*a.level || f.capacity < 1
+	// It is the short work that the rest makes way for. Too much of it is not our
+	// doing where we get less than a processor.
+	perSlot := mostPerSlot
+	if f.overloaded {
+		perSlot = overloadedPerSlot
+	}
+	return sum(&a.crowd.running, 0, b+2) < perSlot*a.level || f.capacity < 1
+}
+
+// keepsWorkersFed reports whether a job may wait just inside a first-come back end,
+// so that a worker is not idle while the next job is on its way.
+func (a *Admitter[T]) keepsWorkersFed(b band) bool {
+	f := &a.finder
+	return f.firstCome && f.level > 0 && a.counted() <= a.level+a.level/8 && b != unmeasured && !a.crowd.hasShorter(b)
+}
+
+// usualLength returns a job's length on a calm back end.
+func usualLength[T any](j *Job[T]) time.Duration {
+	if c := j.Class; c != nil && c.profile.samples > 0 {
+		return max(j.Length, time.Duration(c.profile.length))
+	}
+	return j.Length
 }
 
 // usualBand returns the band of a job's length on a calm back end. A learned
 // length swells in a crowd, until the level is found.
 func usualBand[T any](j *Job[T]) band {
-	if c := j.Class; c != nil && c.profile.samples > 0 && j.Length == c.mean.Value() {
+	if c := j.Class; c != nil && c.profile.samples > 0 && (j.Length == c.profile.planned || j.Length == c.mean.Value()) {
 		return c.profile.band
 	}
 	if j.band == unmeasured {
@@ -60,14 +85,9 @@ func usualBand[T any](j *Job[T]) band {
 	return bandOf(j.Length)
 }
 
-// crowdsItsKind reports whether enough work as long as band b runs already. A
-// long job outlasts many estimates of the capacity, so it goes by the low ones.
-func (a *Admitter[T]) crowdsItsKind(b band, now time.Duration) bool {
-	f := &a.finder
-	if f.level == 0 || f.firstCome || b.ceiling() < 4*MinAllowance || b == unmeasured ||
-		now >= max(f.suffers[b-1], f.suffers[b], f.suffers[b+1]) || !a.crowd.hasShorter(b) {
-		return false
-	}
-	most := max(f.trough*math.Exp(f.variance/2), 2, float64(a.config.MinLevel))
-	return float64(sum(&a.crowd.running, int(b)-1, int(b)+gap)) >= most
+// shortWorkOverflows reports whether work much shorter than band b, which passes
+// a found level, is more than the back end can keep up with.
+func (a *Admitter[T]) shortWorkOverflows(b band) bool {
+	most := crowdPerSlot * a.level
+	return a.finder.level > 0 && a.counted() >= most && sum(&a.crowd.running, 0, int(b)-gap+1) >= most
 }

@@ -61,6 +61,7 @@ const (
 	resting          // see Admitter.Rest
 	rescued          // it was paid for by the guard
 	resumed          // it has run before
+	watched          // see longFinder
 )
 
 // Waiting reports whether the job waits in an Admitter.

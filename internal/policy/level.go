@@ -20,27 +20,28 @@ import (
 type finder struct {
 	on        bool
 	capacity  float64 // in processors or workers; zero while nothing is held back
-	trough    float64 // likewise; it falls with the capacity, and is slow to rise
 	level     int     // likewise
 	firstCome bool
 	votes     int // for firstCome
+	rises     int // windows in a row that showed more capacity
 
 	window window
 	steps  int // what sample may still spend on depth
 
 	// From the last window.
-	slowed, faster bool
-	delay          float64 // the mean time above the baseline, if slowed
-	variance       float64
-	longest        float64 // baseline, slow to fall
+	slowed, faster  bool
+	delay           float64 // the mean time above the baseline, if slowed
+	crowd, variance float64
+	longest         float64 // baseline, slow to fall
 
-	progressed   time.Duration        // when a job last finished, or began to be held
-	overloaded   bool                 // for longer than a burst, and work has waited ever since
-	pressedUntil time.Duration        // deadlines have lately been missed
-	longEnded    time.Duration        // when a job last finished that could itself have stranded others
-	suffers      [bands]time.Duration // until when each band is known to be slowed by crowds
-	era          uint32               // advances when the baselines are to be learned again
+	progressed   time.Duration // when a job last finished, or began to be held
+	overloaded   bool          // for longer than a burst, and work has waited ever since
+	pressedUntil time.Duration // deadlines have lately been missed
+	longEnded    time.Duration // when a job last finished that could itself have stranded others
+	era          uint32        // advances when the baselines are to be learned again
 	probe        probe
+	trial        trial
+	flow         flow
 	release
 }
 
@@ -60,36 +61,41 @@ func (f *finder) judge(now time.Duration) {
 	n := float64(w.samples)
 	f.window = window{since: now}
 	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
-	f.variance, f.delay = w.variance/n, 0
+	f.crowd, f.variance, f.delay = r.crowd, w.variance/n, 0
+	f.flow.add(w.done, now-w.since, f.slowed)
 	f.longest = max(w.longest, f.longest*7/8)
 	if f.slowed {
 		f.delay = max(w.delay/n, 0)
 	}
 	switch {
-	case f.isReleased(now), f.planProbe(r, now-w.since, now):
+	case f.isReleased(r, now), f.tries(r, now), f.planProbe(r, now-w.since, now):
 	case f.slowed:
-		f.vote(r)
+		f.vote(r, now)
 		f.lower(r)
-		f.checkUse(r, now)
+		if f.othersCrowdIt(r, now) {
+			f.blameOthers(now)
+		} else {
+			f.planTrial(r, now)
+		}
 	case f.level > 0:
-		f.raise(r)
+		f.raise(r, now)
 	}
-	const burst = 2 * time.Second
+	const burst = 4 * time.Second
 	f.overloaded = f.level > 0 && (f.overloaded && (r.held || r.crowd > float64(f.level)) ||
-		r.crowd > freePerSlot*float64(f.level) && now-f.calmAt > max(burst, time.Duration(20*r.longest)))
-	if f.trough == 0 || f.capacity == 0 {
-		f.trough = f.capacity
-	} else if rate := min((now - w.since).Seconds(), 0.3); f.capacity > f.trough {
-		f.trough *= math.Pow(f.capacity/f.trough, rate)
-	} else {
-		f.trough *= math.Pow(f.capacity/f.trough, 0.3)
-	}
+		r.crowd > crowdPerSlot*float64(f.level) && now-f.calmAt > max(burst, time.Duration(20*r.longest)))
 }
 
 // vote weighs which kind the back end is. On a sharing one, a short job finishes
 // before nearly all that started ahead of it.
-func (f *finder) vote(r reading) {
-	if !r.surelySlower(2) || r.ahead < 4 || r.deepest == 0 {
+func (f *finder) vote(r reading, now time.Duration) {
+	// Workers that were all in service would get their number's worth done. Only
+	// lasting overload by brief jobs makes that figure steady.
+	most := 3*max(f.flow.recent, f.flow.usual) + 4
+	if now < f.pressedUntil && f.longest < float64(recentFlow/5) {
+		most = 1.5*f.flow.recent + 1
+	}
+	tooDeep := f.flow.age > 2*recentFlow && r.deepest > most
+	if !tooDeep && (!r.surelySlower(2) || r.ahead < 4 || r.deepest == 0) {
 		return
 	}
 	few := 0.6
@@ -97,6 +103,8 @@ func (f *finder) vote(r reading) {
 		few = 0.4 // like jobs of so steady a length seldom pass each other anywhere
 	}
 	switch passed := r.deepest / r.ahead; {
+	case tooDeep:
+		f.votes -= 3
 	case passed < few/2 && !r.draining:
 		f.votes += 3
 	case passed < few && !r.draining:
@@ -110,6 +118,7 @@ func (f *finder) vote(r reading) {
 
 // lower moves the capacity towards what a slowed window shows.
 func (f *finder) lower(r reading) {
+	f.rises = 0
 	shown := r.crowd / math.Exp(r.slowdown-r.doubt/2) // in doubt, high
 	gain := 0.5
 	if f.firstCome {
@@ -131,27 +140,39 @@ func (f *finder) lower(r reading) {
 }
 
 // raise takes in a window that was not slowed: the back end had room for all that ran.
-func (f *finder) raise(r reading) {
-	shown := r.crowd / math.Exp(max(r.slowdown, 0))
-	if f.firstCome {
-		shown = f.workersShown(r)
+func (f *finder) raise(r reading, now time.Duration) {
+	was := f.capacity
+	f.capacity = max(f.capacity, f.capacityShown(r))
+	step := growth
+	if f.rises++; f.capacity < 1.1*was {
+		f.rises = 0
+	} else if f.rises > 1 && now >= f.pressedUntil {
+		step = 2
 	}
-	f.capacity = max(f.capacity, shown)
 	binding := r.held && float64(f.level) < 2*r.crowd
 	if f.level = f.levelForCapacity(); binding {
-		f.level = max(f.level, int(math.Ceil(f.capacity*growth)))
+		f.level = max(f.level, int(math.Ceil(f.capacity*step)))
 	}
+}
+
+func (f *finder) capacityShown(r reading) float64 {
+	if f.firstCome {
+		return f.workersShown(r)
+	}
+	return r.crowd / math.Exp(max(r.slowdown, 0))
 }
 
 // workersShown returns how many workers a first-come back end has at least. Jobs
 // of steady length finish in order, so their depth alone would say too few.
 func (f *finder) workersShown(r reading) float64 {
-	const steady = 0.18
-	if f.variance >= steady && r.deepest > 0 {
+	if f.depthSuffices() && r.deepest > 0 {
 		return r.deepest
 	}
-	return max(r.crowd/math.Exp(max(r.slowdown, 0)+r.doubt/2), r.deepest)
+	byTimes := r.crowd / math.Exp(max(r.slowdown, 0)+r.doubt/2)
+	return max(min(byTimes, 1.25*f.flow.recent+1), r.deepest)
 }
+
+func (f *finder) depthSuffices() bool { return f.firstCome && f.variance >= 0.18 }
 
 // levelForCapacity leaves more room the less predictable the work is: a job
 // that turns out long would otherwise keep short ones from its slot.
@@ -168,15 +189,28 @@ type mood uint8
 const (
 	calm mood = iota
 	crowded
+	outrun // crowded, as only its own class shows
 	faster // the baselines are too high
 )
 
 func (f *finder) moodAt(crowd float64, counted bool) mood {
 	switch {
-	case f.faster:
+	case f.faster && crowd <= 1.15*f.crowd+1:
 		return faster
 	case f.slowed, counted && f.capacity > 0 && crowd > max(f.capacity, 3):
 		return crowded
 	}
 	return calm
+}
+
+// serviceByWorkers returns how much of a job's time on a first-come back end was
+// service, given how many were in it at the job's start.
+func (f *finder) serviceByWorkers(p *profile, ahead int, elapsed, now time.Duration) time.Duration {
+	switch {
+	case float64(ahead) <= f.capacity:
+		return elapsed
+	case p.warm(now):
+		return time.Duration(p.length) // its wait inside cannot be told from its service
+	}
+	return max(elapsed-time.Duration(f.delay), elapsed/4)
 }

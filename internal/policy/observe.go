@@ -18,6 +18,7 @@ type window struct {
 	// Plain sums.
 	delay, elapsed, variance, atStart, atEnd, baselineCrowd float64
 
+	done     float64       // the baselines of all that finished, sampled or not
 	deepest  int           // the most jobs seen in service at once; see depth
 	longest  float64       // baseline
 	quickest time.Duration // the least time that any took
@@ -42,6 +43,9 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	if counts {
 		if f.progressed = now; j.Length > stranded/4 {
 			f.longEnded = now
+		}
+		if o == Finished && j.Class != nil {
+			w.done += j.Class.profile.length
 		}
 	}
 	if o == Void || j.Class == nil || j.state&resumed != 0 || w.samples >= fullWindow && now-w.since < shortestWindow {
@@ -72,19 +76,21 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	// Shorter work is the witness that there was crowding for a class to ignore.
 	hasWitness := p.samples > 0 && a.crowd.hasShorter(p.band)
 	if p.warm(now) {
+		was := p.exempt
 		p.test(x-p.mean, expected, now)
-		p.exempt = p.exempt && hasWitness
+		if p.exempt = p.exempt && hasWitness; p.exempt && !was {
+			f.flow, f.until = flow{}, 0 // its work was taken for the back end's
+		}
 		if counts {
 			a.sample(j, elapsed, crowd, now)
-			if p.suffers(x - p.mean) {
-				f.suffers[j.band] = now + time.Minute
-			}
 		}
-	} else if counts && !f.firstCome {
-		x -= expected
 	}
 	if o == Finished {
-		p.learn(x, crowd, now, f.moodAt(crowd, counts))
+		mood := f.moodAt(crowd, counts)
+		if a.isCrowdedLong(j, crowd) {
+			mood = outrun
+		}
+		p.learn(x, crowd, now, mood)
 		if !f.slowed && a.waiting == 0 {
 			others := a.counted() - 1
 			if !counts {
@@ -101,6 +107,10 @@ func (a *Admitter[T]) judgeIfDue(now time.Duration) {
 		a.finder.judge(now)
 		a.setLevel()
 		a.tellLevel(now, false)
+	}
+	if l := a.long; l != nil && len(l.watched) > 0 && now-l.fitted >= shortestWindow {
+		a.serviceClock(now)
+		a.fitLong(now, l.level)
 	}
 }
 
@@ -131,7 +141,7 @@ func (a *Admitter[T]) sample(j *Job[T], elapsed, crowd float64, now time.Duratio
 	w.weight += weight
 	w.slowdown += weight * (math.Log(elapsed) - p.mean)
 	w.crowd += weight * math.Log(crowd)
-	w.delay += elapsed - math.Exp(p.mean+p.variance/2)
+	w.delay += elapsed - p.length
 	w.elapsed += elapsed
 	w.variance += p.variance
 	w.baselineCrowd += p.crowd
@@ -178,15 +188,15 @@ func (f *finder) windowIsFull(now time.Duration) bool {
 
 // A reading is what a window says of the back end.
 type reading struct {
-	crowd         float64 // how many jobs ran at once
-	slowdown      float64 // the logarithm of how much longer than usual they took
-	doubt         float64 // two standard errors of that
-	deepest       float64
-	baselineCrowd float64 // how many ran at once while the baselines were learned
-	longest       float64
-	ahead         float64 // how many ran when each started
-	draining      bool    // the crowd shrank while they ran
-	held          bool
+	crowd            float64 // how many jobs ran at once
+	slowdown         float64 // the logarithm of how much longer than usual they took
+	doubt            float64 // two standard errors of that
+	deepest          float64
+	baselineCrowd    float64 // how many ran at once while the baselines were learned
+	longest, elapsed float64
+	ahead            float64 // how many ran when each started
+	draining         bool    // the crowd shrank while they ran
+	held             bool
 }
 
 func (w *window) read() reading {
@@ -196,6 +206,7 @@ func (w *window) read() reading {
 		doubt:         2 / math.Sqrt(w.weight),
 		deepest:       float64(w.deepest),
 		longest:       w.longest,
+		elapsed:       w.elapsed / float64(w.samples),
 		baselineCrowd: w.baselineCrowd / float64(w.samples),
 		ahead:         w.atStart / float64(w.samples),
 		draining:      w.atEnd < 0.85*w.atStart,

@@ -40,13 +40,16 @@ type crowd[T any] struct {
 
 	arrived   [bands]time.Duration // the latest arrival, or zero
 	arrivals  [bands]uint32        // how many lately
-	lately    uint32               // their sum
+	lately    uint32               // their sum, with the exempt
 	keptUntil time.Duration        // when a kept slot comes free, or zero
 }
 
-func (c *crowd[T]) arrive(b band, now time.Duration) {
-	c.arrived[b] = max(now, 1)
-	c.arrivals[b]++
+func (c *crowd[T]) arrive(j *Job[T], now time.Duration) {
+	if j.Class == nil || !j.Class.profile.exempt {
+		b := usualBand(j)
+		c.arrived[b] = max(now, 1)
+		c.arrivals[b]++
+	}
 	if c.lately++; c.lately == 4096 {
 		c.lately /= 2
 		for i := range c.arrivals {
@@ -106,22 +109,31 @@ func (a *Admitter[T]) mayStart(b band, now time.Duration) bool {
 		return false
 	case b == free:
 		return true
-	case a.crowdsItsKind(b, now):
+	case a.crowdsItsKind(b), a.shortWorkOverflows(b):
 		return false
+	case a.keepsWorkersFed(b) && a.running+1 < a.ceiling:
+		return true
 	case a.counted()-a.overtakers < a.level:
 		return a.running+1 < a.ceiling && !a.finder.firstCome || !a.keepsLastSlot(b, now)
 	}
-	return a.mayOvertake(b)
+	return a.mayOvertake(b, now)
 }
 
 // mayOvertake stands in for preemption: short work starts if there would be
 // room for it once all the much longer work was set aside.
-func (a *Admitter[T]) mayOvertake(b band) bool {
+func (a *Admitter[T]) mayOvertake(b band, now time.Duration) bool {
+	if a.finder.level > 0 && now < a.finder.pressedUntil && 2*a.overtakers >= a.level {
+		return false
+	}
 	if a.config.Order != ASETS || b == unmeasured || a.overtakers >= overtakersPerSlot*a.level {
 		return false
 	}
 	a.recountMeasured()
-	return sum(&a.crowd.running, 0, int(b+gap)) < a.level
+	room := a.level
+	if a.finder.probe.probing() {
+		room = (room + 3) / 4
+	}
+	return sum(&a.crowd.running, 0, int(b+gap)) < room
 }
 
 // recountMeasured moves jobs that started on a guess to the band learned since,

@@ -24,8 +24,10 @@ type profile struct {
 	warmAt  time.Duration
 	mean    float64
 	crowd   float64 // how many jobs ran beside those that mean is of
-	band    band    // of mean
+	length  float64 // in nanoseconds, from mean and variance
+	band    band    // of length
 	updated time.Duration
+	planned time.Duration // see plannedLength
 
 	variance float64 // from successive differences, so that drift does not count
 	spreads  uint32
@@ -33,7 +35,6 @@ type profile struct {
 
 	running       int32
 	peers, others float64 // how many ran beside it in calm times: of like length, and in all
-	recent        float64 // slowdown
 	evidence      float64 // against exempt being right
 	tested        bool    // exempt comes from evidence, not from presume
 	exempt        bool
@@ -47,7 +48,7 @@ func (p *profile) warm(now time.Duration) bool { return p.samples >= warmAfter &
 // readily and rises slowly, least of all with the crowd: it must not follow a
 // back end into overload.
 func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
-	if p.samples > 0 && (m != crowded || p.spreads < settledAfter) {
+	if p.samples > 0 && (m != crowded && m != outrun || p.spreads < settledAfter) {
 		p.spreads = min(p.spreads+1, 256)
 		p.variance += (min((x-p.last)*(x-p.last)/2, 16) - p.variance) / float64(p.spreads)
 	}
@@ -55,6 +56,8 @@ func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
 	p.last, p.updated = x, now
 	var rate float64
 	switch {
+	case m == outrun:
+		return
 	case !p.warm(now):
 		if p.samples++; p.samples == warmAfter {
 			p.warmAt = now + time.Duration(6*math.Exp(p.mean+math.Sqrt(p.variance)))
@@ -75,13 +78,8 @@ func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
 	}
 	p.mean += rate * (x - p.mean)
 	p.crowd += rate * (crowd - p.crowd)
-	p.band = bandOf(time.Duration(math.Exp(p.mean + p.variance/2)))
-}
-
-// suffers takes in one job's slowdown, and reports whether the last few were plainly slowed.
-func (p *profile) suffers(slowdown float64) bool {
-	p.recent += (slowdown - p.recent) / 4
-	return p.recent > max(0.4, 1.3*math.Sqrt(p.variance))
+	p.length = math.Exp(p.mean + p.variance/2)
+	p.band = bandOf(time.Duration(p.length))
 }
 
 // presume exempts an untested class that is most of what runs, though shorter

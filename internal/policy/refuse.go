@@ -48,7 +48,7 @@ func (a *Admitter[T]) refusal(j *Job[T], now time.Duration) Refusal {
 	left := j.startBy - now
 	j.startBy -= max(j.Length, min(a.slowRun(j), left/8*7))
 	if now+a.expectedWait(j, now) > j.startBy {
-		a.finder.pressedUntil = now + pressureLasts
+		a.finder.pressedUntil, a.finder.window.held = now+pressureLasts, true
 		return TooLate
 	}
 	j.startBy = max(j.startBy, 1)

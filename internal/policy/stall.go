@@ -22,7 +22,19 @@ func (a *Admitter[T]) strandedAt() time.Duration {
 	if !f.firstCome || f.capacity >= 1.5 || oldest == nil {
 		return Never
 	}
-	return max(oldest.Arrived, f.longEnded) + stranded + 3*oldest.Length
+	since := max(oldest.Arrived, f.longEnded)
+	if !f.isIdleForUs() {
+		since = max(since, f.progressed)
+	}
+	return since + stranded + 4*usualLength(oldest)
+}
+
+// longStallsAt returns when the long level is forgotten, if none of its jobs finishes first.
+func (a *Admitter[T]) longStallsAt() time.Duration {
+	if !a.holdsLong() {
+		return Never
+	}
+	return a.long.moved + time.Duration(16*a.long.witness.profile.length)
 }
 
 func (a *Admitter[T]) unstall(now time.Duration) {
@@ -33,7 +45,7 @@ func (a *Admitter[T]) unstall(now time.Duration) {
 		if f.progressed = now; a.counted() >= f.level {
 			f.level *= 2
 		}
-		f.trough, f.probe.left = 2*f.trough, 0
+		f.probe.left = 0
 	default:
 		return
 	}

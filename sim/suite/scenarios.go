@@ -46,6 +46,7 @@ func scenarios() (all []scenario) {
 	}
 	on(sim.Sharing, NoTuning, "mix", likeAnExpert(mix(0.5), 1.5, 3))
 	on(sim.Sharing, NoTuning, "mix at sigma 1", likeAnExpert(mix(1), 1.5, 2))
+	on(sim.Sharing, NoTuning, "mix, short work favoured", favouring)
 	on(sim.FirstCome, NoTuning, "mix", likeAnExpert(mix(0.5), 2, 10))
 	on(sim.FirstCome, NoTuning, "mix at sigma 1", likeAnExpert(mix(1), 2, 10))
 	both(NoTuning, "twelve gates", twelveGates)
@@ -100,6 +101,12 @@ func likeAnExpert(c classes, ofHand, underNoQueue float64) play {
 		got := e.play(unset).Tally
 		return []Check{e.nearHand(got, ofHand), tardiness(got, 1/underNoQueue, NoQueue, e.play(nil).Tally)}
 	}
+}
+
+// favouring is a back end whose short work shows nothing of how crowded it is.
+func favouring(e experiment) []Check {
+	e.backend.Favours, e.traffic.Classes = 20*ms, mix(0.2)(e.backend.Capacity)
+	return []Check{e.nearHand(e.play(unset).Tally, 1.5)}
 }
 
 func twelveGates(e experiment) []Check {

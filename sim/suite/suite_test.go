@@ -13,21 +13,14 @@ import (
 // knownMisses are the targets that the gate misses in these short runs. Each
 // has the weaker bound that it does hold, as a multiple of the target's.
 var knownMisses = map[string]float64{
-	"mix, sharing, 2: tardiness against no queue":                    1.2,
-	"mix at sigma 1, sharing, 2: tardiness against no queue":         1.25,
-	"mix at sigma 1, sharing, 8: tardiness against no queue":         1.15,
-	"twelve gates, sharing, 2: tardiness against no queue":           1.6,
-	"twelve gates, first come, 2: tardiness against no queue":        1.5,
-	"one gate in twelve, first come, 8: tardiness against no queue":  1.1,
-	"dip under traffic, sharing, 8: tardiness against by hand":       1.5,
-	"dip under traffic, first come, 2: tardiness against by hand":    4.5,
-	"dip with traffic, first come, 2: tardiness against by hand":     2,
-	"load 2, mix, sharing, 2: on-time work":                          0.55,
-	"load 2, mix, first come, 2: on-time work":                       0.8,
-	"load 2, mix, cancelled, sharing, 2: on-time work":               0.65,
-	"load 2, one class, sharing, 8: on-time work":                    0.93,
-	"flood at half load, first come, 2: late share against no flood": 7,
-	"flood in bursts, first come, 2: late share against no flood":    1.9,
+	"mix, sharing, 2: tardiness against no queue":                1.2,
+	"mix at sigma 1, sharing, 2: tardiness against no queue":     1.25,
+	"mix at sigma 1, sharing, 8: tardiness against no queue":     1.15,
+	"twelve gates, sharing, 2: tardiness against no queue":       1.6,
+	"twelve gates, first come, 2: tardiness against no queue":    1.5,
+	"dip with traffic, first come, 8: tardiness against by hand": 1.1,
+	"load 2, mix, sharing, 2: on-time work":                      0.9,
+	"load 2, mix, cancelled, sharing, 2: on-time work":           0.9,
 }
 
 func TestTargetsAreMetOrKnownMissesHoldAWeakerBound(t *testing.T) {

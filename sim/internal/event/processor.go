@@ -43,6 +43,9 @@ func NewProcessor(cores int) Processor {
 	return Processor{clock: ShareClock{Cores: cores}, due: Never}
 }
 
+// Cores returns the number of cores.
+func (p *Processor) Cores() int { return p.clock.Cores }
+
 // Len returns the number of jobs.
 func (p *Processor) Len() int { return p.jobs.Len() }
 
@@ -69,7 +72,7 @@ func (p *Processor) Remove(id ID, now time.Duration) {
 	p.plan()
 }
 
-// Resize changes the number of cores.
+// Resize changes the number of cores. With none, no job ends.
 func (p *Processor) Resize(cores int, now time.Duration) {
 	p.clock.Advance(now, p.Len())
 	p.clock.Cores = cores
@@ -78,7 +81,7 @@ func (p *Processor) Resize(cores int, now time.Duration) {
 
 func (p *Processor) plan() {
 	n := p.Len()
-	if n == 0 {
+	if n == 0 || p.clock.Cores == 0 {
 		p.due = Never
 		return
 	}
