@@ -2,6 +2,7 @@ package stage
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
@@ -17,6 +18,39 @@ func (rt *Runtime) collect() {
 	}
 	clear(rt.posted)
 	rt.posted = rt.posted[:0]
+}
+
+// A flow whose inbox had a stream of operations stays posted, until the inbox has
+// been found empty a few times. Otherwise its senders would wait for the
+// runtime's lock after each collection, just when a worker holds it longest.
+const (
+	streamFrom = 4
+	emptyLooks = 3
+)
+
+// collectFor is collect for a worker that looks for work.
+func (rt *Runtime) collectFor(w *worker) {
+	if w.processor == nil || rt.phase != open {
+		rt.collect()
+		return
+	}
+	rt.posted = slices.DeleteFunc(rt.posted, func(f *flow) bool {
+		f.mu.Lock()
+		if n := len(f.inbox); n >= streamFrom {
+			f.looksLeft = emptyLooks
+		} else if n == 0 {
+			f.looksLeft = max(f.looksLeft-1, 0)
+		}
+		stays := f.looksLeft > 0 && f.stages[0].swept()
+		f.posted = stays
+		rt.collectAndUnlock(f)
+		return !stays
+	})
+}
+
+// noWorkerIsDue reports whether it may be long until a worker next looks for work.
+func (rt *Runtime) noWorkerIsDue() bool {
+	return !rt.mayStartWorker() && rt.idleProcessors == len(rt.processors)
 }
 
 // collectFrom empties one flow's inbox, and returns how many Sends it has accepted.

@@ -22,7 +22,7 @@ func (rt *Runtime) assign(w *worker) bool {
 	}
 	// Its own results come first, and then new work, unless other work waits.
 	if len(rt.arrivals) == 0 {
-		rt.collect()
+		rt.collectFor(w)
 		if rt.reviewLanes(); len(rt.ready) > 0 {
 			rt.lodgeArrivals()
 		}
@@ -35,7 +35,7 @@ func (rt *Runtime) assign(w *worker) bool {
 		}
 	}
 	w.carries = 0
-	rt.collect()
+	rt.collectFor(w)
 	for {
 		rt.lodgeArrivals()
 		rt.touchSome()

@@ -16,13 +16,14 @@ type intake struct {
 
 	_ [64]byte // what workers read is above; what senders write is below
 
-	mu      mutex
-	held    int    // places taken in the room
-	sends   uint64 // how many were accepted
-	posted  bool   // the flow is in the runtime's list of inboxes to collect
-	inbox   []*op
-	records records
-	door    policy.Queue[chan struct{}] // who waits for a place; closing the channel gives one
+	mu        mutex
+	held      int    // places taken in the room
+	sends     uint64 // how many were accepted
+	posted    bool   // the flow is in the runtime's list of inboxes to collect
+	looksLeft int    // until it stops being posted; see collectFor
+	inbox     []*op
+	records   records
+	door      policy.Queue[chan struct{}] // who waits for a place; closing the channel gives one
 }
 
 // maxOverflow bounds how far a full flow is overfilled by handlers whose wait
@@ -186,8 +187,7 @@ func (f *flow) post(s *submission, o *op) {
 	}
 	// A worker collects the inbox when it next looks for work, and more Sends may
 	// come by then. But none may be due to look, and a cycle is reported at once.
-	noneDue := !rt.mayStartWorker() && rt.idleProcessors == len(rt.processors)
-	if noneDue || s.suspended || rt.phase != open || !f.stages[0].swept() {
+	if rt.noWorkerIsDue() || s.suspended || rt.phase != open || !f.stages[0].swept() {
 		rt.readClock()
 		rt.collect()
 	}

@@ -44,7 +44,7 @@ type Runtime struct {
 	changed      chan struct{} // closed and replaced when a handler first uses a flow
 
 	// Work on its way. All but posted are empty whenever the lock is free.
-	posted   []*flow // those with something in their inbox
+	posted   []*flow // those that may have something in their inbox
 	arrivals []*op   // past their barriers, and in no lane yet
 	row      row
 	touched  []*lane
@@ -143,6 +143,9 @@ func (rt *Runtime) readClock() { rt.now = max(rt.now, rt.clock.Now()) }
 // unlock acts on all that changed under the lock, and lets go of it. So no
 // event can forget to wake someone.
 func (rt *Runtime) unlock() {
+	if len(rt.posted) > 0 && rt.noWorkerIsDue() {
+		rt.collect()
+	}
 	if len(rt.arrivals) > 0 {
 		rt.lodgeArrivals()
 	}
