@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 )
@@ -29,10 +30,14 @@ func main() {
 	flag.IntVar(&s.cycles, "cycles", 10, "how often the load goes through its phases")
 	flag.DurationVar(&s.cycle, "cycle", time.Minute, "how long that takes")
 	flag.Uint64Var(&s.seed, "seed", 1, "of arrivals and faults")
+	flag.StringVar(&s.profiles, "profiles", "", "write a heap profile to this `directory` after each cycle")
 	verbose := flag.Bool("v", false, "log phases, outages and Waggle's events")
 	flag.Parse()
 	if s.log = slog.New(slog.DiscardHandler); *verbose {
 		s.log = slog.Default()
+	}
+	if s.profiles != "" {
+		runtime.MemProfileRate = 4 << 10
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := errors.New("want proxy or stages, after any flags")

@@ -84,15 +84,17 @@ func draw(id int, random *rand.Rand) request {
 }
 
 type soak struct {
-	cycles int
-	cycle  time.Duration
-	seed   uint64
-	log    *slog.Logger
+	cycles   int
+	cycle    time.Duration
+	seed     uint64
+	profiles string // a directory, or none
+	log      *slog.Logger
 
 	sent, outages int
 }
 
 func (s *soak) run(ctx context.Context, start func(context.Context, *slog.Logger) (scenario, error), out io.Writer) (err error) {
+	reserveGoroutines()
 	before := measure()
 	sc, err := start(ctx, s.log)
 	if err != nil {
@@ -116,7 +118,11 @@ func (s *soak) run(ctx context.Context, start func(context.Context, *slog.Logger
 			return fmt.Errorf("cycle %d: %w", cycle, err)
 		}
 		u := measure()
+		u.heap -= before.heap
 		rests = append(rests, u)
+		if err := writeHeapProfile(s.profiles, cycle); err != nil {
+			return err
+		}
 		fmt.Fprintf(out, "| %d | %d | %d | %d | %d | %d | %d | %d | %d |\n",
 			cycle, s.sent-first, told[served], told[refused], told[failed], told[abandoned], u.heap>>10, u.goroutines, u.files)
 	}

@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
+	"runtime/pprof"
+	"sync"
+	"time"
 )
 
 // A usage is what the process holds at rest.
@@ -17,6 +21,30 @@ func measure() usage {
 	runtime.ReadMemStats(&memory)
 	files, _ := os.ReadDir("/dev/fd") // none are counted on a system without it
 	return usage{int(memory.HeapAlloc), runtime.NumGoroutine(), len(files)}
+}
+
+// reserveGoroutines makes more than a soak needs at once. Go never frees their
+// records, so each new peak would look like a leak.
+func reserveGoroutines() {
+	var all sync.WaitGroup
+	release := make(chan struct{})
+	for range 30_000 {
+		all.Go(func() { <-release })
+	}
+	close(release)
+	all.Wait()
+	time.Sleep(100 * time.Millisecond) // for the last to exit
+}
+
+func writeHeapProfile(dir string, cycle int) error {
+	if dir == "" {
+		return nil
+	}
+	file, err := os.Create(filepath.Join(dir, fmt.Sprintf("heap%d.pprof", cycle)))
+	if err != nil {
+		return err
+	}
+	return errors.Join(pprof.WriteHeapProfile(file), file.Close())
 }
 
 // levelsOff compares the last rest with the highest of the first half. Tables and

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net/netip"
 	"os"
@@ -14,17 +13,16 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/admin"
 	"github.com/waggle/waggle/internal/proxy"
 	"github.com/waggle/waggle/internal/serving"
 )
 
 func newProxyCommand() *cobra.Command {
 	var (
-		config    proxy.Config
-		maxBody   string
-		adminAddr string
-		check     bool
+		config  proxy.Config
+		maxBody string
+		watch   watchFlags
+		check   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "proxy --to URL",
@@ -61,8 +59,7 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 				return proxy.PrintRules(cmd.OutOrStdout(), config.Rules)
 			}
 			config.MaxBody, config.Stdout = int64(size), cmd.OutOrStdout()
-			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			return runProxy(cmd, config, adminAddr)
+			return runProxy(cmd, config, &watch)
 		},
 	}
 	flags := cmd.Flags()
@@ -70,7 +67,7 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 	flags.StringVar(&config.Addr, "listen", serving.DefaultAddr, "`address` to listen on; a bare port is on loopback, and 0.0.0.0:PORT on every interface")
 	flags.IntVar(&config.Gate.Limit, "limit", 0, "the most `requests` in progress at all upstreams together (default: only the level that the proxy finds)")
 	flags.BoolVar(&config.Gate.Shadow, "shadow", false, "learn, but hold nothing back except for --limit; the --config file's shadow key overrides it")
-	flags.StringVar(&adminAddr, "admin", "", admin.Usage)
+	watch.addTo(cmd)
 	flags.BoolVar(&config.ServerTiming, "server-timing", false, "tell clients how long each request waited and ran, in a Server-Timing header")
 	flags.StringVar(&config.Rules, "config", "", "a YAML `file` of targets, weights, tenants and bypassed routes")
 	flags.BoolVar(&check, "check", false, "print the --config file's rules, or its faults, and stop")
@@ -86,31 +83,32 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 	return cmd
 }
 
-func runProxy(cmd *cobra.Command, config proxy.Config, adminAddr string) error {
+func runProxy(cmd *cobra.Command, config proxy.Config, watch *watchFlags) error {
 	defer serving.CollectLess()()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	watch, err := admin.Listen(cmd.Context(), adminAddr, config.Log)
+	admin, log, err := watch.start(cmd)
 	if err != nil {
 		return err
 	}
+	config.Log = log
 	server, err := proxy.Listen(cmd.Context(), config)
 	if err != nil {
 		return err
 	}
-	config.Log.Info("proxying", "url", server.URL(), "to", strings.Join(config.Upstreams, ","))
+	log.Info("proxying", "url", server.URL(), "to", strings.Join(config.Upstreams, ","))
 	stopped := make(chan error)
-	go func() { stopped <- watch.Serve(cmd.Context(), server) }()
+	go func() { stopped <- admin.Serve(cmd.Context(), server) }()
 	for {
 		select {
 		case err := <-stopped:
 			return err
 		case <-hangups:
 			if err := server.Reload(); err != nil {
-				config.Log.Error("keeping the old version of what could not be reloaded", "error", err)
+				log.Error("keeping the old version of what could not be reloaded", "error", err)
 			} else {
-				config.Log.Info("reloaded")
+				log.Info("reloaded")
 			}
 		}
 	}

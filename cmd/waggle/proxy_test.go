@@ -26,6 +26,7 @@ func TestProxyRefusesBadArguments(t *testing.T) {
 		"want addresses or ranges":  {"--to", "app", "--trust-forwarded", "10.0.0.1,balancer"},
 		"no such file or directory": {"--to", "app", "--config", t.TempDir() + "/nowhere"},
 		"--admin: cannot listen":    {"--to", "app", "--admin", "99999"},
+		`"--log-level" flag`:        {"--to", "app", "--log-level", "loud"},
 		"--check needs a file":      {"--check"},
 	} {
 		cmd := newRootCommand()

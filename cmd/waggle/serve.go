@@ -3,13 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/admin"
 	"github.com/waggle/waggle/internal/fileserver"
 	"github.com/waggle/waggle/internal/serving"
 )
@@ -18,7 +16,7 @@ func newServeCommand() *cobra.Command {
 	var (
 		config    fileserver.Config
 		cacheSize string
-		adminAddr string
+		watch     watchFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "serve DIR",
@@ -43,22 +41,22 @@ SIGTERM or Ctrl-C finishes the responses in progress; a second one stops at once
 				return fmt.Errorf("--drain %v: want a time above zero, such as 30s", config.Drain)
 			}
 			config.Dir, config.CacheSize = args[0], int64(size)
-			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			watch, err := admin.Listen(cmd.Context(), adminAddr, config.Log)
+			admin, log, err := watch.start(cmd)
 			if err != nil {
 				return err
 			}
+			config.Log = log
 			server, err := fileserver.Listen(cmd.Context(), config)
 			if err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Serving %s at http://%s/\n", config.Dir, server.Addr())
-			return watch.Serve(cmd.Context(), server)
+			return admin.Serve(cmd.Context(), server)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&config.Addr, "listen", serving.DefaultAddr, "`address` to listen on; a bare port is on loopback, and 0.0.0.0:PORT on every interface")
-	flags.StringVar(&adminAddr, "admin", "", admin.Usage)
+	watch.addTo(cmd)
 	flags.StringVar(&cacheSize, "cache-size", humanize.IBytes(fileserver.DefaultCacheSize), "most `bytes` in the cache")
 	flags.BoolVar(&config.Dotfiles, "dotfiles", false, "serve names that begin with a dot (/.well-known is always served)")
 	flags.BoolVar(&config.Listings, "listings", false, "list directories that have no index.html")

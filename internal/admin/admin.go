@@ -24,9 +24,6 @@ import (
 	"github.com/waggle/waggle/waggleprom"
 )
 
-// Usage describes the --admin flag.
-const Usage = "serve the dashboard, /metrics, /healthz and /readyz at this `address`; a bare port is on loopback"
-
 const timeout = 30 * time.Second // for a request, and for its response
 
 // A Service is what a command runs.

@@ -140,6 +140,13 @@ func TestLongNames(t *testing.T) {
 	s.wantStatus(t, 404, "/"+strings.Repeat("a", 300), strings.Repeat("/a", 2000), strings.Repeat("/a", maxName))
 }
 
+func TestLongHeader(t *testing.T) {
+	s := start(t, Config{Dir: t.TempDir()})
+	if got := s.do(t, "GET", "/", "Cookie: "+strings.Repeat("a", 80<<10)); got.status != 431 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestOnlyGetAndHead(t *testing.T) {
 	s := start(t, Config{Dir: write(t, t.TempDir(), map[string]string{"a": "a"})})
 	for _, method := range []string{"POST", "PUT", "DELETE"} {

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waggle/waggle/internal/admin"
+)
+
+// watchFlags are how an operator watches a command that serves.
+type watchFlags struct {
+	addr  string
+	level slog.Level
+}
+
+func (w *watchFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&w.addr, "admin", "", "serve the dashboard, /metrics, /healthz and /readyz at this `address`; a bare port is on loopback")
+	cmd.Flags().TextVar(&w.level, "log-level", slog.LevelInfo, "the least `level` of events to log: info, warn (which leaves out decisions) or error")
+}
+
+func (w *watchFlags) start(cmd *cobra.Command) (*admin.Server, *slog.Logger, error) {
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: w.level}))
+	server, err := admin.Listen(cmd.Context(), w.addr, log)
+	return server, log, err
+}
