@@ -286,3 +286,33 @@ func TestANodeMayHaveTwoFlowsToOneName(t *testing.T) {
 	close(open)
 	wantOK(t, errors.Join(receive(t, one), receive(t, two)))
 }
+
+func TestNATSNeverHoldsMoreThanALinksCredit(t *testing.T) {
+	t.Parallel()
+	const credit = 512 << 10
+	here := hub(t, wagglenats.Config{Lease: time.Minute / 4})
+	var c cable
+	wagglenats.Shared(join(t, c.config(here.URL(), 0)).Node, "work", echo[[]byte](), stage.Config{})
+	f := wagglenats.Remote[[]byte, []byte](here.Node, "work")
+	must(f.Call(patient(t), nil))
+	tap := must(nats.Connect(here.URL()))
+	defer tap.Close()
+	frames := must(tap.SubscribeSync("_INBOX.>"))
+	wantOK(t, tap.Flush())
+
+	c.set(true)
+	var outcomes []<-chan error
+	for range 8 {
+		outcomes = append(outcomes, send(bg, t, f, make([]byte, credit)))
+	}
+	published := func() int { _, bytes, _ := frames.Pending(); return bytes }
+	eventually(t, "the credit is spent", func() bool { return published() >= credit })
+	time.Sleep(100 * ms)
+	if published() > credit+1024 {
+		t.Errorf("%d bytes were sent to a host that reads nothing", published())
+	}
+	c.set(false)
+	for _, outcome := range outcomes {
+		wantOK(t, receive(t, outcome))
+	}
+}
