@@ -19,7 +19,10 @@ func (rt *Runtime) learn(w *worker) policy.Outcome {
 		}
 		s.cohortLimit = min(max(s.cohortLimit, 2*len(w.ops)), maxCohort)
 	}
-	rt.measure(s, each)
+	// A back end that fails at once must not make a slow stage look fast, and so cost it its level.
+	if o.err == nil || s.fast() || s.perCall.Samples() == 0 || each >= s.perCall.Value() {
+		rt.measure(s, each)
+	}
 	if s.exit || w.lane.style == stepsStyle && o.join != nil {
 		return policy.Void // a parent's length includes its children, and is learned when it is done
 	}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,5 +134,37 @@ func TestARuntimeTellsOfAStagesLevel(t *testing.T) {
 		poisson(1, 1000, 2*ms, arrive)
 		poisson(2, 1000, ms/2, arrive)
 		wantDecision(t, rt, 8, `^db: level set to \d+: calls .* above \d+$`)
+	})
+}
+
+func TestOnlyWorkThatSucceedsAtOnceLiftsAStagesLevel(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		workers, r := make(chan struct{}, 5), rand.New(rand.NewPCG(1, 1))
+		f := shared(rt, "db", stage.Each(func(_ context.Context, length int) (int, error) {
+			if length < 0 {
+				return 0, errBoom
+			}
+			workers <- struct{}{}
+			time.Sleep(time.Duration(length))
+			<-workers
+			return length, nil
+		}))
+		arrive := func(int) { wantOK(t, f.Send(bg, about(r, 5*ms), nil)) }
+		poisson(1, 1000, 2*ms, arrive)
+		poisson(2, 1000, ms/2, arrive)
+		pass(2 * time.Second)
+		for range 500 {
+			call(bg, t, f, -1).fails(errBoom)
+		}
+		before := rt.Stats()
+		if s := before.Stages[0]; s.Level > 64 || s.Length < ms {
+			t.Errorf("after instant errors: %+v", s)
+		}
+		for range 500 {
+			call(bg, t, f, 0).is(0)
+		}
+		if d := rt.Stats().Since(before).Decisions; len(d) == 0 || !strings.HasSuffix(d[len(d)-1].Text, "too brief to need one") {
+			t.Errorf("after instant successes the decisions are %v", d)
+		}
 	})
 }

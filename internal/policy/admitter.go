@@ -94,6 +94,7 @@ func (a *Admitter[T]) SetBounds(limit, ceiling int) {
 func (a *Admitter[T]) SetLevel(n int) {
 	a.config.Level = n
 	a.finder = finder{on: n == 0 && a.config.Order == ASETS, era: a.finder.era}
+	a.told = teller{}
 	a.setLevel()
 }
 
