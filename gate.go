@@ -94,30 +94,29 @@ func (g *Gate) Enter(ctx context.Context) (*Permit, error) {
 }
 
 func (g *Gate) enter(ctx context.Context, e *entrant) (*Permit, error) {
-	p, err := g.arrive(ctx, e)
-	if e.seat != nil {
-		// Few frames lie under the wait, so that it fits a new goroutine's stack.
-		select {
-		case <-e.wake:
-		case <-ctx.Done():
-		}
-		p, err = g.settle(ctx, e)
+	if g.tracer != nil && !e.traced {
+		return g.tracedEnter(ctx, e)
 	}
-	if g.tracer != nil {
-		g.trace(ctx, e, p, err)
+	if p, err := g.arrive(ctx, e); e.seat == nil {
+		return p, err
 	}
-	return p, err
+	// Few frames lie under the wait, so that it fits a new goroutine's stack.
+	select {
+	case <-e.wake:
+	case <-ctx.Done():
+	}
+	return g.settle(ctx, e)
 }
 
 // An entrant is one call of Enter.
 type entrant struct {
-	lease    bool
 	given    *Permit // this gate's innermost permit in the context
-	nested   bool    // the context came from some gate or stage
+	lease    bool
+	nested   bool // the context came from some gate or stage
 	untimed  bool
+	traced   bool // it is inside tracedEnter
 	deadline time.Duration
 	arrived  time.Duration
-	waited   time.Duration
 	seat     *seat // set if it has to wait
 	wake     <-chan struct{}
 }
@@ -148,7 +147,7 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	if g.now >= e.deadline { // the context's own timer can lag
 		return nil, context.DeadlineExceeded
 	}
-	if e.lease {
+	if e.arrived = g.now; e.lease {
 		g.boundLeasesLocked()
 	}
 	if lender := e.given.holderLocked(); lender != nil && lender.canLendLocked() {
@@ -160,7 +159,6 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		g.ledger.counts.Arrived++
 		return nil, g.refuseLocked(s, refusal)
 	}
-	e.arrived = g.now
 	g.ledger.inProgress++
 	g.ledger.counts.Accepted++
 	if s.Running() {
@@ -178,11 +176,10 @@ func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
 	if err == nil && g.now >= e.deadline {
 		err = context.DeadlineExceeded
 	}
-	e.waited = g.now - e.arrived
 	if err == nil && e.seat.Running() {
 		return g.permitLocked(ctx, e, e.seat), nil
 	}
-	g.ledger.time(e.seat.Class, e.waited, e.waited, g.now-e.seat.Target, 1)
+	g.ledger.time(e.seat.Class, g.now-e.arrived, g.now-e.arrived, g.now-e.seat.Target, 1)
 	if err != nil {
 		// A slot that came with the cancellation passes to the next waiter.
 		g.ledger.end(cancelled)

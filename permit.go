@@ -16,12 +16,10 @@ type Permit struct {
 	parent  context.Context
 	gate    *Gate
 	seat    *seat         // reused for other work once this permit has left
-	given   *Permit       // the gate's innermost permit in parent
-	lender  *Permit       // the one below it on the seat; nil for the first holder
 	target  time.Duration // its seat's, for nested work
 	arrived time.Duration
-	waited  time.Duration
 	turns   *[]turn // who waits to borrow from this permit
+	*origin
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler
@@ -30,30 +28,45 @@ type Permit struct {
 	traced  bool           // parent is a *tracedContext
 }
 
+// An origin is how a permit came about. It never changes, and most permits share
+// the plain one, which keeps them small.
+type origin struct {
+	given  *Permit // the gate's innermost permit in parent
+	lender *Permit // the one below it on the seat; nil for the first holder
+	waited time.Duration
+}
+
+var plainOrigin origin
+
 // A caller may keep a permit's context for ever, so a permit is never reused.
 // Cutting them from a slab makes the allocations few; this many fill 4 KB.
-const permitsPerSlab = 46
+const permitsPerSlab = 56
 
-// newPermitLocked returns a blank permit. That of nested work, whose context
-// came from a gate or a stage, is in no slab: a slab lives while any part of it
-// does, so slabs that pointed into older ones would keep every request for ever.
-func (g *Gate) newPermitLocked(nested bool) *Permit {
-	if nested {
-		return new(Permit)
+// newPermitLocked returns a permit with only its origin. That of nested work, whose
+// context came from a gate or a stage, is in no slab: a slab lives while any part of
+// it does, so slabs that pointed into older ones would keep every request for ever.
+func (g *Gate) newPermitLocked(e *entrant, s *seat) *Permit {
+	if e.nested || g.now != e.arrived {
+		both := &struct {
+			permit Permit
+			origin origin
+		}{origin: origin{e.given, s.Owner.top, g.now - e.arrived}}
+		both.permit.origin = &both.origin
+		return &both.permit
 	}
 	if len(g.permits) == 0 {
 		g.permits = make([]Permit, permitsPerSlab)
 	}
 	p := &g.permits[0]
-	g.permits = g.permits[1:]
+	g.permits, p.origin = g.permits[1:], &plainOrigin
 	return p
 }
 
 // permitLocked returns a permit on top of the seat's others.
 func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
-	p := g.newPermitLocked(e.nested)
-	p.parent, p.gate, p.seat, p.given, p.lender = ctx, g, s, e.given, s.Owner.top
-	p.target, p.arrived, p.waited = s.Target, e.arrived, e.waited
+	p := g.newPermitLocked(e, s)
+	p.parent, p.gate, p.seat = ctx, g, s
+	p.target, p.arrived = s.Target, e.arrived
 	if s.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
 	}

@@ -13,15 +13,20 @@ type tracedContext struct {
 	err error // guarded by the gate's lock until the permit has left
 }
 
-// trace tells the Tracer that e's wait has ended, with the permit p or with err.
-func (g *Gate) trace(ctx context.Context, e *entrant, p *Permit, err error) {
-	class, _ := work.From(ctx).Kind()
-	ctx, end := g.tracer.Trace(ctx, Visit{Source: g.journal.Source, Class: class, Waited: e.waited, Ran: err == nil})
-	switch {
+// tracedEnter is enter, and tells the Tracer how the wait ended.
+func (g *Gate) tracedEnter(ctx context.Context, e *entrant) (*Permit, error) {
+	e.traced = true
+	p, err := g.enter(ctx, e)
+	v := Visit{Source: g.journal.Source, Ran: err == nil}
+	if v.Class, _ = work.From(ctx).Kind(); e.seat != nil {
+		v.Waited = g.clock.Now() - e.arrived
+	}
+	switch ctx, end := g.tracer.Trace(ctx, v); {
 	case end == nil:
 	case err != nil:
 		end(err)
 	default:
 		p.parent, p.traced = &tracedContext{Context: ctx, end: end}, true
 	}
+	return p, err
 }
