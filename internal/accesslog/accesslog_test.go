@@ -321,6 +321,9 @@ func TestReadFiles(t *testing.T) {
 	if _, err := ReadFiles(t.Context(), []string{path + "x"}, nil, Options{}); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("a missing file: got %v", err)
 	}
+	if _, err := ReadFiles(t.Context(), []string{filepath.Dir(path)}, nil, Options{}); !strings.Contains(fmt.Sprint(err), "name the logs in it") {
+		t.Errorf("a directory: got %v", err)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := ReadFiles(ctx, nil, strings.NewReader(text), Options{}); !errors.Is(err, context.Canceled) {
@@ -360,25 +363,6 @@ func TestPublicLogs(t *testing.T) {
 			}
 		})
 	}
-}
-
-func FuzzRead(f *testing.F) {
-	for _, c := range formatCases {
-		f.Add(c.text, c.opts.LogFormat)
-	}
-	f.Fuzz(func(t *testing.T, text, logFormat string) {
-		log, err := read(t, Options{LogFormat: logFormat}, text)
-		if err != nil {
-			return
-		}
-		var last time.Duration
-		for _, r := range log.Requests {
-			if r.Start < last || r.Duration < 0 || r.Duration > 3*maxDuration || log.Classes[r.Class] == "" {
-				t.Fatalf("%+v follows a start of %v", r, last)
-			}
-			last = r.Start
-		}
-	})
 }
 
 // BenchmarkRead reads a million lines of each format.

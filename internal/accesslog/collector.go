@@ -36,6 +36,7 @@ type collector struct {
 	settings
 	files        []fs.FileInfo // those read so far
 	entries      []entry
+	mostEntries  int
 	classes      classTable
 	skips        map[skipError]*Skip
 	formats      []string
@@ -47,7 +48,7 @@ type collector struct {
 
 func newCollector(opts Options) (*collector, error) {
 	settings, err := opts.parse()
-	return &collector{settings: settings, skips: map[skipError]*Skip{}}, err
+	return &collector{settings: settings, mostEntries: maxRequests, skips: map[skipError]*Skip{}}, err
 }
 
 func (c *collector) note(format string, args ...any) {

@@ -7,7 +7,7 @@ import (
 
 var errUnknownFormat = errors.New("this is not an nginx, HAProxy, JSON, PostgreSQL or CSV log that can be recognized. " +
 	"For nginx's own formats, pass the log_format as --log-format. " +
-	"A CSV file needs a header row, such as timestamp,path,duration_ms")
+	"A CSV file needs a header row in its first 100 lines, such as timestamp,path,duration_ms")
 
 // readAs reads the rest of the input in the format that most lines of head have.
 func (s *source) readAs(head string) error {

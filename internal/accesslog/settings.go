@@ -26,6 +26,12 @@ const (
 	atEnd
 )
 
+// Validate returns every fault in o, or nil.
+func (o Options) Validate() error {
+	_, err := o.parse()
+	return err
+}
+
 func (o Options) parse() (settings, error) {
 	s := settings{timeField: o.TimeField, durationField: o.DurationField, classField: o.ClassField}
 	var errs [5]error

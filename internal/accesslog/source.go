@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 )
 
@@ -34,6 +35,9 @@ func (c *collector) readFile(ctx context.Context, path string) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
+	}
+	if info.IsDir() {
+		return fmt.Errorf("%s is a directory; name the logs in it, as in %s", path, filepath.Join(path, "*.log"))
 	}
 	// Patterns that overlap, as in "access.log *.log", would double the traffic.
 	if slices.ContainsFunc(c.files, func(read fs.FileInfo) bool { return os.SameFile(read, info) }) {
@@ -116,13 +120,13 @@ func (s *source) reject(err error) {
 }
 
 func (s *source) add(e entry) {
-	if len(s.entries) == maxRequests {
+	if len(s.entries) == s.mostEntries {
 		s.err = errors.New("there are more than 50 million requests; replay a shorter stretch")
 		return
 	}
 	if n := len(s.entries); n == cap(s.entries) {
 		// Left to grow by a quarter, a long log would be copied five times over.
-		s.entries = append(make([]entry, 0, min(2*n+1024, maxRequests)), s.entries...)
+		s.entries = append(make([]entry, 0, min(2*n+1024, s.mostEntries)), s.entries...)
 	}
 	s.entries = append(s.entries, e)
 }

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+	"unicode/utf8"
 )
 
 // A Dialect says how a database marks strings and comments.
@@ -37,7 +38,7 @@ const (
 	tailLength = 140
 )
 
-// Fingerprint returns the class of a statement, in at most 240 bytes.
+// Fingerprint returns the class of a statement, in at most 240 bytes of UTF-8.
 func (d Dialect) Fingerprint(statement string) string {
 	var buf [512]byte
 	return string(d.AppendFingerprint(buf[:0], statement))
@@ -45,17 +46,18 @@ func (d Dialect) Fingerprint(statement string) string {
 
 // AppendFingerprint appends the class of a statement to dst.
 func (d Dialect) AppendFingerprint(dst []byte, statement string) []byte {
-	start := len(dst)
-	dst = bytes.TrimRight(d.normalize(dst, statement), ";")
-	switch whole := dst[min(start, len(dst)):]; {
+	switch whole := bytes.TrimRight(d.normalize(dst[len(dst):], statement), ";"); {
 	case len(whole) == 0:
-		return append(dst[:start], "(empty)"...)
+		return append(dst, "(empty)"...)
 	case len(whole) > maxLength:
 		head, tail := string(whole[:headLength]), string(whole[len(whole)-tailLength:])
 		sum := crc32.ChecksumIEEE([]byte(string(whole))) // a copy, so that dst can stay on the stack
-		return append(dst[:start], strings.ToValidUTF8(fmt.Sprintf("%s ... %s #%08x", head, tail, sum), "")...)
+		return append(dst, strings.ToValidUTF8(fmt.Sprintf("%s ... %s #%08x", head, tail, sum), "")...)
+	case !utf8.Valid(whole):
+		return append(dst, bytes.ToValidUTF8(whole, []byte("?"))...)
+	default:
+		return append(dst, whole...)
 	}
-	return dst
 }
 
 // A list is an open bracket, as offsets into the fingerprint.

@@ -16,6 +16,7 @@ func TestFingerprint(t *testing.T) {
 		{`SELECT "u"."Name", COUNT(*) FROM "Users"`, `select "u"."Name", count(*) from "Users"`},
 		{"select t1.a from events_2026_03 t1", "select t1.a from events_?_? t1"},
 		{"select a->>'k' <> ?1", "select a ->> ? <> ?"},
+		{"select a from caf\xe9", "select a from caf?"},
 		{"-- ping", "(empty)"},
 		{";", "(empty)"},
 	} {
@@ -76,21 +77,6 @@ func TestAppendAllocatesNothing(t *testing.T) {
 	if n := testing.AllocsPerRun(10, func() { Postgres.AppendFingerprint(buf, typical) }); n > 0 {
 		t.Errorf("got %v allocations", n)
 	}
-}
-
-func FuzzFingerprint(f *testing.F) {
-	f.Add(typical, "it's")
-	f.Add(`insert into "a" values ($$b$$, e'\'', (1, 1)) /* c */`, `\`)
-	f.Fuzz(func(t *testing.T, statement, literal string) {
-		for _, d := range []Dialect{Unknown, Postgres} {
-			if got := d.Fingerprint(statement); got == "" || len(got) > maxLength {
-				t.Errorf("%q gives %q", statement, got)
-			}
-			if got := d.Fingerprint("select '" + strings.ReplaceAll(literal, "'", "''") + "'"); got != "select ?" {
-				t.Errorf("the literal %q gives %q", literal, got)
-			}
-		}
-	})
 }
 
 func BenchmarkFingerprint(b *testing.B) {

@@ -1,0 +1,77 @@
+package accesslog
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// An endless input repeats its text for ever, and counts the bytes that it gave.
+type endless struct {
+	text  string
+	given int
+}
+
+func (e *endless) Read(p []byte) (int, error) {
+	n := copy(p, e.text[e.given%len(e.text):])
+	e.given += n
+	return n, nil
+}
+
+func TestReadingStopsSoonAfterALimit(t *testing.T) {
+	const header = "start,duration_ms,class\n1,5,a\n"
+	for _, c := range []struct {
+		head, repeated, want string
+		within               int
+	}{
+		{"", "x", "log: the line is longer than 16 MiB", maxLine},
+		{`{"start":1,"duration_ms":5}` + "\n", "[", "log:2: the line is longer than 16 MiB", maxLine},
+		{header + `2,5,"`, strings.Repeat("x", 99) + "\n", "log:3: the line is longer than 16 MiB", maxLine},
+		{header, "2,5,a\n", "log:1002: there are more than 50 million requests", 0},
+	} {
+		collector, _ := newCollector(Options{})
+		collector.mostEntries = 1000
+		tail := &endless{text: strings.Repeat(c.repeated, 1000)}
+		err := collector.read(t.Context(), Input{"log", io.MultiReader(strings.NewReader(c.head), tail)})
+		if !strings.HasPrefix(fmt.Sprint(err), c.want) || tail.given > c.within+4*headSize {
+			t.Errorf("%q and then %.9q: got %v after %d bytes, want %s", c.head, c.repeated, err, tail.given, c.want)
+		}
+	}
+}
+
+func TestALineMayReachTheLimit(t *testing.T) {
+	const short, start, end = `{"start":1,"duration_ms":5}`, `{"start":2,"duration_ms":5,"note":"`, `"}`
+	longest := start + strings.Repeat("x", maxLine-len(start+end)) + end
+	if log := mustRead(t, Options{}, short+"\r\n"+longest+"\r\n"); len(log.Requests) != 2 {
+		t.Errorf("got %d requests", len(log.Requests))
+	}
+}
+
+func TestADurationMayReachThirtyDays(t *testing.T) {
+	log := mustRead(t, Options{}, "start,duration_s\n1,2592000\n2,2592001\n3,1e300\n")
+	if total(log) != maxDuration || len(log.Skipped) != 1 || log.Skipped[0] != (Skip{string(errBadDuration), 2, "log1:3"}) {
+		t.Errorf("got %v, and passed over %+v", log.Requests, log.Skipped)
+	}
+}
+
+func TestNamesPastTheLimitShareAClass(t *testing.T) {
+	text := []byte("start,duration_ms,class\n")
+	for i := range 2 * maxDrafts {
+		text = fmt.Appendf(text, "1,1,job %d\n", i)
+	}
+	log := mustRead(t, Options{}, string(text)+strings.Repeat("1,1,latecomer\n", 9))
+	if slices.Contains(log.Classes, "latecomer") || len(log.Requests) != 2*maxDrafts+9 {
+		t.Errorf("got %d requests, in classes that end with %q", len(log.Requests), log.Classes[len(log.Classes)-1])
+	}
+}
+
+func TestTheHeaderMustBeInTheFirstHundredLines(t *testing.T) {
+	for titles, found := range map[int]bool{99: true, 100: false} {
+		_, err := read(t, Options{}, strings.Repeat("A title\n", titles)+"start,duration_s\n1,1\n")
+		if found != (err == nil) || !found && !strings.Contains(err.Error(), "header row in its first 100 lines") {
+			t.Errorf("under %d lines: got %v", titles, err)
+		}
+	}
+}
