@@ -145,6 +145,9 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	e.untimed = g.lockToAdmit(&request, e)
 	defer g.mu.Unlock()
 	if g.now >= e.deadline { // the context's own timer can lag
+		if g.admitter == nil { // the zero clock is past every deadline
+			panic("waggle: a Gate must be made by NewGate")
+		}
 		return nil, context.DeadlineExceeded
 	}
 	if e.arrived = g.now; e.lease {

@@ -357,6 +357,15 @@ func TestStatsCountEveryOutcome(t *testing.T) {
 	})
 }
 
+func TestTheZeroGateSaysHowToMakeOne(t *testing.T) {
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "NewGate") {
+			t.Errorf("it panics with %s", got)
+		}
+	}()
+	_, _ = new(waggle.Gate).Enter(background)
+}
+
 func TestABadConfigNamesEveryField(t *testing.T) {
 	for fields, c := range map[string]waggle.Config{
 		"Limit Level Room MaxWait Order": {Limit: -1, Level: -1, Room: -1, MaxWait: -1, Order: 99},
