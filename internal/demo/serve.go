@@ -13,6 +13,7 @@ import (
 
 	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/shop"
 )
 
 // tide is the load that Serve repeats, with rates as shares of the shop's capacity.
@@ -63,6 +64,9 @@ func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 // unlessStopped drops an error that the end of ctx explains. Ctrl-C also reaches
 // the load process, whose death may be noticed a moment before ctx ends.
 func unlessStopped(ctx context.Context, err error) error {
+	if errors.Is(err, shop.ErrLeftBehind) {
+		return err
+	}
 	select {
 	case <-ctx.Done():
 		return nil

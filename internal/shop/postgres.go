@@ -122,6 +122,9 @@ func (b *postgresOrders) fill(ctx context.Context, size Size) error {
 	return err
 }
 
+// ErrLeftBehind says that a shop's schema could not be dropped.
+var ErrLeftBehind = errors.New("the shop may be left in the database")
+
 func (b *postgresOrders) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), dropTimeout)
 	defer cancel()
@@ -132,7 +135,7 @@ func (b *postgresOrders) close() error {
 		_, err = conn.Exec(ctx, drop)
 	}
 	if err != nil {
-		return fmt.Errorf("the shop may be left in the database, so run %q: %w", drop, err)
+		return fmt.Errorf("%w, so run %q: %w", ErrLeftBehind, drop, err)
 	}
 	return nil
 }
