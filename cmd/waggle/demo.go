@@ -34,14 +34,22 @@ dashboard until Ctrl-C.
 
 The shop is on SQLite, unless --db names a PostgreSQL. The demo overloads its
 database on purpose, so do not give it one that is in service.`,
-		Args: cobra.NoArgs,
+		Example: `  waggle demo
+  waggle demo --serve --admin 9090
+  waggle demo --seed 2 --duration 30s --json`,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			switch flags := cmd.Flags(); {
+			case !keepServing && flags.Changed("admin"):
+				return errors.New("--admin needs --serve")
+			case keepServing && (asJSON || flags.Changed("duration")):
+				return errors.New("--serve runs until it is stopped and prints no figures, so it takes no --duration or --json")
+			}
+			return errors.Join(config.Validate(), checkAddress("--admin", admin))
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			self, err := os.Executable()
 			if err != nil {
 				return err
-			}
-			if cmd.Flags().Changed("admin") && !keepServing {
-				return errors.New("--admin needs --serve")
 			}
 			config.LoadCommand, config.Progress = []string{self, "demo", "load"}, cmd.ErrOrStderr()
 			// Neither a closed terminal nor a closed pipe may leave the shops' data behind.
@@ -52,8 +60,8 @@ database on purpose, so do not give it one that is in service.`,
 			signal.Ignore(syscall.SIGHUP)
 			result, err := demo.Run(cmd.Context(), config)
 			switch {
-			case cmd.Context().Err() != nil:
-				return errors.New("interrupted")
+			case cmd.Context().Err() != nil && !errors.Is(err, shop.ErrLeftBehind):
+				return context.Cause(cmd.Context())
 			case err != nil:
 				return err
 			case asJSON:
@@ -77,14 +85,11 @@ database on purpose, so do not give it one that is in service.`,
 	flags.IntVar(&config.Procs, "procs", 0, "GOMAXPROCS, for both sides (default 32 for each core)")
 	flags.IntVar(&config.Connections, "connections", 0, "most connections that each side reads with (default 256, or a third of those free on PostgreSQL)")
 	flags.StringVar(&config.Database, "db", "", "run on the PostgreSQL at this `URL`, in schemas that are dropped afterwards")
-	cmd.MarkFlagsMutuallyExclusive("serve", "json")
-	cmd.MarkFlagsMutuallyExclusive("serve", "duration")
 
 	cmd.AddCommand(&cobra.Command{
 		Use:    "load",
 		Short:  "Send the demo's traffic, as its second process",
 		Hidden: true,
-		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return load.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 		},

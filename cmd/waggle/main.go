@@ -2,35 +2,83 @@
 package main
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
 
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for a clean stop; a second one kills.
-	context.AfterFunc(ctx, stop)
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "waggle:", err)
-		os.Exit(1)
+	root := newRootCommand()
+	// Whatever fails before a command's RunE is a fault in the command line,
+	// so commands check their flags in PreRunE.
+	began := false
+	visit(root, func(cmd *cobra.Command) {
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				began = true
+				return run(cmd, args)
+			}
+		}
+	})
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return
 	}
+	fmt.Fprintln(os.Stderr, "waggle:", err)
+	if !began {
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		os.Exit(exitUsage)
+	}
+	if stop, ok := errors.AsType[signalError](err); ok {
+		stop.exit()
+	}
+	os.Exit(exitFailure)
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "waggle",
-		Short:         "Keep a busy Go service on time",
+		Use:   "waggle",
+		Short: "Keep a busy service on time",
+		Example: `  waggle demo                               # see what it does
+  waggle sim replay access.log --cores 8    # learn whether it would help you
+  waggle proxy --to http://127.0.0.1:8000   # put it in front of your service`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemoCommand())
-	root.AddCommand(newSimCommand())
-	root.AddCommand(newServeCommand())
-	root.AddCommand(newProxyCommand())
+	root.AddCommand(
+		stopsCleanly(newDemoCommand()),
+		stopsCleanly(newProxyCommand()),
+		stopsCleanly(newServeCommand()),
+		newSimCommand(),
+	)
+	addCompletion(root)
+	explainMistakes(root)
 	return root
+}
+
+// version is what the go command stamped: a tag, or else a commit and its time.
+func version() string {
+	release := "(unknown)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		release = build.Main.Version
+	}
+	return fmt.Sprintf("%s %s %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// visit calls f for cmd and every command under it.
+func visit(cmd *cobra.Command, f func(*cobra.Command)) {
+	f(cmd)
+	for _, sub := range cmd.Commands() {
+		visit(sub, f)
+	}
 }

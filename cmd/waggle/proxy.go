@@ -40,7 +40,7 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		PreRunE: func(*cobra.Command, []string) error {
 			size, err := humanize.ParseBytes(maxBody)
 			switch {
 			case err != nil || size == 0 || size > math.MaxInt64:
@@ -56,9 +56,16 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 			case check && config.Rules == "":
 				return errors.New("--check needs a file, as in: waggle proxy --config waggle.yaml --check")
 			case check:
+				return nil
+			}
+			config.MaxBody = int64(size)
+			return errors.Join(config.Validate(), checkAddress("--listen", config.Addr), checkAddress("--admin", watch.addr))
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if check {
 				return proxy.PrintRules(cmd.OutOrStdout(), config.Rules)
 			}
-			config.MaxBody, config.Stdout = int64(size), cmd.OutOrStdout()
+			config.Stdout = cmd.OutOrStdout()
 			return runProxy(cmd, config, &watch)
 		},
 	}

@@ -25,8 +25,8 @@ func TestProxyRefusesBadArguments(t *testing.T) {
 		"go together":               {"--to", "app", "--tls-cert", "cert.pem"},
 		"want addresses or ranges":  {"--to", "app", "--trust-forwarded", "10.0.0.1,balancer"},
 		"no such file or directory": {"--to", "app", "--config", t.TempDir() + "/nowhere"},
-		"--admin: cannot listen":    {"--to", "app", "--admin", "99999"},
-		`"--log-level" flag`:        {"--to", "app", "--log-level", "loud"},
+		`--admin "99999": want`:     {"--to", "app", "--admin", "99999"},
+		"one of info, warn, error":  {"--to", "app", "--log-level", "loud"},
 		"--check needs a file":      {"--check"},
 	} {
 		cmd := newRootCommand()

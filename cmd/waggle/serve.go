@@ -32,7 +32,8 @@ SIGTERM or Ctrl-C finishes the responses in progress; a second one stops at once
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
+		ValidArgsFunction: completeDir,
+		PreRunE: func(_ *cobra.Command, args []string) error {
 			size, err := humanize.ParseBytes(cacheSize)
 			if err != nil || size == 0 || size > math.MaxInt64 {
 				return fmt.Errorf("--cache-size %q: want a size above zero, such as 64MiB or 2GB", cacheSize)
@@ -41,6 +42,9 @@ SIGTERM or Ctrl-C finishes the responses in progress; a second one stops at once
 				return fmt.Errorf("--drain %v: want a time above zero, such as 30s", config.Drain)
 			}
 			config.Dir, config.CacheSize = args[0], int64(size)
+			return errors.Join(config.Validate(), checkAddress("--listen", config.Addr), checkAddress("--admin", watch.addr))
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			admin, log, err := watch.start(cmd)
 			if err != nil {
 				return err

@@ -21,7 +21,7 @@ func TestServeRefusesBadArguments(t *testing.T) {
 		`--cache-size "lots"`:       {dir, "--cache-size", "lots"},
 		`--cache-size "0"`:          {dir, "--cache-size", "0"},
 		"too small":                 {dir, "--cache-size", "64"},
-		"--admin: cannot listen":    {dir, "--admin", "99999"},
+		`--admin "99999": want`:     {dir, "--admin", "99999"},
 		"--drain -1s":               {dir, "--drain", "-1s"},
 	} {
 		cmd := newRootCommand()

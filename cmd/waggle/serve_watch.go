@@ -16,7 +16,7 @@ type watchFlags struct {
 
 func (w *watchFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&w.addr, "admin", "", "serve the dashboard, /metrics, /healthz and /readyz at this `address`; a bare port is on loopback")
-	cmd.Flags().TextVar(&w.level, "log-level", slog.LevelInfo, "the least `level` of events to log: info, warn (which leaves out decisions) or error")
+	cmd.Flags().TextVar(&w.level, "log-level", slog.LevelInfo, "the least level of events to log, of `info|warn|error`; warn leaves out decisions")
 }
 
 func (w *watchFlags) start(cmd *cobra.Command) (*admin.Server, *slog.Logger, error) {

@@ -16,28 +16,31 @@ import (
 
 func newSimCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "sim",
-		Short: "Replay your own log, repeat the papers' experiments, or test the gate, in simulated time",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:     "sim",
+		Short:   "Replay your own log, repeat the papers' experiments, or test the gate, in simulated time",
+		Example: "  waggle sim replay access.log --cores 8\n  waggle sim asets --report asets.html",
 	}
 	cmd.AddCommand(newSimReplayCommand(), newSimASETSCommand(), newSimBeesCommand(), newSimSuiteCommand())
 	return cmd
 }
 
-// withReport gives cmd the output flags, and has it write what simulate returns.
-func withReport(cmd *cobra.Command, simulate func(args []string, progress sim.Progress) (*report.Report, error)) *cobra.Command {
+// withReport gives cmd the output flags. It has cmd check its own flags with
+// prepare, and then write what simulate returns.
+func withReport(cmd *cobra.Command, prepare func(args []string) error, simulate func(args []string, progress sim.Progress) (*report.Report, error)) *cobra.Command {
 	format := report.Table
 	var page, plots string
 	cmd.Flags().SortFlags = false
 	cmd.Flags().Var(&format, "format", "what to print")
 	cmd.Flags().StringVar(&page, "report", "", "also write a self-contained page with plots to `FILE.html`")
 	cmd.Flags().StringVar(&plots, "plots", "", "also write each plot as an SVG file in `DIR`")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		// "--report *.log" would otherwise write over the first log.
 		if ext := filepath.Ext(page); page != "" && ext != ".html" && ext != ".htm" {
 			return fmt.Errorf("--report names the page to write, which must end in .html; %s does not", page)
 		}
+		return prepare(args)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		progress, done := newSimProgress(cmd)
 		r, err := simulate(args, progress)
 		done()

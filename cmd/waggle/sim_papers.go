@@ -19,7 +19,6 @@ func newSimASETSCommand() *cobra.Command {
 		Use:     "asets",
 		Short:   "Repeat the ASETS paper's experiment: five orders on one preemptive server",
 		Example: "  waggle sim asets --runs 1000 --report asets.html",
-		Args:    cobra.NoArgs,
 	}
 	f := cmd.Flags()
 	f.IntVar(&c.MinLength, "min-length", c.MinLength, "the shortest transaction, in time units")
@@ -34,7 +33,8 @@ func newSimASETSCommand() *cobra.Command {
 	f.Float64Var(&c.Updates, "updates", 0, "the share of transactions that write, and conflict with others on their item")
 	f.IntVar(&c.Items, "items", c.Items, "with --updates, how many items there are to lock")
 	f.Lookup("kmax").DefValue, f.Lookup("utilization").DefValue = shortList(c.KMax), shortList(c.Utilization)
-	return withReport(cmd, func(_ []string, progress sim.Progress) (*report.Report, error) {
+	prepare := func([]string) error { return c.Validate() }
+	return withReport(cmd, prepare, func(_ []string, progress sim.Progress) (*report.Report, error) {
 		result, err := asets.Run(cmd.Context(), c, progress)
 		if err != nil {
 			return nil, err
@@ -52,7 +52,6 @@ func newSimBeesCommand() *cobra.Command {
 		Long: "Repeat the honeybee paper's experiment: workers divided between two stages.\n\n" +
 			"With none of --load, --r and --cv, it runs the settings of the paper's Figures 2 and 3.",
 		Example: "  waggle sim bees --report bees.html\n  waggle sim bees --load 4.4,8",
-		Args:    cobra.NoArgs,
 	}
 	f := cmd.Flags()
 	f.Float64SliceVar(&loads, "load", loads, "how many workers the requests would keep busy: a `list`")
@@ -71,13 +70,16 @@ func newSimBeesCommand() *cobra.Command {
 	f.IntVar(&c.Runs, "runs", c.Runs, "runs to average")
 	f.Uint64Var(&c.Seed, "seed", c.Seed, "the same seed gives the same bytes")
 	f.Lookup("load").DefValue, f.Lookup("p").DefValue = shortList(loads), shortList(c.P)
-	return withReport(cmd, func(_ []string, progress sim.Progress) (*report.Report, error) {
+	prepare := func([]string) error {
 		if slices.ContainsFunc([]string{"load", "r", "cv"}, f.Changed) {
 			c.Settings = nil
 			for _, setting.Load = range loads {
 				c.Settings = append(c.Settings, setting)
 			}
 		}
+		return c.Validate()
+	}
+	return withReport(cmd, prepare, func(_ []string, progress sim.Progress) (*report.Report, error) {
 		result, err := bees.Run(cmd.Context(), c, progress)
 		if err != nil {
 			return nil, err
@@ -86,7 +88,7 @@ func newSimBeesCommand() *cobra.Command {
 	})
 }
 
-// shortList writes a default as one would type it. pflag gives six decimals.
-func shortList(values []float64) string {
+// shortList writes a default as one would type it. pflag gives brackets and six decimals.
+func shortList[T int | float64](values []T) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ",")
 }

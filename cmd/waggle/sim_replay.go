@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -23,13 +22,15 @@ func newSimReplayCommand() *cobra.Command {
 		workers int
 	)
 	cmd := &cobra.Command{
-		Use:   "replay FILE...",
+		Use:   "replay [FILE...]",
 		Short: "Say what Waggle would have done for the traffic in a request log",
 		Long: "Say what Waggle would have done for the traffic in a request log.\n\n" +
 			"It reads the logs of nginx, ingress-nginx, HAProxy, Caddy, Traefik and PostgreSQL, JSON\n" +
 			"lines and CSV, plain or gzipped. With no FILE, or with -, it reads standard input.",
 		Example: "  waggle sim replay access.log access.log.1.gz --cores 8\n" +
 			"  waggle sim replay gunicorn.log --workers 9 --target 300ms --report replay.html",
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: completeFile,
 	}
 	f := cmd.Flags()
 	f.IntVar(&c.Capacity, "cores", 4, "the back end runs every request at once on `N` cores, as Go and PostgreSQL do")
@@ -38,24 +39,24 @@ func newSimReplayCommand() *cobra.Command {
 	f.StringVar(&read.TimeField, "time-field", "", "the column, key or nginx variable that holds the timestamp")
 	f.StringVar(&read.DurationField, "duration-field", "", "the one that holds the duration")
 	f.StringVar(&read.ClassField, "class-field", "", "the one that holds the path, statement or label")
-	f.StringVar(&read.Unit, "unit", "", "what a duration of 1 stands for: s, ms, us, ns, or a time such as 20ms")
+	f.StringVar(&read.Unit, "unit", "", "what a duration of 1 stands for: `s|ms|us|ns|TIME`")
 	f.StringVar(&read.LogFormat, "log-format", "", "the nginx log_format that wrote the log")
-	f.StringVar(&read.Stamp, "stamp", "", "whether timestamps mark a request's start or end")
-	f.StringVar(&read.DateOrder, "date-order", "", "dmy or mdy, for dates such as 03/04/2026")
-	f.StringVar(&read.DecimalMark, "decimal-mark", "", "point or comma, for numbers such as 1,234")
-	return withReport(cmd, func(paths []string, progress sim.Progress) (*report.Report, error) {
+	f.StringVar(&read.Stamp, "stamp", "", "what timestamps mark of a request: its `start|end`")
+	f.StringVar(&read.DateOrder, "date-order", "", "how to read dates such as 03/04/2026: `dmy|mdy`")
+	f.StringVar(&read.DecimalMark, "decimal-mark", "", "how to read numbers such as 1,234: `point|comma`")
+	prepare := func(paths []string) error {
 		if f.Changed("workers") {
 			if f.Changed("cores") {
-				return nil, errors.New("--cores and --workers describe two kinds of back end: give one")
+				return errors.New("--cores and --workers describe two kinds of back end: give one")
 			}
 			c.Kind, c.Capacity = sim.FirstCome, workers
 		}
 		if stdin, ok := cmd.InOrStdin().(*os.File); ok && len(paths) == 0 && term.IsTerminal(int(stdin.Fd())) {
-			return nil, errors.New("name a log to replay, or pipe one in")
+			return errors.New("name a log to replay, or pipe one in")
 		}
-		if err := c.Validate(); err != nil {
-			return nil, err
-		}
+		return errors.Join(c.Validate(), read.Validate())
+	}
+	return withReport(cmd, prepare, func(paths []string, progress sim.Progress) (*report.Report, error) {
 		log, err := accesslog.ReadFiles(cmd.Context(), paths, cmd.InOrStdin(), read)
 		if err != nil {
 			return nil, err
@@ -74,7 +75,7 @@ func setTarget(c *replay.Config, flag string) error {
 	target, err := time.ParseDuration(flag[cut+1:])
 	switch {
 	case err != nil || target <= 0:
-		return fmt.Errorf("%q is not a time such as 250ms or 2s", flag[cut+1:])
+		return errors.New("want a time above zero, such as 250ms or 2s")
 	case cut < 0:
 		c.Target = target
 	default:

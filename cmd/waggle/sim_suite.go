@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,6 @@ func newSimSuiteCommand() *cobra.Command {
 		Long: "Hold a gate with no settings to its targets, and search for services that it harms.\n\n" +
 			"The whole takes a few minutes of processor time. A miss is marked, and is not an error.",
 		Example: "  waggle sim suite --only 'sleepers.*sharing' --capacity 8\n  waggle sim suite --only search\n  waggle sim suite --case 417",
-		Args:    cobra.NoArgs,
 	}
 	f := cmd.Flags()
 	f.Func("only", "run the rows whose names match `REGEXP`, and the search if \"search\" does", func(s string) (err error) {
@@ -32,7 +32,14 @@ func newSimSuiteCommand() *cobra.Command {
 	f.IntVar(&c.Cases, "cases", c.Cases, "how many services the search draws")
 	f.IntVar(&number, "case", 0, "play only case `N` of the search, and describe it")
 	f.Uint64Var(&c.Seed, "seed", c.Seed, "the same seed gives the same bytes")
-	return withReport(cmd, func(_ []string, progress sim.Progress) (*report.Report, error) {
+	f.Lookup("capacity").DefValue = shortList(c.Capacities)
+	prepare := func([]string) error {
+		if f.Changed("case") && number < 1 {
+			return fmt.Errorf("--case %d: the cases are numbered from 1", number)
+		}
+		return c.Validate()
+	}
+	return withReport(cmd, prepare, func(_ []string, progress sim.Progress) (*report.Report, error) {
 		if f.Changed("case") {
 			one, err := suite.PlayCase(c.Seed, number)
 			if err != nil {

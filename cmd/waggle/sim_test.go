@@ -84,6 +84,22 @@ func TestSimWritesTheSameBytesOnAnyNumberOfCores(t *testing.T) {
 	}
 }
 
+func TestSimBeesWarnsOfOverloadInEveryFormat(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--load 9.9":         "",
+		"--load 1.9 --r 0.5": "",
+		"--load 10":          "Overload: a load of 10 fills all 10 workers",
+		"--load 4 --r 0.5":   "Overload: a load of 4 with r = 0.5 fills 1 processor",
+	} {
+		for _, format := range []string{"table", "csv", "json"} {
+			out := mustSim(t, "", strings.Fields("bees --runs 1 --requests 100 --p 1 --format "+format+" "+flags)...)
+			if !strings.Contains(out, want) || strings.Contains(out, "Overload") != (want != "") {
+				t.Errorf("%s as %s: want the warning %q in:\n%.1000s", flags, format, want, out)
+			}
+		}
+	}
+}
+
 func TestSimReplayKeepsClassNamesAsText(t *testing.T) {
 	const class = "=1+1 <b>bold</b>"
 	path := filepath.Join(t.TempDir(), "r.html")
@@ -143,14 +159,14 @@ func TestSimSuiteCaseIsTheSameAloneAsInTheSearch(t *testing.T) {
 func TestSimNamesItsFaults(t *testing.T) {
 	for command, want := range map[string]string{
 		"aset":                         "unknown command",
-		"asets --format xml":           "table, csv and json",
+		"asets --format xml":           "one of table, csv, json",
 		"asets --runs 0":               "runs must be from 1",
 		"bees --m 0.4":                 "from 0.5 to 1",
 		"replay --cores 2 --workers 2": "give one",
 		"suite --only nosuch":          "name of a row",
 		"suite --only (":               "missing closing",
 		"suite --capacity 0":           "capacity must be from 1",
-		"suite --case 0":               "case must be from 1",
+		"suite --case 0":               "numbered from 1",
 		"replay --workers 0":           "cores or workers",
 		"replay --target 250":          "such as 250ms",
 		"replay --target nosuch=1s":    `"nosuch"`,

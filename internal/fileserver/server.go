@@ -46,6 +46,14 @@ type timeouts struct {
 	stall   time.Duration // without taking any of a response
 }
 
+// Validate returns the fault that c shows by itself, or nil.
+func (c Config) Validate() error {
+	if c.CacheSize != 0 && c.CacheSize < minCacheSize {
+		return fmt.Errorf("a cache of %d bytes is too small: the least is %s", c.CacheSize, humanize.IBytes(minCacheSize))
+	}
+	return nil
+}
+
 // A Server serves one directory at one address.
 type Server struct {
 	config   Config
@@ -60,8 +68,8 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	c.Drain = cmp.Or(c.Drain, serving.DefaultDrain)
 	c.Log = cmp.Or(c.Log, slog.Default())
 	c.timeouts = cmp.Or(c.timeouts, timeouts{request: 30 * time.Second, idle: 2 * time.Minute, stall: time.Minute})
-	if c.CacheSize < minCacheSize {
-		return nil, fmt.Errorf("a cache of %d bytes is too small: the least is %s", c.CacheSize, humanize.IBytes(minCacheSize))
+	if err := c.Validate(); err != nil {
+		return nil, err
 	}
 	root, err := openRoot(c.Dir)
 	if err != nil {

@@ -77,6 +77,16 @@ var defaultBounds = bounds{
 	clients: openFiles() / filesEach,
 }
 
+// Validate returns the first fault that c shows with no file read, or nil.
+func (c Config) Validate() error {
+	if err := c.Gate.Validate(); err != nil {
+		return err
+	}
+	c.UpstreamCA = ""
+	_, err := newUpstreams(c)
+	return err
+}
+
 // A Server proxies one address to a set of upstreams.
 type Server struct {
 	config      Config
@@ -105,7 +115,7 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	c.Log = cmp.Or(c.Log, slog.Default())
 	c.bounds = cmp.Or(c.bounds, defaultBounds)
 	c.Gate.Name, c.Gate.Logger = "proxy", c.Log
-	if err := c.Gate.Validate(); err != nil {
+	if err := c.Validate(); err != nil {
 		return nil, err
 	}
 	upstreams, err := newUpstreams(c)

@@ -21,10 +21,28 @@ func Bees(result *bees.Result) *Report {
 	r := &Report{title: "The honeybee experiment: mean sojourn time in seconds"}
 	r.sections = []section{{text: []string{setting}}, timelineSection(result)}
 	for _, sweep := range result.Sweeps {
-		r.sections = append(r.sections, beesSection(result, sweep))
+		s := beesSection(result, sweep)
+		if warning := overloadWarning(c, sweep.Setting); warning != "" {
+			s.text, r.caveats = append(s.text, warning), append(r.caveats, warning)
+		}
+		r.sections = append(r.sections, s)
 	}
-	r.csv, r.json = beesData(result)
+	rows, data := beesData(result)
+	data.Warnings = r.caveats
+	r.csv, r.json = rows, data
 	return r
+}
+
+// overloadWarning is empty unless the setting has more work than any allocation can do.
+func overloadWarning(c bees.Config, s bees.Setting) string {
+	const consequence = "so queues grow for as long as the run lasts, under every allocation. The figures depend on --requests, and are no steady state."
+	switch {
+	case s.Load >= float64(c.Workers):
+		return fmt.Sprintf("Overload: a load of %v fills all %d workers, %s", s.Load, c.Workers, consequence)
+	case s.Load*s.R >= float64(c.Processors):
+		return fmt.Sprintf("Overload: a load of %v with r = %v fills %s, %s", s.Load, s.R, count(c.Processors, "processor", "processors"), consequence)
+	}
+	return ""
 }
 
 func timelineSection(result *bees.Result) section {
@@ -111,6 +129,7 @@ type beesJSON struct {
 	Seed       uint64          `json:"seed"`
 	Points     []beesPointJSON `json:"points"`
 	Timeline   []bees.Moment   `json:"timeline"`
+	Warnings   []string        `json:"warnings,omitempty"`
 }
 
 type beesPointJSON struct {
