@@ -130,6 +130,12 @@ func TestBadTargets(t *testing.T) {
 			t.Errorf("Validate says %q, without %q", err, want)
 		}
 	}
+	for _, neverMatches := range []string{"get /a", "GET api/users", "/users/:id", "/static/*", "/search?q"} {
+		err := wagglehttp.Config{Targets: map[string]time.Duration{neverMatches: time.Second}}.Validate()
+		if !strings.Contains(fmt.Sprint(err), "such as GET /users/{id}") {
+			t.Errorf("of %q, Validate says %v", neverMatches, err)
+		}
+	}
 	defer func() {
 		if recover() == nil {
 			t.Error("Handler did not panic")

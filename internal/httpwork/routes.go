@@ -2,6 +2,7 @@
 package httpwork
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -30,11 +31,25 @@ type entry struct {
 	route Route
 }
 
+// PatternForm describes what [IsPattern] accepts.
+const PatternForm = "a pattern such as GET /users/{id}, or /reports/ for all below it"
+
+var patternForm = regexp.MustCompile(`^([A-Z-]+\s+)?([a-z0-9-]+(\.[a-z0-9-]+)+|localhost)?/[^\s*?]*$`)
+
+// IsPattern leaves out what a ServeMux takes and a user cannot mean: a method in
+// small letters, a path that lost its first slash, another router's wildcard, a query.
+func IsPattern(text string) bool {
+	return patternForm.MatchString(text) && !strings.Contains(text, "/:")
+}
+
 // registeredAt is where in our source a ServeMux says that a pattern came from.
 var registeredAt = regexp.MustCompile(` \(registered at .*?:\d+\)`)
 
 // Add adds a route, unless its pattern is bad or conflicts with another.
 func (rs *Routes) Add(route Route) (err error) {
+	if !IsPattern(route.Pattern) {
+		return errors.New("want " + PatternForm)
+	}
 	if rs.mux == nil {
 		rs.mux = http.NewServeMux()
 	}

@@ -26,7 +26,7 @@ func FuzzRules(f *testing.F) {
 			return
 		}
 		for _, route := range rs.listed {
-			if route.Within < 0 || !(route.Weight >= 0) || !routeForm.MatchString(route.Pattern) {
+			if route.Within < 0 || !(route.Weight >= 0) || !httpwork.IsPattern(route.Pattern) {
 				t.Errorf("it accepted %+v", route)
 			}
 		}

@@ -76,14 +76,10 @@ func badValue(n *yaml.Node, what, want string) error {
 	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %s %q: want %s", n.Line, what, n.Value, want)}}
 }
 
-// routeForm leaves out what a ServeMux takes and a user cannot mean: a method in
-// small letters, a path that lost its first slash, a star for a wildcard, a query.
-var routeForm = regexp.MustCompile(`^([A-Z-]+\s+)?([a-z0-9-]+(\.[a-z0-9-]+)+|localhost)?/[^\s*?]*$`)
-
 func (p *pattern) UnmarshalYAML(n *yaml.Node) error {
 	*p = pattern{strings.TrimSpace(n.Value), n.Line}
-	if !routeForm.MatchString(p.text) || strings.Contains(p.text, "/:") {
-		return badValue(n, "route", "a pattern such as GET /users/{id}, or /reports/ for all below it")
+	if !httpwork.IsPattern(p.text) {
+		return badValue(n, "route", httpwork.PatternForm)
 	}
 	return nil
 }
