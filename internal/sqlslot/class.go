@@ -68,11 +68,13 @@ func describe(callers []uintptr) string {
 	return cmp.Or(strings.Join(places, " from "), "(unknown)")
 }
 
-// plumbing is the code that begins transactions for others.
+// plumbing is the code that begins transactions for others, or calls those who do.
 var plumbing = []string{
 	"runtime.",
 	"database/sql.",
+	"github.com/waggle/waggle.",
 	"github.com/waggle/waggle/internal/sqlslot.",
+	"github.com/waggle/waggle/stage.",
 	"github.com/waggle/waggle/wagglepgx.",
 	"github.com/waggle/waggle/wagglesql.",
 	"entgo.io/",

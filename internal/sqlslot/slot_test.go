@@ -1,6 +1,7 @@
 package sqlslot_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/sqlclass"
 	"github.com/waggle/waggle/internal/sqlslot"
+	"github.com/waggle/waggle/stage"
 )
 
 func take(t *testing.T, gate *waggle.Gate) *sqlslot.Slot {
@@ -64,6 +66,19 @@ func TestTimeAroundTheWorkSpoilsALength(t *testing.T) {
 				t.Errorf("%+v taught %d samples", c, got)
 			}
 		})
+	}
+}
+
+func TestASiteLeavesOutWagglesOwnCode(t *testing.T) {
+	classes := sqlslot.NewClassifier(sqlclass.Postgres)
+	rt := stage.NewRuntime(stage.RuntimeConfig{})
+	defer rt.Close(t.Context())
+	site, err := stage.Shared(rt, "save", stage.Each(func(ctx context.Context, gate *waggle.Gate) (site string, err error) {
+		err = gate.Do(ctx, func(context.Context) error { site = classes.Site(); return nil })
+		return site, err
+	}), stage.Config{}).Call(t.Context(), waggle.NewGate(waggle.Config{}))
+	if err != nil || strings.Count(site, t.Name()) != 2 {
+		t.Errorf("got %q, %v; want this test's two functions", site, err)
 	}
 }
 
