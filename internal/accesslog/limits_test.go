@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // An endless input repeats its text for ever, and counts the bytes that it gave.
@@ -64,6 +65,49 @@ func TestNamesPastTheLimitShareAClass(t *testing.T) {
 	log := mustRead(t, Options{}, string(text)+strings.Repeat("1,1,latecomer\n", 9))
 	if slices.Contains(log.Classes, "latecomer") || len(log.Requests) != 2*maxDrafts+9 {
 		t.Errorf("got %d requests, in classes that end with %q", len(log.Requests), log.Classes[len(log.Classes)-1])
+	}
+}
+
+func TestFieldsAreSeenUpToTheirLimits(t *testing.T) {
+	keys := func(n int) (line string) {
+		for i := range n - 2 {
+			line += fmt.Sprintf(`"k%d":1,`, i)
+		}
+		return `{"start":1,` + line + `"took":5}`
+	}
+	extras := func(n int) string { return client + `"GET /a HTTP/1.1" 200 5` + strings.Repeat(" x", n-1) + " took=5" }
+	for _, c := range []struct {
+		text, field string
+		seen        bool
+	}{
+		{keys(500), "took", true},
+		{keys(501), "took", false},
+		{`{"start":1,"a":{"b":{"c":{"took":5}}}}`, "a.b.c.took", true},
+		{`{"start":1,"a":{"b":{"c":{"d":{"took":5}}}}}`, "a.b.c.d.took", false},
+		{extras(32), "took", true},
+		{extras(33), "took", false},
+	} {
+		_, err := read(t, Options{DurationField: c.field, Unit: "ms"}, c.text)
+		if c.seen != (err == nil) || !c.seen && (!strings.Contains(err.Error(), "--") || len(err.Error()) > 1000) {
+			t.Errorf("%.60s, of %d bytes: got %.1200v", c.text, len(c.text), err)
+		}
+	}
+}
+
+func TestNoStatementIsLostPastTheLimitOnSessions(t *testing.T) {
+	var text []byte
+	for session := range maxSessions + 5 {
+		text = fmt.Appendf(text, "1772618400.101 [%d] LOG:  duration: 1.000 ms  bind <unnamed>: select 1\n", session+1)
+	}
+	if log := mustRead(t, Options{}, string(text)); total(log) != (maxSessions+5)*time.Millisecond {
+		t.Errorf("got %v in %d requests", total(log), len(log.Requests))
+	}
+}
+
+func TestALongLabelIsCutShort(t *testing.T) {
+	label := strings.Repeat("x", 100)
+	if got := mustRead(t, Options{}, "start,duration_s,class\n1,1,"+label+"a\n2,1,"+label+"b\n").Classes; !slices.Equal(got, []string{label}) {
+		t.Errorf("got %q", got)
 	}
 }
 

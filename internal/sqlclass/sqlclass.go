@@ -60,6 +60,10 @@ func (d Dialect) AppendFingerprint(dst []byte, statement string) []byte {
 	}
 }
 
+// maxDepth is the nesting at which a fingerprint ends. Each closing bracket
+// compares what it closes, so without a bound that takes quadratic time.
+const maxDepth = 1000
+
 // A list is an open bracket, as offsets into the fingerprint.
 type list struct{ start, item int }
 
@@ -71,7 +75,7 @@ func (d Dialect) normalize(out []byte, statement string) []byte {
 	)
 	for rest := statement; ; {
 		var t token
-		if t, rest = d.scan(rest); t.kind == end {
+		if t, rest = d.scan(rest); t.kind == end || len(lists) > maxDepth {
 			return out
 		}
 		if previous.kind == end || previous.is(";") {

@@ -70,6 +70,15 @@ func TestLongStatementsStayShortAndDistinct(t *testing.T) {
 	}
 }
 
+func TestAFingerprintEndsAtTheDeepestNesting(t *testing.T) {
+	for depth, whole := range map[int]bool{maxDepth: true, maxDepth + 1: false, 1 << 20: false} {
+		got := Postgres.Fingerprint("select " + strings.Repeat("(1, ", depth) + "2" + strings.Repeat(")", depth) + " from t")
+		if strings.Contains(got, "from t") != whole {
+			t.Errorf("at depth %d: got %s", depth, got)
+		}
+	}
+}
+
 const typical = "SELECT id, name, email FROM users WHERE id IN (1, 2, 3) AND status = 'active' LIMIT 10"
 
 func TestAppendAllocatesNothing(t *testing.T) {
