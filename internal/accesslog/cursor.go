@@ -37,6 +37,7 @@ func (c *cursor) lines() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		scanner := bufio.NewScanner(c.text)
 		scanner.Buffer(make([]byte, 64<<10), maxLine+len("\r\n"))
+		scanner.Split(scanLinesOnce())
 		for scanner.Scan() {
 			c.line++
 			if line := strings.TrimRight(plainSpaces(scanner.Text()), " \t\r"); line != "" && !yield(line) {
@@ -47,6 +48,23 @@ func (c *cursor) lines() iter.Seq[string] {
 			c.line++
 			c.err = errLongLine
 		}
+	}
+}
+
+// scanLinesOnce is bufio.ScanLines, but it does not search the start of a long
+// line again each time that a pipe brings a little more.
+func scanLinesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if searched > 0 && !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		n, line, err := bufio.ScanLines(data, atEOF)
+		if searched = 0; n == 0 {
+			searched = len(data)
+		}
+		return n, line, err
 	}
 }
 
