@@ -33,7 +33,7 @@ func withReport(cmd *cobra.Command, prepare func(args []string) error, simulate 
 	cmd.Flags().Var(&format, "format", "what to print")
 	cmd.Flags().StringVar(&page, "report", "", "also write a self-contained page with plots to `FILE.html`")
 	cmd.Flags().StringVar(&plots, "plots", "", "also write each plot as an SVG file in `DIR`")
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		// "--report *.log" would otherwise write over the first log.
 		if ext := filepath.Ext(page); page != "" && ext != ".html" && ext != ".htm" {
 			return fmt.Errorf("--report names the page to write, which must end in .html; %s does not", page)
@@ -41,6 +41,10 @@ func withReport(cmd *cobra.Command, prepare func(args []string) error, simulate 
 		return prepare(args)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// A run can take minutes, so learn first whether its page has somewhere to go.
+		if _, err := os.Stat(filepath.Dir(page)); err != nil {
+			return fmt.Errorf("--report: %w", err)
+		}
 		progress, done := newSimProgress(cmd)
 		r, err := simulate(args, progress)
 		done()

@@ -92,7 +92,7 @@ func TestSimBeesWarnsOfOverloadInEveryFormat(t *testing.T) {
 		"--load 4 --r 0.5":   "Overload: a load of 4 with r = 0.5 fills 1 processor",
 	} {
 		for _, format := range []string{"table", "csv", "json"} {
-			out := mustSim(t, "", strings.Fields("bees --runs 1 --requests 100 --p 1 --format "+format+" "+flags)...)
+			out := mustSim(t, "", strings.Fields("bees --runs 1 --requests 100 --p 1 --gap 10s --format "+format+" "+flags)...)
 			if !strings.Contains(out, want) || strings.Contains(out, "Overload") != (want != "") {
 				t.Errorf("%s as %s: want the warning %q in:\n%.1000s", flags, format, want, out)
 			}
@@ -170,6 +170,7 @@ func TestSimNamesItsFaults(t *testing.T) {
 		"replay --workers 0":           "cores or workers",
 		"replay --target 250":          "such as 250ms",
 		"replay --target nosuch=1s":    `"nosuch"`,
+		"suite --report no/such.html":  "--report: ",
 		"replay --report access.log":   "must end in .html",
 	} {
 		if _, err := runSim(t, simLog("other"), strings.Fields(command)...); err == nil || !strings.Contains(err.Error(), want) {
