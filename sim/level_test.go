@@ -202,7 +202,7 @@ func TestMinLevelIsAFloor(t *testing.T) {
 func TestALongJobStartsUnderEndlessShortWork(t *testing.T) {
 	onBothKinds(t, 4, func(t *testing.T, b sim.Backend) {
 		long := busy("long", 0.02, 200*ms)
-		long.Steady = true
+		long.Steady, long.Spread = true, nil // the bound goes by its length
 		traffic := sim.Traffic{
 			Classes:  []sim.Class{busy("short", 4, 5*ms), long},
 			Phases:   []sim.Phase{{For: 10 * second, Load: 0.5}, {For: time.Hour, Load: 1.2}},

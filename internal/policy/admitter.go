@@ -169,8 +169,11 @@ func (a *Admitter[T]) plannedLength(c *Class) time.Duration {
 func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 	a.classify(j)
 	a.crowd.arrive(j, now)
+	if len(a.shares.tenants) > 1 {
+		a.finder.sharedUntil = now + pressureLasts
+	}
 	// Whatever could start has started, so those who wait cannot use this slot.
-	if g := a.groupOf(j); g.hasQuota() && (a.mayStart(j.band, now) || a.isFree(j, now) && a.mayStart(free, now)) {
+	if g := a.groupOf(j); g.hasQuota() && a.mayPass(j, now) {
 		a.Start(j, now)
 		return NotRefused
 	}

@@ -77,7 +77,7 @@ func (a *Admitter[T]) bestOf(t *tenant[T], now time.Duration, mustStart bool) (b
 				// The weighted rule takes the least max(slack, length) / weight.
 				head.key = now + time.Duration(min(float64(head.key-now)/g.weight, float64(Never/2)))
 			}
-			if (best.job == nil || head.before(best.rank)) && (!mustStart || a.mayStart(b, now)) {
+			if (best.job == nil || head.before(best.rank)) && (!mustStart || a.mayPass(head.job, now)) {
 				best = head
 			}
 		}

@@ -12,9 +12,14 @@ const (
 	// running, longer work waits; and it waits itself at mostPerSlot, or at
 	// overloadedPerSlot once the overload has outlasted a burst.
 	crowdPerSlot, overloadedPerSlot, mostPerSlot = 3, 8, 64
-	// pressureLasts is how long after a missed deadline the level holds everything.
+	// pressureLasts is how long after a missed deadline, or a second tenant, the level holds everything.
 	pressureLasts = 2 * time.Second
 )
+
+// mayPass reports whether a job may start now, under the level or past it.
+func (a *Admitter[T]) mayPass(j *Job[T], now time.Duration) bool {
+	return a.mayStart(j.band, now) || j.band != free && a.isFree(j, now) && a.mayStart(free, now)
+}
 
 // isFree reports whether a found level lets a job pass without waiting.
 func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
@@ -26,7 +31,7 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 		return true
 	case f.level > 0 && a.waiting == 0 && a.slowRun(j) < min(MinAllowance, j.Target-now)/2:
 		return true // nothing is near late, and a wait would cost two goroutine switches
-	case f.level == 0 || len(a.shares.tenants) > 1 || now < f.pressedUntil || f.probe.probing():
+	case f.level == 0 || len(a.shares.tenants) > 1 || now < f.sharedUntil || now < f.pressedUntil || f.probe.probing():
 		return false
 	case j.startBy != 0 && now+a.slowRun(j) > j.startBy:
 		return false // in this crowd it would miss its deadline
@@ -44,13 +49,11 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 		return false
 	case needed > 1:
 		return true
-	case f.overloaded && a.guard.credit > 0:
-		return false // so that the starving get their share
-	case 512*longer <= alike && a.crowd.running[unmeasured] == 0:
-		return !f.overloaded // nothing gains by its waiting, but the back end must not drown
+	case f.overloaded && a.guard.credit > 0 && longer+int(a.crowd.running[unmeasured]) > 0:
+		return false // so that longer work that starves gets its share
 	}
-	// It is the short work that the rest makes way for. Too much of it is not our
-	// doing where we get less than a processor.
+	// Nothing gains by its waiting, but the back end must not drown. That is not
+	// our doing where we get less than a processor.
 	perSlot := mostPerSlot
 	if f.overloaded {
 		perSlot = overloadedPerSlot

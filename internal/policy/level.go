@@ -25,8 +25,9 @@ type finder struct {
 	votes     int // for firstCome
 	rises     int // windows in a row that showed more capacity
 
-	window window
-	steps  int // what sample may still spend on depth
+	window     window
+	meanLength float64 // of the last few hundred jobs
+	steps      int     // what sample may still spend on depth
 
 	// From the last window.
 	slowed, faster  bool
@@ -37,6 +38,7 @@ type finder struct {
 	progressed   time.Duration // when a job last finished, or began to be held
 	overloaded   bool          // for longer than a burst, and work has waited ever since
 	pressedUntil time.Duration // deadlines have lately been missed
+	sharedUntil  time.Duration // several tenants have lately had work
 	longEnded    time.Duration // when a job last finished that could itself have stranded others
 	era          uint32        // advances when the baselines are to be learned again
 	probe        probe
@@ -165,11 +167,12 @@ func (f *finder) capacityShown(r reading) float64 {
 // workersShown returns how many workers a first-come back end has at least. Jobs
 // of steady length finish in order, so their depth alone would say too few.
 func (f *finder) workersShown(r reading) float64 {
+	shown := max(r.deepest, 0.85*f.flow.recent)
 	if f.depthSuffices() && r.deepest > 0 {
-		return r.deepest
+		return shown
 	}
 	byTimes := r.crowd / math.Exp(max(r.slowdown, 0)+r.doubt/2)
-	return max(min(byTimes, 1.25*f.flow.recent+1), r.deepest)
+	return max(shown, min(byTimes, 1.25*f.flow.recent+1))
 }
 
 func (f *finder) depthSuffices() bool { return f.firstCome && f.variance >= 0.18 }

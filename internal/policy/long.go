@@ -46,7 +46,7 @@ const (
 
 func (a *Admitter[T]) mayWitness(c *Class) bool {
 	p := &c.profile
-	return p.band >= shortestLong && p.samples >= 3 && p.era == a.finder.era && !p.exempt &&
+	return p.band >= shortestLong && p.samples > 0 && p.era == a.finder.era && !p.exempt &&
 		p.variance < mostLongVariance && a.crowd.hasShorter(p.band)
 }
 
@@ -157,8 +157,9 @@ func (a *Admitter[T]) crowdsItsKind(b band) bool {
 	if !a.holdsLong() {
 		return false
 	}
-	kind := a.long.witness.profile.band
-	return kind-1 <= b && b <= kind+1 && sum(&a.crowd.running, int(kind)-1, int(kind)+2) >= a.long.level
+	p := &a.long.witness.profile
+	kind := int(p.band) // jobs that have paused are in the band of what remains of them
+	return kind-1 <= int(b) && int(b) <= kind+1 && max(sum(&a.crowd.running, kind-1, kind+2), int(p.running)) >= a.long.level
 }
 
 // isCrowdedLong reports whether a job ran in a crowd that slows its class.

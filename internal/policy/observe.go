@@ -46,6 +46,7 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 		}
 		if o == Finished && j.Class != nil {
 			w.done += j.Class.profile.length
+			f.meanLength += (j.Class.profile.length - f.meanLength) / 256
 		}
 	}
 	if o == Void || j.Class == nil || j.state&resumed != 0 || w.samples >= fullWindow && now-w.since < shortestWindow {
@@ -72,15 +73,12 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	} else if o == CutOff && (!p.warm(now) || x <= p.mean) {
 		return
 	}
-	expected := a.expectedSlowdown(j, now)
+	expected, wasExempt := a.expectedSlowdown(j, now), p.exempt
 	// Shorter work is the witness that there was crowding for a class to ignore.
 	hasWitness := p.samples > 0 && a.crowd.hasShorter(p.band)
 	if p.warm(now) {
-		was := p.exempt
 		p.test(x-p.mean, expected, now)
-		if p.exempt = p.exempt && hasWitness; p.exempt && !was {
-			f.flow, f.until = flow{}, 0 // its work was taken for the back end's
-		}
+		p.exempt = p.exempt && hasWitness
 		if counts {
 			a.sample(j, elapsed, crowd, now)
 		}
@@ -97,6 +95,12 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 				others += int(p.running)
 			}
 			p.presume(int(p.running)-1, others, hasWitness)
+		}
+	}
+	if p.exempt && !wasExempt {
+		f.flow = flow{} // its work was taken for the back end's
+		if p.tested {
+			f.until = 0
 		}
 	}
 	a.judgeIfDue(now)
@@ -134,7 +138,9 @@ func (a *Admitter[T]) expectedSlowdown(j *Job[T], now time.Duration) float64 {
 
 func (a *Admitter[T]) sample(j *Job[T], elapsed, crowd float64, now time.Duration) {
 	w, p := &a.finder.window, &j.Class.profile
-	weight := 1 / max(p.variance, leastVariance)
+	// Jobs far shorter than the mean say little, however many: a kernel runs them first.
+	say := min(4*max(p.length, math.Exp(p.mean))/a.finder.meanLength, 1)
+	weight := say * say / max(p.variance, leastVariance)
 	w.samples++
 	w.longest = max(w.longest, math.Exp(p.mean))
 	w.held = w.held || a.waiting > 0

@@ -44,8 +44,17 @@ func (f *finder) planProbe(r reading, length, now time.Duration) bool {
 		p.since = 0
 	case p.since == 0:
 		p.since = now
-	case now-p.since > max(probeAfter, probeRarity*length)<<p.failures && (now < f.pressedUntil || float64(now-p.since) > probeRarity*f.longest):
+	case now-p.since > f.probeSpacing(length, now)<<p.failures:
 		p.left, p.found, p.since = probeWindows, false, now
 	}
 	return false
+}
+
+// probeSpacing is short only while deadlines are missed. Otherwise a probe's idle
+// capacity would be paid for by all that waits.
+func (f *finder) probeSpacing(window, now time.Duration) time.Duration {
+	if now < f.pressedUntil {
+		return max(probeAfter, probeRarity*window)
+	}
+	return max(20*probeAfter, probeRarity*max(window, time.Duration(f.longest)))
 }

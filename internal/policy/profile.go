@@ -56,7 +56,7 @@ func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
 	p.last, p.updated = x, now
 	var rate float64
 	switch {
-	case m == outrun:
+	case m == outrun, m == crowded && p.samples > 0 && crowd > 2*p.crowd+1:
 		return
 	case !p.warm(now):
 		if p.samples++; p.samples == warmAfter {
@@ -75,6 +75,13 @@ func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
 		rate = min(seconds/10, 1.0/32)
 	default:
 		rate = min(seconds/300, 1.0/32)
+	}
+	if p.crowd > 3 && crowd < p.crowd/2 { // far better evidence than the baseline's
+		rate = max(rate, 0.02/max(p.variance, 0.1))
+	}
+	if p.warm(now) {
+		// Whenever the crowd changes, those that finish in the next few lengths are no fair sample.
+		rate = min(rate, seconds*float64(time.Second)/(3*p.length))
 	}
 	p.mean += rate * (x - p.mean)
 	p.crowd += rate * (crowd - p.crowd)

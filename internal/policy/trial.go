@@ -12,8 +12,8 @@ type trial struct {
 	on       bool
 	since    time.Duration // when it began, or else when the slowdown did, or the last trial ended
 	costly   int           // windows in a row in which less got done than usual
-	gains    int           // trials in a row that got more done
-	failures uint          // trials since the last calm that did not
+	hinted   bool          // the last trial spoke against the level
+	failures uint          // trials since the last calm that spoke for it
 
 	before, during sighting
 }
@@ -51,7 +51,7 @@ func (f *finder) planTrial(r reading, now time.Duration) {
 	if t.costly++; !r.held || f.isDraining(r) || f.flow.age < 2*time.Second || !f.fallsShort(now) {
 		t.costly = 0
 	}
-	if !r.draining && (t.costly >= trialWindows<<t.failures || now-t.since > trialAfter<<t.failures) {
+	if !r.draining && (t.costly >= trialWindows || now-t.since > trialAfter<<t.failures) {
 		t.on, t.since, t.during = true, now, sighting{}
 		f.level = 2 * min(max(f.level, int(r.crowd)), 2*crowdPerSlot*f.level)
 	}
@@ -70,32 +70,39 @@ func (f *finder) tries(r reading, now time.Duration) bool {
 	if t.during.add(r, f.capacityShown(r)); t.during.windows < trialWindows {
 		return true
 	}
-	larger, gain := t.during.crowd-t.before.crowd, t.during.capacity-t.before.capacity
-	// A gain that ends missed deadlines is easy to mistake, and dear, so it must be seen twice.
-	needed := 1
-	if now < f.pressedUntil || t.costly == 0 {
-		needed = 2
+	f.judgeTrial(now)
+	return true
+}
+
+func (f *finder) judgeTrial(now time.Duration) {
+	t := &f.trial
+	larger, got := math.Exp(t.during.crowd-t.before.crowd), math.Exp(t.during.capacity)
+	needed := worthwhile
+	if t.hinted {
+		needed = (1 + worthwhile) / 2
 	}
+	gained := larger > worthwhile && got > needed*math.Exp(t.before.capacity) && got > 0.85*f.flow.usual &&
+		f.flow.recent > got/8 // and not only by jobs that were cut off
+	idle := !t.during.held && 1/worthwhile < larger && larger <= worthwhile
 	switch {
-	case min(gain, larger) > math.Log(worthwhile) && t.during.capacity > math.Log(0.85*f.flow.usual):
-		if t.gains++; t.gains >= needed {
-			f.blameOthers(now)
-			return true
-		}
-		t.since = now - trialAfter<<t.failures
-	case t.costly == 0 && t.failures > 0 && !t.during.held && math.Abs(larger) < 0.2:
+	case gained && t.costly > 0 && now >= f.pressedUntil, gained && t.hinted:
+		f.blameOthers(now)
+		return
+	case idle && t.hinted:
 		f.relearn(now) // the crowd is steady with no help from the level, so this is the new normal
 		f.letGo()
-		return true
+		return
+	case gained: // to let go by mistake is dear, so it must be seen again
+		t.hinted, t.since = true, now-trialAfter<<t.failures
+	case idle:
+		t.hinted, t.since = true, now
 	case t.costly > 0:
 		f.flow.usual = costlyBelow * min(f.flow.usual, f.capacity) // the capacity has fallen
-		fallthrough
+		t.hinted, t.since = false, now
 	default:
-		t.gains, t.since = 0, now
-		t.failures = min(t.failures+1, maxFailures)
+		t.hinted, t.since, t.failures = false, now, min(t.failures+1, maxFailures)
 	}
 	t.on, t.costly, f.level = false, 0, f.levelForCapacity()
-	return true
 }
 
 // A flow is how much work gets done, in baselines finished for each unit of time.
