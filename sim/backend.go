@@ -43,7 +43,7 @@ type Backend struct {
 // away finishes its request first.
 type Change struct {
 	At       time.Duration
-	Capacity int
+	Capacity int // zero freezes it
 	// Level and Limit, if set, are given to every gate at the same instant, as
 	// by an operator who sees all. A gate's limit never passes its first.
 	Level, Limit int
@@ -74,6 +74,9 @@ type server struct {
 }
 
 func newServer(b Backend) server {
+	if b.Capacity < 1 {
+		panic("sim: a Backend's Capacity must be at least 1")
+	}
 	s := server{Backend: b, running: event.NewProcessor(NoKnee), favoured: event.NewProcessor(NoKnee), workers: NoKnee}
 	s.resize(b.Capacity, 0)
 	return s
@@ -81,8 +84,8 @@ func newServer(b Backend) server {
 
 func (s *server) resize(capacity int, now time.Duration) {
 	switch {
-	case capacity < 1:
-		panic("sim: a Backend's Capacity must be at least 1")
+	case capacity < 0:
+		panic("sim: a Change's Capacity is negative")
 	case s.Kind == FirstCome:
 		s.workers = capacity
 	default:

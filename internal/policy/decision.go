@@ -32,11 +32,11 @@ type teller struct {
 	at    time.Duration
 }
 
-// tell passes on d if the level has come or gone, or has moved by a quarter and
-// the last word was a second ago. It fills in From.
+// tell passes on d if the level has come or gone, or has moved by half and
+// the last word was a while ago. It fills in From.
 func (t *teller) tell(listen func(Decision), d Decision) {
 	low, high := min(t.level, d.To), max(t.level, d.To)
-	if listen == nil || low == high || low > 0 && (4*high < 5*low || d.At-t.at < time.Second) {
+	if listen == nil || low == high || low > 0 && (2*high < 3*low || d.At-t.at < 3*time.Second) {
 		return
 	}
 	d.From, t.level, t.at = t.level, d.To, d.At

@@ -52,7 +52,7 @@ func (h *heap[T]) remove(i int) {
 		// The last entry nearly always belongs at the bottom again, so it is
 		// cheaper to sink the hole all the way than to compare on the way down.
 		h.raise(h.sinkHole(i), last)
-	case n == 0 && cap(h.entries) > 1024:
+	case n == 0 && cap(h.entries) > 128:
 		h.entries = nil // a burst's memory goes with the burst
 	}
 }

@@ -36,6 +36,8 @@ type finder struct {
 	longest         float64 // baseline, slow to fall
 
 	progressed   time.Duration // when a job last finished, or began to be held
+	stalls       int           // how often the level has doubled since
+	thawed       time.Duration // when the last stall ended
 	overloaded   bool          // for longer than a burst, and work has waited ever since
 	pressedUntil time.Duration // deadlines have lately been missed
 	sharedUntil  time.Duration // several tenants have lately had work

@@ -41,8 +41,11 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	f, w := &a.finder, &a.finder.window
 	counts := j.state&exempt == 0
 	if counts {
-		if f.progressed = now; j.Length > stranded/4 {
+		if j.Length > stranded/4 {
 			f.longEnded = now
+		}
+		if a.noteEnd(j, now, o) {
+			return
 		}
 		if o == Finished && j.Class != nil {
 			w.done += j.Class.profile.length

@@ -30,14 +30,15 @@ func (f *finder) isReleased(r reading, now time.Duration) bool {
 	if !f.slowed {
 		f.calmAt = now
 	}
-	switch slowFor, pressed := now-max(f.calmAt, f.blamedAt), now < f.pressedUntil; {
+	missed := now < f.pressedUntil && f.pressedUntil-pressureLasts > f.blamedAt+hiccup // deadlines, with nothing held
+	switch slowFor := now - max(f.calmAt, f.blamedAt); {
 	case f.until == 0:
 	case !f.slowed && now-f.blamedAt < hiccup:
 		f.until, f.respite = 0, f.respite/16
 	case !f.slowed && now >= f.until:
 		f.until = 0 // to begin holding in mid-burst would do the most harm
-	case slowFor > 2*lasting, pressed && slowFor > lasting/4:
-		f.until = 0 // the back end is drowning, whoever is to blame
+	case slowFor > 2*lasting, missed && slowFor > lasting/4:
+		f.until, f.respite = 0, 0 // the back end is drowning, whoever is to blame
 	case slowFor < lasting/2:
 		f.halfway = r.crowd
 	case slowFor > lasting && r.crowd < 1.3*f.halfway:
@@ -66,7 +67,7 @@ func (f *finder) letGo() { f.level, f.capacity, f.probe, f.trial = 0, 0, probe{}
 // othersCrowdIt reports whether a slowed window shows that with no need of a trial.
 func (f *finder) othersCrowdIt(r reading, now time.Duration) bool {
 	switch {
-	case !r.held, f.isDraining(r):
+	case !r.held, f.isDraining(r), now < f.pressedUntil:
 		return false
 	case f.firstCome && (r.ahead < 4 || r.deepest < 0.75*r.ahead):
 		// If most of ours are in service and still slow, it is sharing after all.

@@ -9,17 +9,32 @@ func (f *finder) beginHolding(now time.Duration) {
 	f.progressed = max(f.progressed, now)
 }
 
+// noteEnd takes in the end of a job, and reports whether it ran through a stall,
+// and so says nothing of the crowd.
+func (a *Admitter[T]) noteEnd(j *Job[T], now time.Duration, o Outcome) (stalled bool) {
+	f := &a.finder
+	if f.progressed = now; o == Finished && f.stalls > 0 {
+		f.thawed, f.stalls, f.window, f.trial = now, 0, window{since: now}, trial{}
+		if j == a.crowd.oldest.first && f.level > 0 { // it was slow, and not stuck
+			f.level = f.levelForCapacity()
+			a.setLevel()
+		}
+	}
+	return f.stalls > 0 || j.Arrived < f.thawed
+}
+
 // stallsAt returns when the level doubles if nothing finishes first. The jobs
-// that fill it may be hung, or be waiting for those that it holds back.
+// that fill it may be hung, or be waiting for those that it holds back. Or the
+// back end is frozen, and will thaw under all that was let in, so each doubling waits longer.
 func (f *finder) stallsAt() time.Duration {
-	return f.progressed + max(time.Duration(8*f.longest), 250*time.Millisecond)
+	return f.progressed + time.Duration(max(8*f.longest, float64(250*time.Millisecond))*(1+float64(f.stalls)/2))
 }
 
 // strandedAt returns when the oldest job, if it still runs, must be queued
 // behind others' work in a first-come back end of which we get a small part.
 func (a *Admitter[T]) strandedAt() time.Duration {
 	f, oldest := &a.finder, a.crowd.oldest.first
-	if !f.firstCome || f.capacity >= 1.5 || oldest == nil {
+	if !f.firstCome || f.capacity >= 1.5 || oldest == nil || f.stalls > 0 || a.tick < f.pressedUntil {
 		return Never
 	}
 	since := max(oldest.Arrived, f.longEnded)
@@ -43,7 +58,7 @@ func (a *Admitter[T]) unstall(now time.Duration) {
 		f.blameOthers(now)
 	case now >= f.stallsAt():
 		if f.progressed = now; a.counted() >= f.level {
-			f.level *= 2
+			f.level, f.stalls = 2*f.level, f.stalls+1
 		}
 		f.probe.left = 0
 	default:

@@ -1,0 +1,100 @@
+package sim_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/waggle/waggle/sim"
+)
+
+// These tests upset a back end whose level has been found.
+
+// withDeadlines returns the mix, with each target a deadline.
+func withDeadlines(capacity int) []sim.Class {
+	classes := sim.Mix(capacity, sim.LogNormal(0.5))
+	for i := range classes {
+		classes[i].Timeout = classes[i].Within
+	}
+	return classes
+}
+
+// To let go after a freeze would drown a back end that is overloaded already.
+func TestAFreezeUnderOverloadIsSoonForgotten(t *testing.T) {
+	const freezes, thaws, end = 20 * second, 23 * second, 33 * second
+	patient := busy("only", 8, 20*ms)
+	patient.Timeout = 2 * second
+	for name, classes := range map[string][]sim.Class{"mix": withDeadlines(8), "patient": {patient}, "no deadline": {busy("only", 8, 20*ms)}} {
+		for _, cancels := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, cancels=%v", name, cancels), func(t *testing.T) {
+				onBothKinds(t, 8, func(t *testing.T, b sim.Backend) {
+					b.Cancels, b.Changes = cancels, []sim.Change{{At: freezes}, {At: thaws, Capacity: 8}}
+					traffic := sim.Traffic{Classes: classes, Phases: []sim.Phase{{For: 10 * second, Load: 0.5}, {For: end, Load: 2}}, Duration: end}
+					for seed := range uint64(2) {
+						after := play(b, &sim.Gate{}, traffic, traffic.Requests(seed)).between(end-5*second, end)
+						if cores := after.served().Seconds() / 5; cores < 0.85*8 {
+							t.Errorf("seed %d: 5 s after the thaw, %.1f of 8 do work that is on time", seed, cores)
+						}
+						if level := after.mean(func(o sim.Outcome) float64 { return float64(o.Level) }); level > 32 {
+							t.Errorf("seed %d: 5 s after the thaw, the mean level is %.0f", seed, level)
+						}
+					}
+				})
+			})
+		}
+	}
+}
+
+// A level that cannot help must not go on refusing work for want of it.
+func TestLatencyThatTriplesRefusesNothingForLong(t *testing.T) {
+	const triples, settled, end = 20 * second, 45 * second, minute
+	onBothKinds(t, 64, func(t *testing.T, b sim.Backend) {
+		only := busy("only", 16, 10*ms)
+		only.Timeout = 300 * ms
+		traffic := sim.Traffic{Classes: []sim.Class{only}, Duration: end}
+		r := play(b, &sim.Gate{}, traffic, edited(traffic, 1, func(r *sim.Request) bool {
+			if r.Arrival > triples {
+				r.Sleep = 2 * r.Work
+			}
+			return true
+		}))
+		if lost := r.between(settled, end).share(func(o sim.Outcome) bool { return o.Fate != sim.Served }); lost > 0.001 {
+			t.Errorf("%.3f were not served", lost)
+		}
+	})
+}
+
+// Short work that is served first shows nothing of the crowd, and long work must.
+func TestLongWorkIsHeldThoughShortWorkIsNeverSlow(t *testing.T) {
+	classes := []sim.Class{busy("short", 0.01, 100*time.Microsecond), busy("long", 4, 200*ms)}
+	classes[1].Spread = sim.LogNormal(0.1)
+	traffic := sim.Traffic{Classes: classes, Phases: sim.Bursts(), Duration: minute}
+	slowest := func(g *sim.Gate) (most time.Duration) {
+		for _, o := range play(sim.Backend{Capacity: 4, Favours: ms}, g, traffic, traffic.Requests(1)).between(10*second, minute) {
+			most = max(most, o.Ended-o.Admitted)
+		}
+		return most
+	}
+	if gated, ungated := slowest(&sim.Gate{}), slowest(nil); gated > ungated/2 {
+		t.Errorf("the slowest ran for %v, and for %v with no queue", gated, ungated)
+	}
+}
+
+// The long jobs that fill their level wait for those that it holds back.
+func TestHungLongWorkDoesNotHoldItsKindForLong(t *testing.T) {
+	const hangs = 19*second + 500*ms // in mid-burst
+	classes := sim.Mix(2, sim.LogNormal(0.2))
+	traffic := sim.Traffic{Classes: classes, Phases: sim.Bursts(), Duration: 40 * second}
+	hung := 0
+	r := play(sim.Backend{Capacity: 2, Favours: 20 * ms}, &sim.Gate{}, traffic, edited(traffic, 1, func(r *sim.Request) bool {
+		if r.Class == 2 && r.Arrival > hangs && hung < 8 {
+			hung, r.Sleep = hung+1, time.Hour
+		}
+		return true
+	}))
+	for _, o := range r.between(hangs, minute) {
+		if wait := o.Admitted - o.Arrival; o.Fate != sim.Served || wait > 10*second {
+			t.Fatalf("a request of %v waited for %v, with fate %d", o.Arrival, wait, o.Fate)
+		}
+	}
+}
