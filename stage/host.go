@@ -2,12 +2,16 @@ package stage
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
-
-	"github.com/waggle/waggle"
 )
+
+// Closing returns a context that ends when Close is called. It is for adapters.
+func (rt *Runtime) Closing() context.Context { return rt.closing }
+
+// Logger returns the config's logger, or else the default one. It is for adapters.
+func (rt *Runtime) Logger() *slog.Logger { return rt.logger() }
 
 // A Host runs a flow for operations that come from another process's [Port].
 type Host[I, O any] struct{ Flow Flow[I, O] }
@@ -74,19 +78,29 @@ func (h Host[I, O]) Accept(ctx context.Context, in I, v *Visit[O]) error {
 	if v.IsSend {
 		s.traits |= isSend
 	}
-	if first := f.stages[0]; first.keyer != nil && v.Partition >= 0 {
-		hash, err := hashKey(f, first.keyer, in)
-		if err != nil {
+	err := s.read(f)
+	if err != nil {
+		return err
+	}
+	if first := f.stages[0]; first.keyer != nil {
+		if s.hash, err = hashKey(f, first.keyer, in); err != nil {
 			return err
 		}
-		if own := int(partitionOf(hash, len(first.lanes))); own != v.Partition {
+		if own := int(partitionOf(s.hash, len(first.lanes))); v.Partition >= 0 && own != v.Partition {
 			return fmt.Errorf("the key is in partition %d here, and was in %d at its sender", own, v.Partition)
 		}
 	}
-	err := submit(f, &s, &in)
-	if !errors.Is(err, waggle.ErrRoomFull) && !errors.Is(err, ErrClosed) {
-		return err
+	if f.refusing() {
+		return ErrStopped
 	}
+	f.mu.Lock()
+	if f.posted { // so the runtime's lock is not needed
+		f.held++
+		*cell[I](f.accept(&s), 0) = in
+		f.mu.Unlock()
+		return nil
+	}
+	f.mu.Unlock()
 	f.rt.mu.Lock()
 	if f.rt.phase >= aborted {
 		f.rt.unlock()
@@ -98,6 +112,18 @@ func (h Host[I, O]) Accept(ctx context.Context, in I, v *Visit[O]) error {
 	*cell[I](o, 0) = in
 	f.post(&s, o)
 	return nil
+}
+
+// Behind says that a port of the same runtime may lead to this host, unless that
+// is zero, and returns the port. So the diagrams join the two, and a ring of
+// Sends through both is known for one.
+func (h Host[I, O]) Behind(port Flow[I, O]) Flow[I, O] {
+	if f := h.Flow.flow; f != nil {
+		f.rt.mu.Lock()
+		defer f.rt.mu.Unlock()
+		f.rt.observe(port.must().stages[0], f, passes)
+	}
+	return port
 }
 
 // Replace gives a partition of the flow's first stage a new handler. No

@@ -25,15 +25,16 @@ type Carrier[I, O any] interface {
 // does. The key function may be nil. Of c, only Partitions, Room and Unordered apply.
 func Port[I, O any, K Key](rt *Runtime, name string, stateful bool, key func(I) K, to Carrier[I, O], c Config) Flow[I, O] {
 	p := &port[I, O]{carrier: to, partitions: c.Partitions}
-	if key != nil {
-		p.key = newKeyer(key)
-	}
 	k, own := exclusive, Config{Room: c.Room, Unordered: c.Unordered, MixTenants: true}
 	if !stateful {
 		k, own.Limit, own.Level = shared, 1, 1
 	}
+	s := newStage(rt, name, k, own)
+	if key != nil {
+		s.keyer = newKeyer(key)
+	}
 	context.AfterFunc(rt.life, to.Abandon)
-	return declare(rt, newStage(rt, name, k, own), func(Partition) Handler[I, O] { return Handler[I, O]{p} })
+	return declare(rt, s, func(Partition) Handler[I, O] { return Handler[I, O]{p} })
 }
 
 // A Trip is an operation that has left through a [Port].
@@ -75,7 +76,6 @@ func (t *Trip[I, O]) Begin() bool { return t.op.begin(t.left) }
 
 type port[I, O any] struct {
 	carrier    Carrier[I, O]
-	key        inputKeyer[I]
 	partitions int
 	leaving    []*Trip[I, O] // its one running cohort's
 
@@ -93,25 +93,14 @@ func (*port[I, O]) crashed(_ *cohort, err *PanicError) {
 
 func (p *port[I, O]) run(c *cohort) {
 	crowded := p.depart(c)
-	var failed []*Trip[I, O]
-	trips := p.leaving[:0]
 	for _, t := range p.leaving {
 		o, labels := t.op, t.op.labels.Labels()
 		t.left, t.In, t.Context = c.started, takeInput[I](o), o.ctx
 		t.Work = waggle.Work{Class: labels.Class, Length: labels.Length, Weight: labels.Weight, Tenant: labels.Tenant}
 		t.IsSend, t.IsNested, t.Regardless = o.is(isSend), o.is(isNested), o.has(committed)
-		if p.key != nil {
-			t.Err = catch(func() { t.Key = p.key(t.In) })
-			t.Partition = int(partitionOf(t.Key, p.partitions))
-		}
-		if t.Err == nil {
-			trips = append(trips, t)
-		} else {
-			failed = append(failed, t)
-		}
+		t.Key, t.Partition = o.key, int(partitionOf(o.key, p.partitions))
 	}
-	Return(failed)
-	p.carrier.Carry(trips)
+	p.carrier.Carry(p.leaving)
 	// The callers that came back together are about to call again. Were the first
 	// to find the port free, so would each of the rest, and each would cost a message.
 	if crowded {

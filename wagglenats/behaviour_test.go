@@ -28,14 +28,11 @@ var localOnly = map[string][]string{
 	},
 	"only a cycle along one chain of waits, through a partition, is found": {
 		"TestAWaitThatCanNeverEndFailsAtOnce/(limited|upstream)", "TestOfTwoStagesThatWaitForEachOtherOneFails",
-		"TestStagesMaySendToEachOtherWithFullQueues",
 	},
 	"a host does not know how long the rest of a flow takes, nor what waits to leave for it": {
 		"TestUrgencyCountsAllThatRemains", "TestLingerIsCutShortByATargetADeadlineOrClose",
 		"TestCallsGoInASETSOrderWhereverTheyWait/in_many_stages",
 	},
-	"a key function's panic comes by the callback, and not from Send": {"TestACrashInAKeyFunctionFailsOnlyItsOperation"},
-	"the codec refuses the test's types":                              {"TestAFlowPassesEachOutputOn", "TestEachKeyKeepsItsOrderUnderLoad"},
 	"the test counts one runtime's goroutines, stages or records": {
 		"TestAnUnusedRuntimeHasNoGoroutine", "TestStatsShowWhatWaitsRunsAndHasFinished", "TestAnOperationThatPassesItselfOnKeepsOneRecord",
 	},

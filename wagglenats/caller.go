@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
@@ -32,6 +34,7 @@ type caller[I, O any] struct {
 	leaving  []*call[I, O]
 	work     waggle.Work
 	rawTerms []byte
+	values   propagation.MapCarrier
 
 	mu        sync.Mutex
 	table     *table
@@ -64,7 +67,7 @@ type call[I, O any] struct {
 func newCaller[I, O any](n *Node, name string, partitions int) *caller[I, O] {
 	c := &caller[I, O]{
 		node: n, id: rand.Text(), name: name, partitions: partitions, inOrder: partitions > 0, table: new(table),
-		peers: map[string]*peer[I, O]{}, routes: make([]route[I, O], 2*max(partitions, 1)),
+		peers: map[string]*peer[I, O]{}, routes: make([]route[I, O], 2*max(partitions, 1)), values: propagation.MapCarrier{},
 	}
 	c.view = newView(n, name, c.review)
 	return c
@@ -115,8 +118,9 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 		c.work, c.rawTerms = t.Work, marshal(&terms{Work: t.Work})
 	}
 	k.head.terms = c.rawTerms
+	var waiters []waiter
 	if g, ok := t.Waiter.(interface{ lineage(stage.Holds) []waiter }); ok {
-		waiters := g.lineage(t.Holds)
+		waiters = g.lineage(t.Holds)
 		if err := c.findCycle(t, waiters); err != nil {
 			return err
 		}
@@ -124,7 +128,10 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 			k.route = &c.routes[2*t.Partition+1]
 			k.head.flags |= isReentrant
 		}
-		k.head.terms = marshal(&terms{t.Work, waiters})
+	}
+	if c.node.config.Propagator.Inject(t.Context, c.values); len(c.values) > 0 || len(waiters) > 0 {
+		k.head.terms = marshal(&terms{t.Work, waiters, c.values})
+		clear(c.values)
 	}
 	return encode(c.node.config.Codec, &k.body, &t.In)
 }
@@ -157,6 +164,9 @@ func (c *caller[I, O]) send(k *call[I, O], p *peer[I, O], token uint64) {
 	}
 	if target, ok := waggle.Target(k.trip.Context); ok {
 		h.within = cmp.Or(time.Until(target), -1)
+	}
+	if k.route.lastWork {
+		h.flags |= isLastWork
 	}
 	h.token, k.route.token = token, token
 	k.route.inFlight++

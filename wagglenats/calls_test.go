@@ -10,6 +10,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -18,10 +20,13 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
+	"github.com/waggle/waggle/waggleotel"
 )
 
 // served returns a handler as another node sees it, and that node.
@@ -315,4 +320,57 @@ func TestNATSNeverHoldsMoreThanALinksCredit(t *testing.T) {
 	for _, outcome := range outcomes {
 		wantOK(t, receive(t, outcome))
 	}
+}
+
+func TestAnErrorKeepsWhatOnlyItsMethodsTell(t *testing.T) {
+	t.Parallel()
+	_, missing := os.Open(filepath.Join(t.TempDir(), "missing"))
+	f, _ := served(t, stage.Each(func(context.Context, int) (int, error) {
+		return 0, errors.Join(missing, &waggle.OverloadError{Reason: waggle.ErrTooLate, RetryAfter: time.Minute})
+	}), stage.Config{})
+	_, err := f.Call(patient(t), 0)
+	wantErr(t, err, fs.ErrNotExist, waggle.ErrTooLate)
+	if e, ok := errors.AsType[*waggle.OverloadError](err); !ok || e.RetryAfter != time.Minute || !errors.Is(e, waggle.ErrTooLate) {
+		t.Errorf("the refusal came as %#v", e)
+	}
+}
+
+func TestAHostCountsNoRefusalForWorkThatItTakes(t *testing.T) {
+	t.Parallel()
+	here, open := hub(t, wagglenats.Config{}), make(chan struct{})
+	defer close(open)
+	there := join(t, wagglenats.Config{URL: here.URL()})
+	wagglenats.Shared(there.Node, "work", stage.Each(func(_ context.Context, n int) (int, error) { <-open; return n, nil }), stage.Config{Room: 1})
+	f := wagglenats.Remote[int, int](here.Node, "work")
+	for n := range 3 {
+		send(bg, t, f, n)
+	}
+	eventually(t, "the host has them all", func() bool { return there.rt.Stats().InProgress == 3 })
+	wantEqual(t, "refusals", there.rt.Stats().Refused.Total(), 0)
+}
+
+func TestATraceGoesOnAtTheHost(t *testing.T) {
+	t.Parallel()
+	spans := tracetest.NewSpanRecorder()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	traced := stage.RuntimeConfig{Tracer: waggleotel.NewTracer(provider)}
+	here := joinWith(t, traced, wagglenats.Config{CallsOnly: true})
+	declare := func(n node) flow {
+		return wagglenats.Partitioned(n.Node, "stock", itself, always(echo[int]()), stage.Config{})
+	}
+	declare(joinWith(t, traced, wagglenats.Config{URL: here.URL()}))
+	f := declare(here)
+	ctx, request := provider.Tracer("test").Start(bg, "request")
+	must(f.Call(ctx, 1))
+	must(f.Call(bg, 1)) // which is no part of it
+	request.End()
+
+	byName := map[string][]sdktrace.ReadOnlySpan{}
+	for _, s := range spans.Ended() {
+		byName[s.Name()] = append(byName[s.Name()], s)
+	}
+	if len(byName["run stock"]) != 1 || len(byName["flow to stock"]) != 1 {
+		t.Fatalf("the spans are %v", byName)
+	}
+	wantEqual(t, "parent", byName["run stock"][0].Parent().SpanID(), byName["flow to stock"][0].SpanContext().SpanID())
 }

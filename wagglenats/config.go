@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"go.opentelemetry.io/otel/propagation"
 )
 
 // Config sets up a [Node]. The zero value runs every stage in this process, on
@@ -51,6 +52,10 @@ type Config struct {
 
 	// Codec encodes inputs and outputs, and must be alike on all nodes. The default is CBOR.
 	Codec Codec
+
+	// Propagator carries a context's values between nodes. The default carries
+	// its trace, as W3C Trace Context.
+	Propagator propagation.TextMapPropagator
 }
 
 const (

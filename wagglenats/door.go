@@ -110,7 +110,7 @@ func (d *door[I, O]) admit(head *head, body []byte) {
 		g.answerLocked(failed, encodeError(h.named(err)))
 		return
 	}
-	if g.setContext(head, d.terms.Work); g.asked != nil {
+	if g.setContext(head, &d.terms); g.asked != nil {
 		d.cancellable[g.id] = g
 	}
 	if t := g.tenure; t != nil && !t.built {

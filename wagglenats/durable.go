@@ -86,9 +86,6 @@ func (q *queue[I]) stream(kind string) string {
 }
 
 func (q *queue[I]) create(ctx context.Context) error {
-	if q.exists.Load() {
-		return nil
-	}
 	n := q.node
 	for _, c := range []jetstream.StreamConfig{
 		{Name: q.stream("dead"), Subjects: []string{n.DeadLetters(q.name)}},
@@ -116,8 +113,10 @@ const headroom = 1024
 // a second copy by its ID.
 func (q *queue[I]) store(ctx context.Context, in []I, out []stage.Result[string]) error {
 	n := q.node
-	if err := n.persist(ctx, q.create); err != nil {
-		return err
+	if !q.exists.Load() {
+		if err := n.persist(ctx, q.create); err != nil {
+			return err
+		}
 	}
 	unsure := map[int][]byte{}
 	for i := range in {
@@ -133,8 +132,11 @@ func (q *queue[I]) store(ctx context.Context, in []I, out []stage.Result[string]
 	}
 	repeated := false
 	err := n.persist(ctx, func(ctx context.Context) error {
-		defer func() { repeated = true }()
-		return q.publish(ctx, unsure, out, repeated)
+		err := q.publish(ctx, unsure, out, repeated)
+		if repeated = true; errors.Is(err, jetstream.ErrNoStreamResponse) {
+			n.repair(ctx, q.create)
+		}
+		return err
 	})
 	for i := range unsure {
 		out[i].Err = unknown(fmt.Errorf("wagglenats: storing job %s: %w", out[i].Value, err))

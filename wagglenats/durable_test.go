@@ -117,3 +117,76 @@ func TestTheJobsOfANodeThatIsCutOffGoToAnother(t *testing.T) {
 	})
 	eventually(t, "the second node has run them all", func() bool { return count(&ran) == jobs })
 }
+
+func TestALowerMaxJobsDropsNoStoredJob(t *testing.T) {
+	t.Parallel()
+	const jobs = 10
+	here := hub(t, wagglenats.Config{StoreDir: t.TempDir()})
+	f := durable(here, wagglenats.DurableConfig{}, nil)
+	for n := range jobs {
+		must(f.Call(patient(t), n))
+	}
+	ran := make(chan int, jobs)
+	durable(join(t, wagglenats.Config{URL: here.URL()}), wagglenats.DurableConfig{MaxJobs: 2}, func(_ context.Context, j job) error {
+		ran <- j.Value
+		return nil
+	})
+	for range jobs {
+		receive(t, ran)
+	}
+}
+
+func TestClosingCostsNoJobItsAttempt(t *testing.T) {
+	t.Parallel()
+	const jobs = 100
+	once := wagglenats.DurableConfig{Attempts: 1}
+	for name, closeIt := range map[string]func(node){
+		"the node":         func(n node) { go n.Close(bg) }, //nolint:errcheck // the cleanup waits for it
+		"only its runtime": func(n node) { wantOK(t, n.rt.Close(bg)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			here, ran := hub(t, wagglenats.Config{StoreDir: t.TempDir()}), make(chan int, jobs)
+			do := func(_ context.Context, j job) error { ran <- j.Value; return nil }
+			f, leaver := durable(here, once, nil), join(t, wagglenats.Config{URL: here.URL()})
+			durable(leaver, once, do)
+			must(f.Call(patient(t), 0))
+			receive(t, ran)
+			closeIt(leaver) // while its request for more jobs is still open
+			for n := range jobs {
+				must(f.Call(patient(t), n))
+			}
+			durable(join(t, wagglenats.Config{URL: here.URL()}), once, do)
+			for range jobs {
+				receive(t, ran)
+			}
+		})
+	}
+}
+
+func TestJobsThatWaitForASmallFlowRunOnce(t *testing.T) {
+	t.Parallel()
+	const jobs = 4
+	here := hub(t, wagglenats.Config{StoreDir: t.TempDir()})
+	f := durable(here, wagglenats.DurableConfig{}, nil)
+	for n := range jobs {
+		must(f.Call(patient(t), n))
+	}
+	started, open := make(chan job, 100), make(chan struct{})
+	start := func() {
+		n := join(t, wagglenats.Config{URL: here.URL(), Lease: shortLease})
+		wagglenats.Durable(n.Node, "jobs", stage.Exclusive(n.rt, "do", stage.Each(func(_ context.Context, j job) (bool, error) {
+			started <- j
+			<-open
+			return true, nil
+		}), stage.Config{Room: 1}), wagglenats.DurableConfig{})
+	}
+	start()
+	receive(t, started)
+	start()
+	time.Sleep(3 * shortLease / 2)
+	close(open)
+	for range jobs - 1 {
+		wantEqual(t, "attempt", receive(t, started).Attempt, 1)
+	}
+}

@@ -1,10 +1,14 @@
 package wagglenats
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
+	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -26,10 +30,11 @@ func unknown(err error) error { return fmt.Errorf("%w (%w)", err, stage.ErrOutco
 // A remoteError is an error from another process. It matches the errors that
 // the original wrapped, by their types and texts, so sentinels need no registry.
 type remoteError struct {
-	Stage string
-	Text  string
-	Marks []mark
-	Panic *remotePanic
+	Stage   string
+	Text    string
+	Marks   []mark
+	Panic   *remotePanic
+	Refusal *remoteRefusal
 }
 
 type mark struct{ Type, Text string }
@@ -38,6 +43,20 @@ type remotePanic struct {
 	Value *string // nil for Goexit
 	Stack []byte
 }
+
+type remoteRefusal struct {
+	Reason     mark
+	RetryAfter time.Duration
+}
+
+// These are matched by Is methods, as a system call's error matches fs.ErrNotExist.
+// A method cannot travel, so it is asked before the error leaves.
+var askedFirst = []error{
+	stage.ErrOutcomeUnknown, // which must never be cut off
+	context.Canceled, context.DeadlineExceeded, errors.ErrUnsupported, fs.ErrExist, fs.ErrNotExist, fs.ErrPermission,
+}
+
+var refusals = []error{waggle.ErrRoomFull, waggle.ErrTooLate, waggle.ErrWaitedTooLong, waggle.ErrStalled}
 
 const (
 	maxMarks     = 64
@@ -55,21 +74,26 @@ func (e *remoteError) Error() string { return e.Text }
 
 func (e *remoteError) Is(target error) bool { return slices.Contains(e.Marks, markOf(target)) }
 
-func (e *remoteError) Unwrap() error {
-	switch p := e.Panic; {
-	case p == nil:
-		return nil
-	case p.Value == nil:
-		return &stage.PanicError{Stack: p.Stack}
-	default:
-		return &stage.PanicError{Value: *p.Value, Stack: p.Stack}
+func (e *remoteError) Unwrap() (wrapped []error) {
+	if p := e.Panic; p != nil && p.Value == nil {
+		wrapped = append(wrapped, &stage.PanicError{Stack: p.Stack})
+	} else if p != nil {
+		wrapped = append(wrapped, &stage.PanicError{Value: *p.Value, Stack: p.Stack})
 	}
+	for _, reason := range refusals {
+		if r := e.Refusal; r != nil && r.Reason == markOf(reason) {
+			wrapped = append(wrapped, &waggle.OverloadError{Reason: reason, RetryAfter: r.RetryAfter})
+		}
+	}
+	return wrapped
 }
 
 func encodeError(err *stage.Error) []byte {
 	e := remoteError{Stage: err.Stage, Text: textOf(err.Err)}
-	if errors.Is(err, stage.ErrOutcomeUnknown) { // the one that must never be cut off
-		e.Marks = []mark{markOf(stage.ErrOutcomeUnknown)}
+	for _, target := range askedFirst {
+		if errors.Is(err, target) {
+			e.Marks = append(e.Marks, markOf(target))
+		}
 	}
 	for tree := []error{err.Err}; len(tree) > 0 && len(e.Marks) < maxMarks; tree = tree[1:] {
 		switch err := tree[0].(type) { //nolint:errorlint // this is the walk itself
@@ -88,6 +112,9 @@ func encodeError(err *stage.Error) []byte {
 		if e.Panic = (&remotePanic{Stack: p.Stack}); p.Value != nil {
 			e.Panic.Value = new(fmt.Sprint(p.Value))
 		}
+	}
+	if r, ok := errors.AsType[*waggle.OverloadError](err); ok {
+		e.Refusal = &remoteRefusal{markOf(r.Reason), r.RetryAfter}
 	}
 	return marshal(&e)
 }

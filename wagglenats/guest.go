@@ -25,12 +25,12 @@ type guest[I, O any] struct {
 }
 
 // setContext gives a guest its context. Those that only the lease can end share their tenure's.
-func (g *guest[I, O]) setContext(h *head, work waggle.Work) {
-	values := context.Background()
+func (g *guest[I, O]) setContext(h *head, terms *terms) {
+	values, work := context.Background(), terms.Work
 	work.Within = h.within
-	labelled := work != (waggle.Work{}) || len(g.waiters) > 0 // a nested guest is known by a context of its own
+	labelled := work != (waggle.Work{}) || len(terms.Values) > 0 || len(g.waiters) > 0 // a nested guest is known by a context of its own
 	if labelled {
-		values = waggle.With(values, work)
+		values = waggle.With(g.door.host.node.config.Propagator.Extract(values, terms.Values), work)
 	}
 	g.ctx = values
 	var lease *term
@@ -83,9 +83,8 @@ func (g *guest[I, O]) Finish(out O, err error, begun bool) {
 	defer h.mu.Unlock()
 	g.answerLocked(kind, body)
 	if g.tenure != nil {
-		s := &h.seats[g.tenure.partition]
-		s.inLane--
-		h.settle(s)
+		h.seats[g.tenure.partition].inLane--
+		h.settle(g.tenure.partition)
 	}
 }
 

@@ -41,7 +41,12 @@ type node struct {
 
 func join(t *testing.T, c wagglenats.Config) node {
 	t.Helper()
-	rt := stage.NewRuntime(stage.RuntimeConfig{})
+	return joinWith(t, stage.RuntimeConfig{}, c)
+}
+
+func joinWith(t *testing.T, runtime stage.RuntimeConfig, c wagglenats.Config) node {
+	t.Helper()
+	rt := stage.NewRuntime(runtime)
 	n, err := wagglenats.Join(t.Context(), rt, c)
 	if err != nil {
 		t.Fatal(err)

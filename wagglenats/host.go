@@ -31,11 +31,11 @@ type host[I, O any] struct {
 	isShut    bool
 }
 
-// A caller keeps at a host twice what that can work on, so that it never runs
-// dry and the rest can go wherever room comes first.
-const minWindow, maxWindow = 16, 4096
+// windowOf returns how many operations a sender keeps at a host: twice what that
+// can work on, so that it never runs dry and the rest can go wherever room comes first.
+func windowOf[I, O any](h stage.Host[I, O]) int { return min(max(2*h.Breadth(), 16), 4096) }
 
-func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions int, newHandler func(stage.Partition) stage.Handler[I, O]) {
+func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions int, newHandler func(stage.Partition) stage.Handler[I, O]) stage.Host[I, O] {
 	h := &host[I, O]{
 		node: n, name: name, stage: stage.Host[I, O]{Flow: f}, newHandler: newHandler, idle: newBell(),
 		doors: map[string]*door[I, O]{}, seats: make([]seat[I, O], partitions),
@@ -48,7 +48,7 @@ func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions in
 	due := newBell()
 	h.lease = &lease{
 		node: n, view: newView(n, name, due.ring), holder: h, due: due, beats: map[string]sighting{},
-		partitions: partitions, window: min(max(2*h.stage.Breadth(), minWindow), maxWindow),
+		partitions: partitions, window: windowOf(h.stage),
 	}
 	h.lease.view.listen()
 	n.subscribe(n.subject("host", name, n.id), h.greet)
@@ -59,13 +59,15 @@ func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions in
 	holding.Go(func() { h.lease.hold(ctx) })
 	h.resign = func() { cancel(); holding.Wait() }
 	n.add(h)
+	return h.stage
 }
 
 // takes reports whether an operation may run here, and gives it its tenure.
-// What is being drained may be waiting for a re-entrant one, or for this node's own.
+// What is being drained may be waiting for a re-entrant one, or for this node's
+// own. And nodes that close together have only each other to drain through.
 func (h *host[I, O]) takes(g *guest[I, O], head *head) bool {
 	reentrant := head.flags&isReentrant != 0
-	if h.isShut || h.node.leaving.Err() != nil && !reentrant && g.door.greeting.Node != h.node.id {
+	if h.isShut || h.node.leaving.Err() != nil && head.flags&(isReentrant|isLastWork) == 0 && g.door.greeting.Node != h.node.id {
 		return false
 	}
 	if len(h.seats) == 0 || head.partition < 0 || head.partition >= len(h.seats) {
@@ -90,10 +92,7 @@ func (h *host[I, O]) start(g *guest[I, O]) {
 	case err == nil && g.tenure != nil:
 		h.seats[g.tenure.partition].inLane++
 	case err == nil:
-	case errors.Is(err, stage.ErrClosed): // the runtime has given up, with or without the node's Close
-		h.node.beginLeave()
-		fallthrough
-	case g.lostLease():
+	case errors.Is(err, stage.ErrClosed), g.lostLease():
 		g.answerLocked(refused, nil)
 	default:
 		g.answerLocked(failed, encodeError(h.named(err)))
@@ -107,8 +106,8 @@ func (h *host[I, O]) named(err error) *stage.Error {
 	return &stage.Error{Stage: h.name, Err: err}
 }
 
-func (h *host[I, O]) shut(ctx context.Context) {
-	h.await(ctx, func() bool {
+func (h *host[I, O]) shut(ctx context.Context) error {
+	err := await(ctx, &h.mu, h.idle, func() bool {
 		h.isShut = true
 		return h.guests == 0
 	})
@@ -118,27 +117,11 @@ func (h *host[I, O]) shut(ctx context.Context) {
 	h.keep(nil, 0)
 	h.resign()
 	h.lapse.Stop()
-	h.await(ctx, func() bool {
+	_ = await(ctx, &h.mu, h.idle, func() bool { // a caller that misses its last outcomes is told that they are unknown
 		for _, d := range h.doors {
 			d.link.finish()
 		}
 		return len(h.doors) == 0
 	})
-}
-
-// await calls ready under the lock, at least once, until it is true or ctx ends.
-func (h *host[I, O]) await(ctx context.Context, ready func() bool) {
-	for {
-		h.mu.Lock()
-		ok := ready()
-		h.mu.Unlock()
-		if ok {
-			return
-		}
-		select {
-		case <-h.idle:
-		case <-ctx.Done():
-			return
-		}
-	}
+	return err
 }

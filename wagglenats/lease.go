@@ -3,7 +3,6 @@ package wagglenats
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -29,6 +28,8 @@ type lease struct {
 	renewed time.Duration
 	beats   map[string]sighting
 	warned  bool
+	epoch   uint64        // of the last table that it wrote
+	barred  time.Duration // until when it takes no partition
 }
 
 // A holder is what owns partitions under a lease.
@@ -49,15 +50,23 @@ type sighting struct {
 func (l *lease) hold(ctx context.Context) {
 	ticker := time.NewTicker(l.node.tick())
 	defer ticker.Stop()
-	for ctx.Err() == nil {
-		l.update(ctx, l.plan)
+	for worked, reported := l.node.now(), false; ctx.Err() == nil; {
+		if err := l.update(ctx, l.plan); err == nil {
+			worked, reported = l.node.now(), false
+		} else if ctx.Err() == nil && l.node.now()-worked > l.node.config.Lease {
+			if !reported {
+				l.node.rt.Logger().Warn("waggle: a stage's lease cannot be written", "stage", l.view.name, "error", err)
+			}
+			reported = true
+			l.node.repair(ctx, func(ctx context.Context) error { _, err := l.node.openTables(ctx); return err })
+		}
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
 		case <-l.due:
 		}
 	}
-	l.update(context.Background(), func(t *table) bool {
+	_ = l.update(context.Background(), func(t *table) bool { // or else it lapses
 		i := t.index(l.node.id)
 		if i >= 0 {
 			t.Members = slices.Delete(t.Members, i, i+1)
@@ -67,7 +76,7 @@ func (l *lease) hold(ctx context.Context) {
 }
 
 // update applies a change to the latest table, unless JetStream does not answer soon.
-func (l *lease) update(ctx context.Context, change func(*table) bool) {
+func (l *lease) update(ctx context.Context, change func(*table) bool) error {
 	n := l.node
 	ctx, cancel := context.WithTimeout(ctx, 3*n.tick())
 	defer cancel()
@@ -76,7 +85,7 @@ func (l *lease) update(ctx context.Context, change func(*table) bool) {
 		next.Members = slices.Clone(next.Members)
 		sent := n.now()
 		if !change(&next) {
-			return
+			return nil
 		}
 		err := l.view.swap(ctx, &next)
 		if err == nil {
@@ -84,11 +93,12 @@ func (l *lease) update(ctx context.Context, change func(*table) bool) {
 				l.renewed = sent
 				l.holder.granted(next.Members[i].Tokens, sent+n.config.Lease*15/16)
 			}
+			l.epoch = next.Epoch
 			l.view.announce(&next)
-			return
+			return nil
 		}
 		if !errors.Is(err, jetstream.ErrKeyRevisionMismatch) || l.view.fetch(ctx) != nil {
-			return
+			return err
 		}
 	}
 }
@@ -103,12 +113,15 @@ func (l *lease) plan(t *table) bool {
 	if t.Revision == 0 {
 		t.Epoch = uint64(time.Now().UnixMicro())
 	}
+	if l.epoch != 0 && l.epoch != t.Epoch { // the store was wiped, and the leases in it may still run
+		l.barred = n.now() + n.config.Lease
+	}
 	if len(t.Members) == 0 {
 		t.Partitions = l.partitions
 	}
 	if t.Partitions != l.partitions {
 		if !l.warned {
-			slog.Warn("waggle: a stage waits for the nodes that run it with other partitions to leave",
+			n.rt.Logger().Warn("waggle: a stage waits for the nodes that run it with other partitions to leave",
 				"stage", l.view.name, "partitions", l.partitions, "theirs", t.Partitions)
 		}
 		l.warned = true
@@ -124,7 +137,7 @@ func (l *lease) plan(t *table) bool {
 	me.Beat, me.Leaving = t.nextToken(), n.leaving.Err() != nil
 	share := t.share(n.id)
 	me.Tokens = l.holder.keep(before.Tokens, share)
-	for p := 0; p < t.Partitions && len(me.Tokens) < share; p++ {
+	for p := 0; p < t.Partitions && len(me.Tokens) < share && n.now() >= l.barred; p++ {
 		if owner, _ := t.owner(p); owner == "" {
 			me.Tokens[p] = t.nextToken()
 		}

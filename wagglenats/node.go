@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/propagation"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waggle/waggle/stage"
 )
@@ -29,7 +30,7 @@ type Node struct {
 	tables   jetstream.KeyValue
 	born     time.Time
 
-	leaving    context.Context // ends when Close is called
+	leaving    context.Context // ends when its or its runtime's Close is called
 	beginLeave context.CancelFunc
 	life       context.Context // ends when its work is done
 	endLife    context.CancelFunc
@@ -44,8 +45,8 @@ type Node struct {
 
 // A service is something that a node does for others.
 type service interface {
-	// shut waits for the work in hand, and takes no more.
-	shut(ctx context.Context)
+	// shut waits for the work in hand, and takes no more. It fails if ctx ends first.
+	shut(ctx context.Context) error
 }
 
 // Join connects rt to a cluster. Only the connecting ends with ctx.
@@ -58,12 +59,15 @@ func Join(ctx context.Context, rt *stage.Runtime, c Config) (*Node, error) {
 	if c.Codec == nil {
 		c.Codec = cborCodec{}
 	}
+	if c.Propagator == nil {
+		c.Propagator = propagation.TraceContext{}
+	}
 	n := &Node{id: rand.Text()[:16], config: c, rt: rt, born: time.Now(), declared: map[string]bool{}}
 	if err := n.connect(ctx); err != nil {
 		n.disconnect()
 		return nil, fmt.Errorf("wagglenats: %w", err)
 	}
-	n.leaving, n.beginLeave = context.WithCancel(context.Background())
+	n.leaving, n.beginLeave = context.WithCancel(rt.Closing())
 	n.life, n.endLife = context.WithCancel(context.Background())
 	return n, nil
 }
@@ -73,13 +77,14 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	options := []nats.Option{
 		nats.Name("waggle " + n.id),
 		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(), // or a server that restarts before its accounts are loaded would cut the node off for good
 		nats.ReconnectWait(n.tick()),
 		nats.ReconnectBufSize(-1), // a link resends what was lost, and nothing should arrive late
 		nats.PingInterval(c.Lease),
 		nats.FlusherTimeout(c.Lease),
 		nats.ReconnectOnFlusherError(),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			slog.Error("waggle: NATS reports an error", "error", err)
+			n.rt.Logger().Error("waggle: NATS reports an error", "error", err)
 		}),
 	}
 	if c.URL == "" {
@@ -99,10 +104,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 		return err
 	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
-		bucket := jetstream.KeyValueConfig{Bucket: "waggle-" + c.Cluster, Replicas: c.Replicas}
-		if n.tables, err = n.js.KeyValue(ctx, bucket.Bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-			n.tables, err = n.js.CreateKeyValue(ctx, bucket)
-		}
+		n.tables, err = n.openTables(ctx)
 		return err
 	})
 	if errors.Is(err, nats.ErrNoResponders) {
@@ -111,6 +113,23 @@ func (n *Node) connect(ctx context.Context) (err error) {
 		return fmt.Errorf("opening the leases in JetStream, with %d replicas: %w", max(c.Replicas, 1), err)
 	}
 	return nil
+}
+
+func (n *Node) openTables(ctx context.Context) (jetstream.KeyValue, error) {
+	bucket := jetstream.KeyValueConfig{Bucket: "waggle-" + n.config.Cluster, Replicas: n.config.Replicas}
+	tables, err := n.js.KeyValue(ctx, bucket.Bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return n.js.CreateKeyValue(ctx, bucket)
+	}
+	return tables, err
+}
+
+// repair makes again what a server that came back with an empty store has lost.
+// It does not wait long, as an election looks the same and needs no repair.
+func (n *Node) repair(ctx context.Context, create func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*n.tick())
+	defer cancel()
+	_ = create(ctx) // the next failure tries again
 }
 
 // persist repeats a request for MaxWait, as JetStream answers none while it elects a leader.
@@ -146,12 +165,12 @@ func (n *Node) Close(ctx context.Context) error {
 		services := n.services
 		n.mu.Unlock()
 
-		n.closeErr = n.rt.Close(ctx)
-		var shutting sync.WaitGroup
+		err := n.rt.Close(ctx)
+		var shutting errgroup.Group
 		for _, s := range services {
-			shutting.Go(func() { s.shut(ctx) })
+			shutting.Go(func() error { return s.shut(ctx) })
 		}
-		shutting.Wait()
+		n.closeErr = cmp.Or(err, shutting.Wait())
 		n.mu.Lock()
 		n.endLife()
 		n.mu.Unlock()
@@ -238,5 +257,22 @@ func (b bell) ring() {
 	select {
 	case b <- struct{}{}:
 	default:
+	}
+}
+
+// await calls ready under a lock, at least once, until it is true or ctx ends.
+func await(ctx context.Context, mu *sync.Mutex, changed bell, ready func() bool) error {
+	for {
+		mu.Lock()
+		ok := ready()
+		mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }

@@ -1,12 +1,15 @@
 package wagglenats_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"net/http/httptest"
 	"net/url"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,12 +20,14 @@ import (
 	"github.com/waggle/waggle/wagglenats"
 )
 
-func outsideServer(t *testing.T, o server.Options) (url string) {
-	o.Host, o.Port, o.NoSigs, o.StoreDir = "127.0.0.1", server.RANDOM_PORT, true, t.TempDir()
+func outsideServer(t *testing.T, o server.Options) (url string) { return startServer(t, o).ClientURL() }
+
+func startServer(t *testing.T, o server.Options) *server.Server {
+	o.Host, o.Port, o.NoSigs, o.StoreDir = "127.0.0.1", cmp.Or(o.Port, server.RANDOM_PORT), true, t.TempDir()
 	s := must(server.NewServer(&o))
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	return s.ClientURL()
+	return s
 }
 
 func joinError(c wagglenats.Config) error {
@@ -150,4 +155,55 @@ func TestWhenAHostGivesUpOnClosingItsCallersAreTold(t *testing.T) {
 	receive(t, started)
 	wantErr(t, closeWithin(there.Node, 50*ms), context.DeadlineExceeded)
 	wantErr(t, receive(t, outcome), stage.ErrOutcomeUnknown)
+}
+
+func TestNodesThatCloseTogetherDrainThroughEachOther(t *testing.T) {
+	t.Parallel()
+	l, url := &ledger{t: t}, hub(t, wagglenats.Config{}).URL()
+	a, b := join(t, wagglenats.Config{URL: url, MaxWait: 5 * time.Second}), join(t, wagglenats.Config{URL: url, MaxWait: 5 * time.Second})
+	var outcomes []<-chan error
+	open := make(chan struct{})
+	held := stage.Each(func(_ context.Context, e event) (event, error) { <-open; return e, nil })
+	for i, f := range []stage.Flow[event, event]{
+		stage.Then(stage.Shared(a.rt, "held", held, stage.Config{}), l.stage(a, "a")),
+		stage.Then(stage.Shared(b.rt, "held", held, stage.Config{}), l.stage(b, "b")),
+	} {
+		for n := range 10 * keys / 2 {
+			outcomes = append(outcomes, send(bg, t, f, event{2*n%keys + i, 2 * n / keys}))
+		}
+	}
+	l.awaitOwners(map[string]int{"a": 3, "b": 3})
+	var closing sync.WaitGroup
+	for _, n := range []node{a, b} {
+		closing.Go(func() { wantOK(t, n.Close(patient(t))) })
+		probe := stage.Shared(n.rt, "probe", echo[int](), stage.Config{})
+		eventually(t, "it drains", func() bool { return probe.Send(bg, 0, nil) != nil })
+	}
+	close(open)
+	closing.Wait()
+	for _, outcome := range outcomes {
+		wantOK(t, receive(t, outcome))
+	}
+}
+
+func TestNodesRecoverWhenAServerComesBackWithAnEmptyStore(t *testing.T) {
+	t.Parallel()
+	first := startServer(t, server.Options{JetStream: true})
+	port := first.Addr().(*net.TCPAddr).Port
+	n := join(t, wagglenats.Config{URL: first.ClientURL(), Lease: shortLease})
+	token := wagglenats.Exclusive(n.Node, "save", func(p stage.Partition) stage.Handler[int, uint64] {
+		return stage.Each(func(context.Context, int) (uint64, error) { return p.Token, nil })
+	}, stage.Config{})
+	ran := make(chan int, 10)
+	jobs := durable(n, wagglenats.DurableConfig{}, func(_ context.Context, j job) error { ran <- j.Value; return nil })
+	before := must(token.Call(patient(t), 0))
+	must(jobs.Call(patient(t), 1))
+	receive(t, ran)
+
+	first.Shutdown()
+	first.WaitForShutdown()
+	startServer(t, server.Options{JetStream: true, Port: port})
+	eventually(t, "there is a new owner", func() bool { after, _ := token.Call(patient(t), 0); return after > before })
+	must(jobs.Call(patient(t), 2))
+	wantEqual(t, "job", receive(t, ran), 2)
 }

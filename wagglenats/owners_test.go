@@ -3,8 +3,11 @@ package wagglenats_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"net"
+	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -53,7 +56,7 @@ func (l *ledger) stage(n node, name string) stage.Flow[event, event] {
 	}, stage.Config{Partitions: partitions, Room: 256})
 }
 
-func (l *ledger) awaitShares(want map[string]int) {
+func (l *ledger) awaitOwners(want map[string]int) {
 	l.t.Helper()
 	eventually(l.t, "the partitions are shared out", func() bool {
 		l.mu.Lock()
@@ -64,6 +67,11 @@ func (l *ledger) awaitShares(want map[string]int) {
 		}
 		return maps.Equal(got, want)
 	})
+}
+
+func (l *ledger) awaitShares(want map[string]int) {
+	l.t.Helper()
+	l.awaitOwners(want)
 	before := l.written()
 	eventually(l.t, "work goes on", func() bool { return l.written() > before+1000 })
 }
@@ -268,7 +276,9 @@ func TestAHandoverWaitsForAParentWhoseChildIsInTheSamePartition(t *testing.T) {
 func TestAConstructorThatPanicsIsTriedAgain(t *testing.T) {
 	t.Parallel()
 	var mended atomic.Bool
-	f := wagglenats.Exclusive(join(t, wagglenats.Config{Lease: shortLease}).Node, "save", func(stage.Partition) handler {
+	var log strings.Builder
+	n := joinWith(t, stage.RuntimeConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))}, wagglenats.Config{Lease: shortLease})
+	f := wagglenats.Exclusive(n.Node, "save", func(stage.Partition) handler {
 		if !mended.Load() {
 			panic("the store is down")
 		}
@@ -277,6 +287,8 @@ func TestAConstructorThatPanicsIsTriedAgain(t *testing.T) {
 	wantText(t, receive(t, send(bg, t, f, 0)), "the store is down")
 	mended.Store(true)
 	eventually(t, "a call succeeds", func() bool { return receive(t, send(bg, t, f, 0)) == nil })
+	wantOK(t, n.Close(patient(t)))
+	wantText(t, log.String(), "constructor panicked", "the store is down")
 }
 
 func TestTokensGoOnRisingAfterATemporaryStoreIsGone(t *testing.T) {
@@ -311,4 +323,24 @@ func TestCallersOfTheLastOwnerGetAnOutcomeWhileItLeaves(t *testing.T) {
 	wantErr(t, there.rt.Close(ended), context.Canceled) // and not the node, which lives on
 	wantErr(t, receive(t, first), stage.ErrClosed, stage.ErrOutcomeUnknown)
 	wantErr(t, receive(t, send(bg, t, wagglenats.Exclusive(here.Node, "save", deaf, stage.Config{}), 1)), wagglenats.ErrNoNode)
+}
+
+func TestANodeLetsGoOfTheStateOfAPartitionThatHasMoved(t *testing.T) {
+	t.Parallel()
+	var freed atomic.Int32
+	url, built := hub(t, wagglenats.Config{}).URL(), make(chan struct{}, 3)
+	start := func() {
+		wagglenats.Partitioned(join(t, wagglenats.Config{URL: url}).Node, "stock", itself, func(stage.Partition) handler {
+			state := new([100]int)
+			runtime.AddCleanup(state, func(int) { freed.Add(1) }, 0)
+			built <- struct{}{}
+			return stage.Each(func(_ context.Context, n int) (int, error) { return state[n], nil })
+		}, stage.Config{Partitions: 2})
+	}
+	start()
+	receive(t, built)
+	receive(t, built)
+	start()
+	receive(t, built)
+	eventually(t, "the state is freed", func() bool { runtime.GC(); return freed.Load() == 1 })
 }

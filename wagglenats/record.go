@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
@@ -51,12 +53,14 @@ const (
 	isReentrant // an operation of the same stage waits for it
 	hasDeadline
 	runsRegardless // only its children can be cancelled
+	isLastWork     // its caller is closing
 )
 
 // terms are what few operations have, or many in a row share.
 type terms struct {
-	Work    waggle.Work
-	Waiters []waiter // the outermost first
+	Work    waggle.Work            `cbor:",omitzero"`
+	Waiters []waiter               `cbor:",omitempty"` // the outermost first
+	Values  propagation.MapCarrier `cbor:",omitempty"`
 }
 
 // A waiter is an operation that waits for another, through some calls or children.

@@ -17,6 +17,7 @@ type route[I, O any] struct {
 	token    uint64        // of the tenure that has those in flight
 	refused  uint64        // the token of the last tenure that refused one
 	stranded time.Duration // since when no host is in reach, or zero
+	lastWork bool          // the node is closing, so hosts that are closing take its operations
 }
 
 // ownerWindow is how many operations a caller keeps at a partition: two full cohorts.
@@ -89,6 +90,10 @@ func (c *caller[I, O]) destination(r *route[I, O], k *call[I, O]) (_ *peer[I, O]
 	if c.table.Partitions != c.partitions {
 		return nil, 0, false
 	}
+	// Not while some that may yet be refused are in flight, or later ones would pass them.
+	if !r.lastWork && (r.inFlight == 0 || !c.inOrder) && c.node.leaving.Err() != nil {
+		r.lastWork, r.refused = true, 0
+	}
 	if c.partitions == 0 {
 		p, load := c.leastLoaded(k)
 		return p, 0, load < 1 || r.nested > 0
@@ -118,7 +123,8 @@ func (c *caller[I, O]) leastLoaded(k *call[I, O]) (best *peer[I, O], least float
 			continue
 		}
 		leaving := m.Leaving || p.hasRefused
-		if leaving && m.Node != c.node.id && k.head.flags&isReentrant == 0 {
+		welcome := m.Node == c.node.id || k.head.flags&isReentrant != 0 || k.route.lastWork && !p.hasRefused
+		if leaving && !welcome {
 			continue
 		}
 		load := float64(len(p.calls)) / float64(m.Window)

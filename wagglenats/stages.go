@@ -12,10 +12,11 @@ import (
 // other settings apply to each node.
 func Shared[I, O any](n *Node, name string, h stage.Handler[I, O], c stage.Config) stage.Flow[I, O] {
 	mustBeValid[I, O](n, name, c)
+	var own stage.Host[I, O]
 	if n.declare(name) {
-		startHost(n, name, stage.Shared(n.rt, name, h, c), 0, nil)
+		own = startHost(n, name, stage.Shared(n.rt, name, h, c), 0, nil)
 	}
-	return stage.Port[I, O, int](n.rt, portName(name), false, nil, newCaller[I, O](n, name, 0), c)
+	return own.Behind(stage.Port[I, O, int](n.rt, portName(name), false, nil, newCaller[I, O](n, name, 0), c))
 }
 
 // Exclusive is [stage.Exclusive], on one node at a time. Each new owner calls
@@ -24,26 +25,28 @@ func Exclusive[I, O any](n *Node, name string, newHandler func(stage.Partition) 
 	if mustBeValid[I, O](n, name, c); newHandler == nil {
 		panic(fmt.Sprintf("wagglenats: %q needs newHandler", name))
 	}
+	var own stage.Host[I, O]
 	if n.declare(name) {
-		startHost(n, name, stage.Exclusive(n.rt, name, failing[I, O](ErrLeaseLost), c), 1, newHandler)
+		own = startHost(n, name, stage.Exclusive(n.rt, name, failing[I, O](ErrLeaseLost), c), 1, newHandler)
 	}
-	return stage.Port[I, O, int](n.rt, portName(name), true, nil, newCaller[I, O](n, name, 1), c)
+	return own.Behind(stage.Port[I, O, int](n.rt, portName(name), true, nil, newCaller[I, O](n, name, 1), c))
 }
 
 // Partitioned is [stage.Partitioned], with the partitions dealt out over the
 // nodes that run it. Each new owner of a partition calls newHandler, which may
-// take its time. It should first fence its store with the partition's Token,
-// and then load its state.
+// take its time, and runs for several partitions at once. It should first fence
+// its store with the partition's Token, and then load its state.
 func Partitioned[I, O any, K stage.Key](n *Node, name string, key func(I) K, newHandler func(stage.Partition) stage.Handler[I, O], c stage.Config) stage.Flow[I, O] {
 	if mustBeValid[I, O](n, name, c); key == nil || newHandler == nil {
 		panic(fmt.Sprintf("wagglenats: %q needs both a key function and newHandler", name))
 	}
 	c.Partitions = cmp.Or(c.Partitions, defaultPartitions)
+	var own stage.Host[I, O]
 	if n.declare(name) {
 		unowned := func(stage.Partition) stage.Handler[I, O] { return failing[I, O](ErrLeaseLost) }
-		startHost(n, name, stage.Partitioned(n.rt, name, key, unowned, c), c.Partitions, newHandler)
+		own = startHost(n, name, stage.Partitioned(n.rt, name, key, unowned, c), c.Partitions, newHandler)
 	}
-	return stage.Port(n.rt, portName(name), true, key, newCaller[I, O](n, name, c.Partitions), c)
+	return own.Behind(stage.Port(n.rt, portName(name), true, key, newCaller[I, O](n, name, c.Partitions), c))
 }
 
 // Serve lets other nodes use a flow of the node's runtime, by [Remote], if

@@ -2,7 +2,6 @@ package wagglenats
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"math"
 	"runtime/debug"
@@ -72,6 +71,7 @@ func (h *host[I, O]) keep(listed map[int]uint64, share int) map[int]uint64 {
 		if t.draining && s.inLane == 0 && len(t.early) == 0 && !s.building {
 			t.until.Store(math.MaxInt64) // so that work which its handlers sent goes on
 			s.tenure = nil
+			h.settle(p)
 		} else {
 			held[p] = t.token
 		}
@@ -111,13 +111,14 @@ func (h *host[I, O]) evictLost() {
 			}
 			t.scope.cancel(ErrLeaseLost)
 			s.tenure, found = nil, true
+			h.settle(p)
 		}
 	}
 	if !found {
 		return
 	}
 	if !h.isShut {
-		slog.Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
+		h.node.rt.Logger().Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
 	}
 	for _, d := range h.doors {
 		for _, g := range d.cancellable {
@@ -146,7 +147,7 @@ func (h *host[I, O]) buildIfIdle(s *seat[I, O]) {
 func (h *host[I, O]) built(s *seat[I, O], t *tenure[I, O]) {
 	if !t.sound {
 		err := &stage.PanicError{Value: recover(), Stack: debug.Stack()}
-		slog.Error("waggle: a partition's constructor panicked", "stage", h.name, "partition", t.partition, "error", err)
+		h.node.rt.Logger().Error("waggle: a partition's constructor panicked", "stage", h.name, "partition", t.partition, "error", err)
 		h.stage.Replace(t.partition, failing[I, O](err))
 		time.AfterFunc(h.node.config.Lease, func() { // and the next tenure tries again
 			h.mu.Lock()
@@ -163,13 +164,17 @@ func (h *host[I, O]) built(s *seat[I, O], t *tenure[I, O]) {
 		}
 		t.early = nil
 	}
-	h.settle(s)
+	h.settle(t.partition)
 }
 
 // settle does what was waiting for a seat to be idle.
-func (h *host[I, O]) settle(s *seat[I, O]) {
-	if t := s.tenure; t != nil && s.inLane == 0 {
-		if h.buildIfIdle(s); t.draining {
+func (h *host[I, O]) settle(partition int) {
+	switch s := &h.seats[partition]; {
+	case s.inLane > 0 || s.building:
+	case s.tenure == nil:
+		h.stage.Replace(partition, failing[I, O](ErrLeaseLost)) // which frees the last handler's state
+	default:
+		if h.buildIfIdle(s); s.tenure.draining {
 			h.lease.due.ring()
 		}
 	}

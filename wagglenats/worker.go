@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"sync"
 	"time"
@@ -19,7 +18,7 @@ import (
 // A worker passes a queue's jobs through a flow on this node.
 type worker[I, O any] struct {
 	*queue[I]
-	flow    stage.Flow[Job[I], O]
+	flow    stage.Host[Job[I], O]
 	window  int
 	freed   bell
 	stopped chan struct{} // closed once it fetches no more
@@ -29,9 +28,10 @@ type worker[I, O any] struct {
 }
 
 func startWorker[I, O any](q *queue[I], f stage.Flow[Job[I], O]) {
+	flow := stage.Host[Job[I], O]{Flow: f}
 	w := &worker[I, O]{
-		queue: q, flow: f, freed: newBell(), stopped: make(chan struct{}), inHand: map[jetstream.Msg]time.Duration{},
-		window: min(max(2*stage.Host[Job[I], O]{Flow: f}.Breadth(), minWindow), maxWindow),
+		queue: q, flow: flow, freed: newBell(), stopped: make(chan struct{}), inHand: map[jetstream.Msg]time.Duration{},
+		window: windowOf(flow),
 	}
 	q.node.spawn(w.work)
 	q.node.spawn(w.keepInHand)
@@ -42,25 +42,29 @@ func (w *worker[I, O]) work() {
 	defer close(w.stopped)
 	n := w.node
 	var consumer jetstream.Consumer
-	for consumer == nil {
-		err := n.persist(n.leaving, func(ctx context.Context) (err error) {
-			if err = w.create(ctx); err == nil {
-				consumer, err = n.js.CreateOrUpdateConsumer(ctx, w.stream("jobs"), jetstream.ConsumerConfig{
-					Durable: "workers", AckWait: n.config.Lease, MaxAckPending: -1, // each worker has its window
-				})
-			}
+	open := func(ctx context.Context) error {
+		if err := w.create(ctx); err != nil {
 			return err
+		}
+		c, err := n.js.CreateOrUpdateConsumer(ctx, w.stream("jobs"), jetstream.ConsumerConfig{
+			Durable: "workers", AckWait: n.config.Lease, MaxAckPending: -1, // each worker has its window
 		})
-		if err != nil {
+		if err == nil {
+			consumer = c
+		}
+		return err
+	}
+	for consumer == nil {
+		if err := n.persist(n.leaving, open); err != nil {
 			if !sleep(n.leaving, n.config.Lease) {
 				return
 			}
-			slog.Error("waggle: a durable flow cannot start", "flow", w.name, "error", err)
+			n.rt.Logger().Error("waggle: a durable flow cannot start", "flow", w.name, "error", err)
 		}
 	}
 	for n.leaving.Err() == nil {
-		if w.fetch(consumer) != nil {
-			sleep(n.leaving, n.tick())
+		if w.fetch(consumer) != nil && sleep(n.leaving, n.tick()) {
+			n.repair(n.leaving, open)
 		}
 	}
 }
@@ -80,7 +84,7 @@ func (w *worker[I, O]) fetch(consumer jetstream.Consumer) error {
 		return nil
 	}
 	// NATS cuts off a client that is 64 MiB behind.
-	batch, err := consumer.Fetch(min(room, max(int(32<<20/n.conn.MaxPayload()), 1)), jetstream.FetchMaxWait(n.tick()))
+	batch, err := consumer.Fetch(min(room, max(int(32<<20/n.conn.MaxPayload()), 1)), jetstream.FetchMaxWait(min(n.tick(), time.Second)))
 	if err != nil {
 		return err
 	}
@@ -93,40 +97,55 @@ func (w *worker[I, O]) fetch(consumer jetstream.Consumer) error {
 	return batch.Error()
 }
 
+// An attempt is a job in hand.
+type attempt[I, O any] struct {
+	worker *worker[I, O]
+	msg    jetstream.Msg
+	id     string
+	number int
+	value  []byte // encoded
+	visit  stage.Visit[O]
+}
+
+// start never waits, and is not refused by a runtime that drains: JetStream has
+// already counted the attempt, and expects to hear of it.
 func (w *worker[I, O]) start(m jetstream.Msg) {
-	job := Job[I]{ID: m.Headers().Get(jetstream.MsgIDHeader)}
+	a := &attempt[I, O]{worker: w, msg: m, id: m.Headers().Get(jetstream.MsgIDHeader), value: m.Data()}
+	a.visit.Guest, a.visit.Partition = a, -1
 	if meta, err := m.Metadata(); err == nil {
-		job.Attempt = int(meta.NumDelivered)
+		a.number = int(meta.NumDelivered)
 	}
+	job := Job[I]{ID: a.id, Attempt: a.number}
 	var e envelope
 	err := decode(cborCodec{}, m.Data(), &e)
-	if err != nil {
-		e.Value = m.Data()
-	} else if err = decode(w.node.config.Codec, e.Value, &job.Value); err == nil && job.Attempt > w.config.Attempts {
+	if err == nil {
+		a.value, err = e.Value, decode(w.node.config.Codec, e.Value, &job.Value)
+	}
+	if err == nil && a.number > w.config.Attempts {
 		err = fmt.Errorf("its last attempt has no outcome: %w", ErrNodeLost)
 	}
-	finish := func(_ O, err error) { w.finish(m, job.ID, job.Attempt, e.Value, err) }
 	if err == nil {
-		err = w.flow.Send(waggle.With(context.Background(), waggle.Work{Tenant: e.Tenant}), job, finish)
+		err = w.flow.Accept(waggle.With(w.node.life, waggle.Work{Tenant: e.Tenant}), job, &a.visit)
 	}
 	if err != nil {
-		finish(*new(O), err)
+		a.Finish(*new(O), err, false)
 	}
 }
 
-// finish settles an attempt. If JetStream does not hear of it, the job comes again.
-func (w *worker[I, O]) finish(m jetstream.Msg, id string, attempt int, value []byte, err error) {
+// Finish settles an attempt. If JetStream does not hear of it, the job comes again.
+func (a *attempt[I, O]) Finish(_ O, err error, _ bool) {
+	w, m := a.worker, a.msg
 	switch {
 	case err == nil:
 		_ = m.Ack()
 	case errors.Is(err, stage.ErrClosed) && w.node.leaving.Err() != nil:
 		_ = m.NakWithDelay(w.node.tick())
-	case attempt < w.config.Attempts:
-		_ = m.NakWithDelay(w.backoff(attempt))
+	case a.number < w.config.Attempts:
+		_ = m.NakWithDelay(w.backoff(a.number))
 	default:
-		if err := w.bury(id, value, err); err != nil {
-			slog.Error("waggle: a dead letter cannot be stored, so its job stays", "flow", w.name, "job", id, "error", err)
-			_ = m.NakWithDelay(w.backoff(attempt))
+		if err := w.bury(a.id, a.value, err); err != nil {
+			w.node.rt.Logger().Error("waggle: a dead letter cannot be stored, so its job stays", "flow", w.name, "job", a.id, "error", err)
+			_ = m.NakWithDelay(w.backoff(a.number))
 		} else {
 			_ = m.Ack()
 		}
@@ -170,10 +189,11 @@ func (w *worker[I, O]) keepInHand() {
 	}
 }
 
-// shut has only the last fetch to wait for, as the runtime has drained the rest.
-func (w *worker[I, O]) shut(ctx context.Context) {
+// shut waits for the last fetch, whose jobs may come after the runtime has drained.
+func (w *worker[I, O]) shut(ctx context.Context) error {
 	select {
 	case <-w.stopped:
 	case <-ctx.Done():
 	}
+	return await(ctx, &w.mu, w.freed, func() bool { return len(w.inHand) == 0 })
 }

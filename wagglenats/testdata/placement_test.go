@@ -4,7 +4,9 @@ package stage_test
 // put its functions in the place of the constructors.
 
 import (
+	"crypto/rand"
 	"fmt"
+	"reflect"
 	"regexp"
 	"runtime"
 	"sync"
@@ -28,6 +30,25 @@ type placement struct {
 
 var placements sync.Map // by runtime
 
+// codecs are for the tests whose types the default one refuses.
+var codecs = map[string]wagglenats.Codec{"TestAFlowPassesEachOutputOn": new(cloakroom), "TestEachKeyKeepsItsOrderUnderLoad": new(cloakroom)}
+
+// A cloakroom keeps each value, and sends a ticket for it.
+type cloakroom struct{ sync.Map }
+
+func (c *cloakroom) Marshal(v any) ([]byte, error) {
+	ticket, kept := rand.Text(), reflect.New(reflect.TypeOf(v).Elem()).Elem()
+	kept.Set(reflect.ValueOf(v).Elem())
+	c.Store(ticket, kept)
+	return []byte(ticket), nil
+}
+
+func (c *cloakroom) Unmarshal(ticket []byte, v any) error {
+	kept, _ := c.LoadAndDelete(string(ticket))
+	reflect.ValueOf(v).Elem().Set(kept.(reflect.Value))
+	return nil
+}
+
 func place(t *testing.T, c stage.RuntimeConfig) *stage.Runtime {
 	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: t.TempDir()})
 	if err != nil {
@@ -36,7 +57,7 @@ func place(t *testing.T, c stage.RuntimeConfig) *stage.Runtime {
 	s.Start()
 	rt := stage.NewRuntime(c)
 	node, err := wagglenats.Join(t.Context(), rt, wagglenats.Config{
-		URL: "nats://pipe", Options: []nats.Option{nats.InProcessServer(s)}, Lease: time.Minute,
+		URL: "nats://pipe", Options: []nats.Option{nats.InProcessServer(s)}, Lease: time.Minute, Codec: codecs[t.Name()],
 	})
 	if err != nil {
 		t.Fatal(err)
