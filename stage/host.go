@@ -16,8 +16,8 @@ func (rt *Runtime) Logger() *slog.Logger { return rt.logger() }
 // A Host runs a flow for operations that come from another process's [Port].
 type Host[I, O any] struct{ Flow Flow[I, O] }
 
-// A Visit is one such operation.
-type Visit[O any] struct {
+// A Stay is one such operation.
+type Stay[O any] struct {
 	Guest  Guest[O]
 	IsSend bool
 	// Partition, if not negative, is where its sender expects it to run.
@@ -25,34 +25,45 @@ type Visit[O any] struct {
 	// Asked is set if the operation runs regardless. It is the context that its
 	// caller gave, which still ends its children.
 	Asked context.Context
+	// IsEcho says that it left through a port of this same runtime, whose totals so have it already.
+	IsEcho bool
+
+	// IsWaiter is set by the runtime, once a [Trip] has had Guest as its Waiter.
+	IsWaiter bool
 
 	caller caller
 }
 
-// A Guest receives the outcome of a [Visit], as a Send's callback does.
+// A Guest receives the outcome of a [Stay], as a Send's callback does.
 type Guest[O any] interface {
 	// Finish is told whether a handler was called, if the context can end.
 	Finish(out O, err error, begun bool)
 }
 
-func (v *Visit[O]) waiter() *caller { return &v.caller }
+func (v *Stay[O]) waiter() *caller { return &v.caller }
 
-// A visit is a Visit without its type.
-type visit interface {
+// A stay is a Stay without its type.
+type stay interface {
 	guest() any
 	asked() context.Context
+	isEcho() bool
 }
 
-func (v *Visit[O]) guest() any { return v.Guest }
+func (v *Stay[O]) guest() any {
+	v.IsWaiter = true
+	return v.Guest
+}
 
-func (v *Visit[O]) asked() context.Context { return v.Asked }
+func (v *Stay[O]) isEcho() bool { return v.IsEcho }
 
-// asked returns the Asked of an operation that is a visit, or nil.
+func (v *Stay[O]) asked() context.Context { return v.Asked }
+
+// asked returns the Asked of an operation that is a stay, or nil.
 func (o *op) asked() context.Context {
 	if !o.is(hasCallback) {
 		return nil
 	}
-	if v, ok := o.receiver.(visit); ok {
+	if v, ok := o.receiver.(stay); ok {
 		return v.asked()
 	}
 	return nil
@@ -65,16 +76,19 @@ func (o *op) childrenContext() context.Context {
 	return o.ctx
 }
 
-func (v *Visit[O]) receive(o *op) {
+func (v *Stay[O]) receive(o *op) {
 	out, err := outcome[O](o)
 	v.Guest.Finish(out, err.orNil(), o.has(begun))
 }
 
 // Accept is Send for an operation that already has a place at its sender. So it
 // never waits, and a runtime that drains still takes it.
-func (h Host[I, O]) Accept(ctx context.Context, in I, v *Visit[O]) error {
+func (h Host[I, O]) Accept(ctx context.Context, in I, v *Stay[O]) error {
 	f := h.Flow.must()
 	s := submission{ctx: ctx, receiver: v, traits: hasCallback}
+	if v.IsEcho && !f.rt.ledger.hasEchoes.Load() {
+		f.rt.ledger.hasEchoes.Store(true)
+	}
 	if v.IsSend {
 		s.traits |= isSend
 	}
@@ -126,6 +140,27 @@ func (h Host[I, O]) Behind(port Flow[I, O]) Flow[I, O] {
 	return port
 }
 
+// untimed, as the time of its arrival, marks an echo.
+const untimed = -1
+
+// uncountEchoes takes the echoes among new operations out of the totals.
+func (l *ledger) uncountEchoes(ops []*op) {
+	for _, o := range ops {
+		if v, ok := o.receiver.(stay); ok && v.isEcho() {
+			o.stopwatch.arrived = untimed
+			l.counts.Accepted--
+			l.echoes++
+		}
+	}
+}
+
+// withoutEchoes returns those of the operations that end which the totals have.
+func (l *ledger) withoutEchoes(ops []*op) []*op {
+	l.counted = slices.DeleteFunc(append(l.counted[:0], ops...), func(o *op) bool { return o.stopwatch.arrived == untimed })
+	l.echoes -= len(ops) - len(l.counted)
+	return l.counted
+}
+
 // Replace gives a partition of the flow's first stage a new handler. No
 // operation may be in progress there.
 func (h Host[I, O]) Replace(partition int, with Handler[I, O]) {
@@ -157,7 +192,7 @@ func (h Host[I, O]) Breadth() int {
 	return min(breadth, f.room)
 }
 
-// waitingGuest follows the waits for a nested operation back to a visit.
+// waitingGuest follows the waits for a nested operation back to a stay.
 func (o *op) waitingGuest() (guest any, holds Holds) {
 	for o.is(isNested) {
 		if j := o.receiver.waiter().parent; j != nil {
@@ -175,7 +210,7 @@ func (o *op) waitingGuest() (guest any, holds Holds) {
 			return nil, HoldsNothing // the context was kept from an earlier operation of the cohort
 		}
 	}
-	if v, ok := o.receiver.(visit); ok {
+	if v, ok := o.receiver.(stay); ok {
 		return v.guest(), holds
 	}
 	return nil, HoldsNothing

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -20,6 +21,11 @@ type ledger struct {
 	classes watch.Classes[waggle.Timing]
 	timed   int // singly, since renewed
 	renewed time.Duration
+
+	// An echo is an operation's second life in a runtime, which it left and came back to: see Stay.
+	hasEchoes atomic.Bool // set without the lock
+	echoes    int         // that are live
+	counted   []*op       // scratch
 }
 
 // A stopwatch times one operation.
@@ -34,6 +40,9 @@ func (rt *Runtime) admit(ops []*op) {
 	rt.ledger.counts.Accepted += uint64(len(ops))
 	for _, o := range ops {
 		o.stopwatch = stopwatch{arrived: rt.now}
+	}
+	if rt.ledger.hasEchoes.Load() {
+		rt.ledger.uncountEchoes(ops)
 	}
 	if rt.config.Tracer != nil {
 		rt.noteQueued(ops)
@@ -74,6 +83,9 @@ const (
 
 // end counts operations of one flow that had their outcomes at the given time.
 func (l *ledger) end(f *flow, ops []*op, at time.Duration) {
+	if l.echoes > 0 {
+		ops = l.withoutEchoes(ops)
+	}
 	l.counts.Finished += uint64(len(ops))
 	for _, o := range ops {
 		if o.err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // A Carrier takes operations to a stage in another process. It is for adapters
-// such as wagglenats, as are [Port], [Trip], [Host] and [Visit].
+// such as wagglenats, as are [Port], [Trip], [Host] and [Stay].
 type Carrier[I, O any] interface {
 	// Carry takes over a cohort, and must not wait for it or keep the slice.
 	// Calls do not overlap. Each trip must go to [Return] exactly once.
@@ -51,7 +51,7 @@ type Trip[I, O any] struct {
 	// Regardless says that the end of Context stops only the operation's children.
 	Regardless bool
 
-	// Waiter is the Guest of the [Visit] that waits for this trip, if any, and
+	// Waiter is the Guest of the [Stay] that waits for this trip, if any, and
 	// Holds is what that keeps from others meanwhile.
 	Waiter any
 	Holds  Holds
@@ -150,6 +150,7 @@ func Return[I, O any](trips []*Trip[I, O]) {
 	}
 	p := s.lanes[0].runner.(*port[I, O])
 	for _, t := range trips {
+		t.op.stopwatch.ran += rt.now - t.left
 		p.landed = append(p.landed, t.op)
 		if *t = (Trip[I, O]{}); len(p.spare) < defaultMaxCohort {
 			p.spare = append(p.spare, t)

@@ -36,7 +36,7 @@ func (rt *Runtime) totals() waggle.Stats {
 	rt.collect()
 	rt.lodgeArrivals()
 	rt.reviewLanes()
-	stats.Running, stats.InProgress, stats.Workers = rt.busy, rt.live, len(rt.workers)
+	stats.Running, stats.InProgress, stats.Workers = rt.busy, rt.live-rt.ledger.echoes, len(rt.workers)
 	stats.Counts, stats.Timing = rt.ledger.counts, rt.ledger.timing.Plus(waggle.Timing{})
 	stats.Arrived = stats.Accepted + stats.Refused.RoomFull
 	stats.Stages = make([]waggle.StageStats, len(rt.stages))

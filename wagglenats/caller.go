@@ -230,7 +230,7 @@ func (c *caller[I, O]) finish(k *call[I, O], err error) {
 	}
 	k.trip.Err = err
 	c.returning = append(c.returning, k.trip)
-	recycle(&k.body, linkCredit)
+	recycle(&k.body, keptBuffer)
 	if *k = (call[I, O]{body: k.body}); unwatched {
 		c.spare.Put(k)
 	}

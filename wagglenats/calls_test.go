@@ -294,8 +294,8 @@ func TestANodeMayHaveTwoFlowsToOneName(t *testing.T) {
 
 func TestNATSNeverHoldsMoreThanALinksCredit(t *testing.T) {
 	t.Parallel()
-	const credit = 512 << 10
-	here := hub(t, wagglenats.Config{Lease: time.Minute / 4})
+	const credit = 4 << 20
+	here := hub(t, wagglenats.Config{Lease: 5 * time.Second})
 	var c cable
 	wagglenats.Shared(join(t, c.config(here.URL(), 0)).Node, "work", echo[[]byte](), stage.Config{})
 	f := wagglenats.Remote[[]byte, []byte](here.Node, "work")
@@ -308,10 +308,10 @@ func TestNATSNeverHoldsMoreThanALinksCredit(t *testing.T) {
 	c.set(true)
 	var outcomes []<-chan error
 	for range 8 {
-		outcomes = append(outcomes, send(bg, t, f, make([]byte, credit)))
+		outcomes = append(outcomes, send(bg, t, f, make([]byte, credit/4)))
 	}
 	published := func() int { _, bytes, _ := frames.Pending(); return bytes }
-	eventually(t, "the credit is spent", func() bool { return published() >= credit })
+	eventually(t, "the credit is spent", func() bool { return published() >= credit/2 })
 	time.Sleep(100 * ms)
 	if published() > credit+1024 {
 		t.Errorf("%d bytes were sent to a host that reads nothing", published())
@@ -373,4 +373,39 @@ func TestATraceGoesOnAtTheHost(t *testing.T) {
 		t.Fatalf("the spans are %v", byName)
 	}
 	wantEqual(t, "parent", byName["run stock"][0].Parent().SpanID(), byName["flow to stock"][0].SpanContext().SpanID())
+}
+
+func TestAnOperationOnItsOwnNodeCountsOnce(t *testing.T) {
+	t.Parallel()
+	n, started, open := join(t, wagglenats.Config{}), make(chan int, 2), make(chan struct{})
+	f := stage.Then(wagglenats.Shared(n.Node, "parse", echo[int](), stage.Config{}),
+		wagglenats.Exclusive(n.Node, "save", always(stage.Each(func(_ context.Context, n int) (int, error) {
+			started <- n
+			<-open
+			return n, []error{nil, errBoom}[n]
+		})), stage.Config{}))
+	good, bad := send(bg, t, f, 0), send(bg, t, f, 1)
+	receive(t, started)
+	wantEqual(t, "in progress", n.rt.Stats().InProgress, 2)
+	close(open)
+	wantOK(t, receive(t, good))
+	wantErr(t, receive(t, bad), errBoom)
+	wantOK(t, n.Close(patient(t)))
+	s := n.rt.Stats()
+	wantEqual(t, "counts", s.Counts, waggle.Counts{Arrived: 2, Accepted: 2, Finished: 1, Failed: 1})
+	wantEqual(t, "timed", s.Latency.Count(), 2)
+	wantEqual(t, "in progress", s.InProgress, 0)
+}
+
+func TestAValueThatContainsItselfFailsOneOperation(t *testing.T) {
+	t.Parallel()
+	type tree struct {
+		Parent   *tree
+		Children map[string][]*tree
+	}
+	f, _ := served(t, echo[*tree](), stage.Config{})
+	root := &tree{Children: map[string][]*tree{"a": {{}, nil}}}
+	wantOK(t, receive(t, send(bg, t, f, root)))
+	root.Children["a"][0].Parent = root
+	wantText(t, receive(t, send(bg, t, f, root)), "contains itself")
 }

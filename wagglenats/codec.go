@@ -2,9 +2,7 @@ package wagglenats
 
 import (
 	"bytes"
-	"encoding"
 	"fmt"
-	"math"
 	"reflect"
 	"runtime/debug"
 
@@ -31,7 +29,7 @@ var (
 	cborEncoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TextMarshaler: cbor.TextMarshalerTextString}.UserBufferEncMode()
 	cborDecoder, _ = cbor.DecOptions{
 		UTF8: cbor.UTF8DecodeInvalid, TextUnmarshaler: cbor.TextUnmarshalerTextString,
-		MaxArrayElements: maxValue, MaxMapPairs: maxValue, MaxNestedLevels: math.MaxUint16,
+		MaxArrayElements: maxValue, MaxMapPairs: maxValue, MaxNestedLevels: maxDepth,
 	}.DecMode()
 )
 
@@ -42,6 +40,9 @@ func (cborCodec) Unmarshal(data []byte, v any) error { return cborDecoder.Unmars
 func encode[T any](c Codec, buf *bytes.Buffer, v *T) (err error) {
 	defer explain[T]("encoding", &err)
 	if _, isDefault := c.(cborCodec); isDefault {
+		if _, ok := recursive.Load((*T)(nil)); ok && isTooDeep(reflect.ValueOf(v), maxDepth) {
+			return fmt.Errorf("it contains itself, or is more than %d levels deep", maxDepth)
+		}
 		err = cborEncoder.MarshalToBuffer(v, buf)
 	} else {
 		var data []byte
@@ -74,55 +75,4 @@ func explain[T any](doing string, err *error) {
 	if *err != nil {
 		*err = fmt.Errorf("wagglenats: %s a %v: %w", doing, reflect.TypeFor[T](), *err)
 	}
-}
-
-// checkType refuses a type that the default codec would silently change.
-func checkType[T any](c Codec) error {
-	if _, isDefault := c.(cborCodec); !isDefault {
-		return nil
-	}
-	t := reflect.TypeFor[T]()
-	if part := lostPart(t, t.String(), map[reflect.Type]bool{}); part != "" {
-		return fmt.Errorf("wagglenats: the default codec cannot carry %s; change it, tag it `cbor:\"-\"`, or set Config.Codec", part)
-	}
-	return nil
-}
-
-func lostPart(t reflect.Type, path string, seen map[reflect.Type]bool) string {
-	switch reflect.New(t).Interface().(type) {
-	case cbor.Marshaler, encoding.BinaryMarshaler, encoding.TextMarshaler:
-		return ""
-	}
-	if seen[t] {
-		return ""
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Interface, reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.Uintptr, reflect.UnsafePointer:
-		return fmt.Sprintf("%s, of kind %v", path, t.Kind())
-	case reflect.Map:
-		if part := lostPart(t.Key(), "the keys of "+path, seen); part != "" {
-			return part
-		}
-		fallthrough
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return lostPart(t.Elem(), path, seen)
-	case reflect.Struct:
-		for f := range t.Fields() {
-			tag, tagged := f.Tag.Lookup("cbor")
-			switch path := path + "." + f.Name; {
-			case tag == "-" || f.Name == "_":
-			case !tagged && f.Tag.Get("json") == "-":
-				return path + `, which is tagged json:"-" and has no cbor tag`
-			case !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct):
-				return path + ", which is not exported"
-			default:
-				if part := lostPart(f.Type, path, seen); part != "" {
-					return part
-				}
-			}
-		}
-	default:
-	}
-	return ""
 }

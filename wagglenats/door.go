@@ -89,8 +89,13 @@ func (d *door[I, O]) closed(uint64) {
 
 func (d *door[I, O]) admit(head *head, body []byte) {
 	h := d.host
-	g := &guest[I, O]{door: d, id: head.id, key: head.key}
-	g.visit.Guest, g.visit.IsSend, g.visit.Partition = g, head.flags&isSend != 0, -1
+	g, _ := h.spare.Get().(*guest[I, O])
+	if g == nil {
+		g = new(guest[I, O])
+	}
+	g.door, g.id, g.key = d, head.id, head.key
+	g.stay.Guest, g.stay.IsSend, g.stay.Partition = g, head.flags&isSend != 0, -1
+	g.stay.IsEcho = d.greeting.Node == h.node.id
 	err := d.readTerms(head.terms)
 	if g.waiters = d.terms.Waiters; err == nil {
 		err = decode(h.node.config.Codec, body, &g.in)

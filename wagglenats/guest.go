@@ -17,7 +17,7 @@ type guest[I, O any] struct {
 	asked   *scope        // what its caller can end, or nil
 	key     uint64
 	waiters []waiter
-	visit   stage.Visit[O]
+	stay    stage.Stay[O]
 
 	// Until it starts.
 	ctx context.Context
@@ -46,7 +46,7 @@ func (g *guest[I, O]) setContext(h *head, terms *terms) {
 		g.asked.endAfter(h.deadline)
 	}
 	if h.flags&runsRegardless != 0 {
-		g.visit.Asked = g.asked
+		g.stay.Asked = g.asked
 	} else {
 		g.ctx = g.asked
 	}
@@ -86,6 +86,10 @@ func (g *guest[I, O]) Finish(out O, err error, begun bool) {
 		h.seats[g.tenure.partition].inLane--
 		h.settle(g.tenure.partition)
 	}
+	if kind == done && !g.stay.IsWaiter { // or a handler that Close gave up on, or a trip, may still refer to it
+		*g = guest[I, O]{}
+		h.spare.Put(g)
+	}
 }
 
 func (g *guest[I, O]) answerLocked(kind recordKind, body []byte) {
@@ -110,7 +114,7 @@ type encoder[O any] struct {
 
 func (h *host[I, O]) release(e *encoder[O]) {
 	e.value = *new(O)
-	recycle(&e.buf, linkCredit)
+	recycle(&e.buf, keptBuffer)
 	h.encoders.Put(e)
 }
 
@@ -123,5 +127,5 @@ func (g *guest[I, O]) lineage(holds stage.Holds) []waiter {
 		holds = stage.HoldsNothing
 	}
 	kept := g.waiters[max(len(g.waiters)+1-maxWaiters, 0):]
-	return append(kept[:len(kept):len(kept)], waiter{g.door.host.name, g.visit.Partition, g.key, holds})
+	return append(kept[:len(kept):len(kept)], waiter{g.door.host.name, g.stay.Partition, g.key, holds})
 }

@@ -22,6 +22,7 @@ type host[I, O any] struct {
 	resign     func()
 	idle       bell      // a guest or a door has gone
 	encoders   sync.Pool // of *encoder[O]
+	spare      sync.Pool // of *guest[I, O]
 
 	mu        sync.Mutex
 	doors     map[string]*door[I, O] // by caller
@@ -67,7 +68,7 @@ func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions in
 // own. And nodes that close together have only each other to drain through.
 func (h *host[I, O]) takes(g *guest[I, O], head *head) bool {
 	reentrant := head.flags&isReentrant != 0
-	if h.isShut || h.node.leaving.Err() != nil && head.flags&(isReentrant|isLastWork) == 0 && g.door.greeting.Node != h.node.id {
+	if h.isShut || h.node.leaving.Err() != nil && head.flags&(isReentrant|isLastWork) == 0 && !g.stay.IsEcho {
 		return false
 	}
 	if len(h.seats) == 0 || head.partition < 0 || head.partition >= len(h.seats) {
@@ -81,14 +82,14 @@ func (h *host[I, O]) takes(g *guest[I, O], head *head) bool {
 	if t == nil || t.token != head.token || t.draining && !reentrant {
 		return false
 	}
-	g.tenure, g.visit.Partition = t, t.partition
+	g.tenure, g.stay.Partition = t, t.partition
 	return true
 }
 
 func (h *host[I, O]) start(g *guest[I, O]) {
 	ctx, in := g.ctx, g.in
 	g.ctx, g.in = nil, *new(I)
-	switch err := h.stage.Accept(ctx, in, &g.visit); {
+	switch err := h.stage.Accept(ctx, in, &g.stay); {
 	case err == nil && g.tenure != nil:
 		h.seats[g.tenure.partition].inLane++
 	case err == nil:

@@ -3,7 +3,9 @@ package wagglenats
 import (
 	"bytes"
 	"encoding/binary"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,14 +16,16 @@ import (
 // must be split to fit. The other end reads each record once and in order, or
 // the link closes.
 //
-// A frame says how much its sender has read, which gives credit for more. So
-// NATS never holds more than linkCredit of a link, however slow its reader is.
+// A frame says how much its sender has read, and gives credit for more. So NATS
+// holds a bounded amount for a node, however slowly that reads.
 type link struct {
 	node   *Node
 	inbox  string
 	sub    *nats.Subscription
 	reader linkReader
 	due    bell // there is something to flush
+
+	crowded atomic.Bool // the last records that it read came together
 
 	// The subscription's own.
 	partial bytes.Buffer // the start of a record
@@ -30,7 +34,8 @@ type link struct {
 	mu      sync.Mutex
 	peer    string       // the other end's inbox
 	unacked bytes.Buffer // the stream from acked on
-	frame   []byte
+	cuts    []uint64     // the ends of the large records that are not yet sent
+	credit  uint64       // how far past acked it may send
 
 	// Offsets in the stream that this end writes: acked <= sent <= mayHave.
 	acked, sent, mayHave uint64
@@ -39,7 +44,8 @@ type link struct {
 
 	silentTicks int
 	askedAgain  bool // for what follows received, in this tick
-	closing     bool // it closes once all is sent
+	reading     bool // the reader has a frame, and may yet answer it
+	closing     bool // it closes once all is answered and sent
 	closed      bool
 }
 
@@ -52,10 +58,21 @@ type linkReader interface {
 }
 
 const (
-	linkCredit = 512 << 10
-	maxFrame   = linkCredit / 2
-	// A header is a frameKind, the offset of the frame's data, and its sender's received.
-	frameHeader = 1 + 8 + 8
+	// A node divides nodeCredit, which is half of what NATS allows a slow consumer, among its links.
+	nodeCredit, minCredit, maxCredit = 32 << 20, 256 << 10, 4 << 20
+
+	// A frame takes at most half of the credit. So a sender that waits for credit
+	// has more than this unacknowledged.
+	ackEvery = minCredit / 2
+
+	// A record above this size ends its frame, so that the next need not be split and put together again.
+	largeRecord = 32 << 10
+
+	// A buffer that has grown past this size is not kept for reuse.
+	keptBuffer = 512 << 10
+
+	// A trailer is a frameKind, the offset of the frame's data, its sender's received, and the credit that it gives.
+	frameTrailer = 1 + 8 + 8 + 4
 )
 
 type frameKind byte
@@ -68,7 +85,7 @@ const (
 
 // newLink returns an end that must be started, or dropped.
 func newLink(n *Node, r linkReader) (*link, error) {
-	l := &link{node: n, inbox: n.conn.NewInbox(), reader: r, due: newBell()}
+	l := &link{node: n, inbox: n.conn.NewInbox(), reader: r, due: newBell(), credit: minCredit}
 	var err error
 	l.sub, err = n.conn.Subscribe(l.inbox, l.receive)
 	if err == nil {
@@ -85,12 +102,17 @@ func (l *link) start(peer string, lease time.Duration) {
 	l.peer = peer
 	l.mu.Unlock()
 	l.node.spawn(func() {
+		l.node.links.Add(1)
+		defer l.node.links.Add(-1)
 		// Silence is counted in ticks, so a node that was itself paused blames no other.
 		ticker := time.NewTicker(lease / ticksPerLease)
 		defer ticker.Stop()
 		for open := true; open; open = l.flush() {
 			select {
 			case <-l.due:
+				if l.crowded.Load() {
+					runtime.Gosched() // the rest of the answers are about to be written
+				}
 			case <-ticker.C:
 				l.beat()
 			case <-l.node.life.Done():
@@ -109,7 +131,9 @@ func (l *link) write(head, body []byte) (end uint64) {
 	defer l.mu.Unlock()
 	l.unacked.Write(binary.AppendUvarint(l.unacked.AvailableBuffer(), uint64(len(head)+len(body))))
 	l.unacked.Write(head)
-	l.unacked.Write(body)
+	if l.unacked.Write(body); len(body) > largeRecord {
+		l.cuts = append(l.cuts, l.written())
+	}
 	return l.written()
 }
 
@@ -119,23 +143,38 @@ func (l *link) written() uint64 { return l.acked + uint64(l.unacked.Len()) }
 func (l *link) flush() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for until := min(l.written(), l.acked+linkCredit); l.sent < until && !l.closed; {
-		size := min(until-l.sent, maxFrame, uint64(max(l.node.conn.MaxPayload()-frameHeader, 1)))
-		l.publish(plainFrame, l.unacked.Bytes()[l.sent-l.acked:][:size])
+	for l.sent < l.written() && !l.closed {
+		size := min(l.written()-l.sent, l.credit/2, uint64(max(l.node.conn.MaxPayload()-frameTrailer, 1)))
+		for len(l.cuts) > 0 && l.cuts[0] <= l.sent {
+			l.cuts = l.cuts[1:]
+		}
+		if len(l.cuts) > 0 {
+			size = min(size, l.cuts[0]-l.sent)
+		}
+		if l.sent+size > l.acked+l.credit {
+			break
+		}
+		l.publish(plainFrame, size)
 	}
-	if l.closing && l.sent == l.written() {
+	if l.closing && !l.reading && l.sent == l.written() {
 		l.closeLocked()
 	}
 	return !l.closed
 }
 
-func (l *link) publish(kind frameKind, data []byte) {
-	frame := append(l.frame[:0], byte(kind))
+// publish sends the stream's next bytes. To spare them a copy, the trailer
+// borrows the place of those that follow.
+func (l *link) publish(kind frameKind, size uint64) {
+	l.unacked.Grow(frameTrailer)
+	frame := l.unacked.Bytes()[l.sent-l.acked:][:size]
+	borrowed := [frameTrailer]byte(frame[size : size+frameTrailer])
+	frame = append(frame, byte(kind))
 	frame = binary.BigEndian.AppendUint64(frame, l.sent)
 	frame = binary.BigEndian.AppendUint64(frame, l.received)
-	l.frame = append(frame, data...)
-	_ = l.node.conn.Publish(l.peer, l.frame) // a failure is one more lost frame
-	l.sent += uint64(len(data))
+	frame = binary.BigEndian.AppendUint32(frame, uint32(min(max(nodeCredit/max(l.node.links.Load(), 1), minCredit), maxCredit)))
+	_ = l.node.conn.Publish(l.peer, frame) // a failure is one more lost frame
+	copy(frame[size:], borrowed[:])
+	l.sent += size
 	l.mayHave, l.reported = max(l.mayHave, l.sent), l.received
 }
 
@@ -147,9 +186,9 @@ func (l *link) beat() {
 		l.closeLocked()
 	} else if !l.closed {
 		if l.askedAgain = false; l.unacked.Len() == 0 {
-			recycle(&l.unacked, linkCredit)
+			recycle(&l.unacked, keptBuffer)
 		}
-		l.publish(plainFrame, nil)
+		l.publish(plainFrame, 0)
 	}
 }
 
@@ -170,7 +209,7 @@ func (l *link) close() {
 func (l *link) closeLocked() {
 	if !l.closed {
 		l.closed = true
-		l.publish(lastFrame, nil)
+		l.publish(lastFrame, 0)
 		l.due.ring()
 	}
 }
@@ -178,12 +217,17 @@ func (l *link) closeLocked() {
 func (l *link) receive(m *nats.Msg) {
 	data := l.accept(m.Data)
 	if l.partial.Len() == 0 {
-		recycle(&l.partial, 4*linkCredit)
+		recycle(&l.partial, maxCredit)
 		l.partial.Write(data[l.deliver(data):])
-		return
+	} else {
+		l.partial.Write(data)
+		l.partial.Next(l.deliver(l.partial.Bytes()))
 	}
-	l.partial.Write(data)
-	l.partial.Next(l.deliver(l.partial.Bytes()))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reading = false; l.closing {
+		l.due.ring()
+	}
 }
 
 // deliver reads the whole records in data, and returns how many bytes they take.
@@ -201,6 +245,7 @@ func (l *link) deliver(data []byte) (used int) {
 		l.records = append(l.records, data[start:used:used])
 	}
 	if len(l.records) > 0 {
+		l.crowded.Store(len(l.records) > 1)
 		l.reader.read(l.records)
 		clear(l.records)
 		l.records = l.records[:0]
@@ -208,24 +253,24 @@ func (l *link) deliver(data []byte) (used int) {
 	return used
 }
 
-// accept acts on a frame's header, and returns the part of its data that comes next in the stream.
+// accept acts on a frame's trailer, and returns the part of its data that comes next in the stream.
 func (l *link) accept(frame []byte) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || l.peer == "" || len(frame) < frameHeader {
+	if l.closed || l.peer == "" || len(frame) < frameTrailer {
 		return nil
 	}
-	kind, data := frameKind(frame[0]), frame[frameHeader:]
-	offset, acked := binary.BigEndian.Uint64(frame[1:]), binary.BigEndian.Uint64(frame[9:])
-	l.silentTicks = 0
+	data, trailer := frame[:len(frame)-frameTrailer], frame[len(frame)-frameTrailer:]
+	offset, acked := binary.BigEndian.Uint64(trailer[1:]), binary.BigEndian.Uint64(trailer[9:])
+	l.silentTicks, l.credit = 0, max(uint64(binary.BigEndian.Uint32(trailer[17:])), minCredit)
+	if l.sent < l.written() {
+		l.due.ring()
+	}
 	if acked > l.acked && acked <= l.mayHave {
-		if l.sent == l.acked+linkCredit {
-			l.due.ring()
-		}
 		l.unacked.Next(int(acked - l.acked))
 		l.acked, l.sent = acked, max(l.sent, acked)
 	}
-	switch kind {
+	switch frameKind(trailer[0]) {
 	case lastFrame:
 		l.closed, l.mayHave = true, l.acked
 		l.due.ring()
@@ -238,13 +283,14 @@ func (l *link) accept(frame []byte) []byte {
 	if offset > l.received {
 		if !l.askedAgain {
 			l.askedAgain = true
-			l.publish(againFrame, nil)
+			l.publish(againFrame, 0)
 		}
 		return nil
 	}
 	data = data[min(l.received-offset, uint64(len(data))):]
-	if l.received += uint64(len(data)); l.received-l.reported >= linkCredit/4 {
-		l.publish(plainFrame, nil)
+	if l.received += uint64(len(data)); l.received-l.reported >= ackEvery {
+		l.publish(plainFrame, 0)
 	}
+	l.reading = true
 	return data
 }

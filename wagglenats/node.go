@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,6 +30,7 @@ type Node struct {
 	js       jetstream.JetStream
 	tables   jetstream.KeyValue
 	born     time.Time
+	links    atomic.Int64 // that are open
 
 	leaving    context.Context // ends when its or its runtime's Close is called
 	beginLeave context.CancelFunc

@@ -104,14 +104,14 @@ type attempt[I, O any] struct {
 	id     string
 	number int
 	value  []byte // encoded
-	visit  stage.Visit[O]
+	stay   stage.Stay[O]
 }
 
 // start never waits, and is not refused by a runtime that drains: JetStream has
 // already counted the attempt, and expects to hear of it.
 func (w *worker[I, O]) start(m jetstream.Msg) {
 	a := &attempt[I, O]{worker: w, msg: m, id: m.Headers().Get(jetstream.MsgIDHeader), value: m.Data()}
-	a.visit.Guest, a.visit.Partition = a, -1
+	a.stay.Guest, a.stay.Partition = a, -1
 	if meta, err := m.Metadata(); err == nil {
 		a.number = int(meta.NumDelivered)
 	}
@@ -125,7 +125,7 @@ func (w *worker[I, O]) start(m jetstream.Msg) {
 		err = fmt.Errorf("its last attempt has no outcome: %w", ErrNodeLost)
 	}
 	if err == nil {
-		err = w.flow.Accept(waggle.With(w.node.life, waggle.Work{Tenant: e.Tenant}), job, &a.visit)
+		err = w.flow.Accept(waggle.With(w.node.life, waggle.Work{Tenant: e.Tenant}), job, &a.stay)
 	}
 	if err != nil {
 		a.Finish(*new(O), err, false)
