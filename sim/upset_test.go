@@ -98,3 +98,16 @@ func TestHungLongWorkDoesNotHoldItsKindForLong(t *testing.T) {
 		}
 	}
 }
+
+// A trial that the returning capacity happens to meet seems to have brought it back.
+func TestABriefLossOfCapacityIsNotBlamedOnOthers(t *testing.T) {
+	onBothKinds(t, 8, func(t *testing.T, b sim.Backend) {
+		traffic := sim.Traffic{Classes: sim.Mix(8, sim.LogNormal(0.5)), Phases: []sim.Phase{{For: 7 * second, Load: 0.9}, {For: 2 * second, Load: 2}}, Duration: 9 * second}
+		for lost := 100 * ms; lost <= second; lost += 50 * ms {
+			b.Changes = []sim.Change{{At: 5 * second, Capacity: 2}, {At: 5*second + lost, Capacity: 8}}
+			if last := play(b, &sim.Gate{}, traffic, traffic.Requests(1)).between(8*second, 9*second)[0]; last.Level > 64 {
+				t.Errorf("after a loss of %v, the level is %d in the next burst", lost, last.Level)
+			}
+		}
+	})
+}

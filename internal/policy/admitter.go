@@ -361,11 +361,13 @@ func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o Outcome) {
 // stop frees a job's slot, and returns about how much service it has had since it started.
 func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
 	elapsed := now - j.Arrived
-	if j.served += a.serviceClock(now); j.state&(exempt|resumed) == exempt {
+	j.served += a.serviceClock(now)
+	switch f := &a.finder; {
+	case j.state&resumed != 0:
+	case j.state&exempt != 0:
 		j.served = elapsed
-	}
-	if a.finder.firstCome && a.finder.level > 0 && j.state&(exempt|resumed) == 0 && j.Class != nil {
-		j.served = a.finder.serviceByWorkers(&j.Class.profile, int(j.index), elapsed, now)
+	case f.firstCome && f.level > 0 && j.Class != nil:
+		j.served = f.serviceByWorkers(&j.Class.profile, int(j.index), elapsed, now)
 	}
 	if j.state&watched != 0 {
 		a.long.turn(j, float64(now), a.long.share)

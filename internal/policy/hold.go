@@ -61,13 +61,6 @@ func (a *Admitter[T]) isFree(j *Job[T], now time.Duration) bool {
 	return sum(&a.crowd.running, 0, b+2) < perSlot*a.level || f.capacity < 1
 }
 
-// keepsWorkersFed reports whether a job may wait just inside a first-come back end,
-// so that a worker is not idle while the next job is on its way.
-func (a *Admitter[T]) keepsWorkersFed(b band) bool {
-	f := &a.finder
-	return f.firstCome && f.level > 0 && a.counted() <= a.level+a.level/8 && b != unmeasured && !a.crowd.hasShorter(b)
-}
-
 // usualLength returns a job's length on a calm back end.
 func usualLength[T any](j *Job[T]) time.Duration {
 	if c := j.Class; c != nil && c.profile.samples > 0 {

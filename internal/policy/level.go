@@ -16,7 +16,7 @@ import (
 //   - First come: jobs wait inside it, so none finishes while many older ones
 //     run. The most that it was seen to serve at once is its workers, and the level.
 //
-// If jobs stay slow though it holds work back, the cause is elsewhere, and it lets go.
+// If a trial shows that the cause is elsewhere, it lets go.
 type finder struct {
 	on        bool
 	capacity  float64 // in processors or workers; zero while nothing is held back
@@ -45,7 +45,7 @@ type finder struct {
 	era          uint32        // advances when the baselines are to be learned again
 	probe        probe
 	trial        trial
-	flow         flow
+	done         throughput
 	release
 }
 
@@ -66,7 +66,7 @@ func (f *finder) judge(now time.Duration) {
 	f.window = window{since: now}
 	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
 	f.crowd, f.variance, f.delay = r.crowd, w.variance/n, 0
-	f.flow.add(w.done, now-w.since, f.slowed)
+	f.done.add(w.done, now-w.since, f.slowed)
 	f.longest = max(w.longest, f.longest*7/8)
 	if f.slowed {
 		f.delay = max(w.delay/n, 0)
@@ -89,37 +89,6 @@ func (f *finder) judge(now time.Duration) {
 		r.crowd > crowdPerSlot*float64(f.level) && now-f.calmAt > max(burst, time.Duration(20*r.longest)))
 }
 
-// vote weighs which kind the back end is. On a sharing one, a short job finishes
-// before nearly all that started ahead of it.
-func (f *finder) vote(r reading, now time.Duration) {
-	// Workers that were all in service would get their number's worth done. Only
-	// lasting overload by brief jobs makes that figure steady.
-	most := 3*max(f.flow.recent, f.flow.usual) + 4
-	if now < f.pressedUntil && f.longest < float64(recentFlow/5) {
-		most = 1.5*f.flow.recent + 1
-	}
-	tooDeep := f.flow.age > 2*recentFlow && r.deepest > most
-	if !tooDeep && (!r.surelySlower(2) || r.ahead < 4 || r.deepest == 0) {
-		return
-	}
-	few := 0.6
-	if f.variance < 0.1 {
-		few = 0.4 // like jobs of so steady a length seldom pass each other anywhere
-	}
-	switch passed := r.deepest / r.ahead; {
-	case tooDeep:
-		f.votes -= 3
-	case passed < few/2 && !r.draining:
-		f.votes += 3
-	case passed < few && !r.draining:
-		f.votes++
-	case passed > 0.9 && (!f.firstCome || r.ahead > f.capacity+1 || r.deepest > 16 && r.surelySlower(6)):
-		f.votes--
-	}
-	f.votes = min(max(f.votes, -3), 6)
-	f.firstCome = f.votes > 0
-}
-
 // lower moves the capacity towards what a slowed window shows.
 func (f *finder) lower(r reading) {
 	f.rises = 0
@@ -128,7 +97,7 @@ func (f *finder) lower(r reading) {
 	if f.firstCome {
 		// It is a lower bound, and workers seldom go.
 		switch shown = f.workersShown(r); {
-		case shown > f.capacity, r.deepest < r.ahead/2 && !r.draining:
+		case shown > f.capacity, shown < 0.7*f.capacity && r.deepest < r.ahead/2 && !r.draining:
 			gain = 1
 		case r.draining:
 			gain = 0.05
@@ -166,19 +135,6 @@ func (f *finder) capacityShown(r reading) float64 {
 	return r.crowd / math.Exp(max(r.slowdown, 0))
 }
 
-// workersShown returns how many workers a first-come back end has at least. Jobs
-// of steady length finish in order, so their depth alone would say too few.
-func (f *finder) workersShown(r reading) float64 {
-	shown := max(r.deepest, 0.85*f.flow.recent)
-	if f.depthSuffices() && r.deepest > 0 {
-		return shown
-	}
-	byTimes := r.crowd / math.Exp(max(r.slowdown, 0)+r.doubt/2)
-	return max(shown, min(byTimes, 1.25*f.flow.recent+1))
-}
-
-func (f *finder) depthSuffices() bool { return f.firstCome && f.variance >= 0.18 }
-
 // levelForCapacity leaves more room the less predictable the work is: a job
 // that turns out long would otherwise keep short ones from its slot.
 func (f *finder) levelForCapacity() int {
@@ -194,7 +150,7 @@ type mood uint8
 const (
 	calm mood = iota
 	crowded
-	outrun // crowded, as only its own class shows
+	outrun // so crowded that even a new class does better to wait for other evidence
 	faster // the baselines are too high
 )
 
@@ -206,16 +162,4 @@ func (f *finder) moodAt(crowd float64, counted bool) mood {
 		return crowded
 	}
 	return calm
-}
-
-// serviceByWorkers returns how much of a job's time on a first-come back end was
-// service, given how many were in it at the job's start.
-func (f *finder) serviceByWorkers(p *profile, ahead int, elapsed, now time.Duration) time.Duration {
-	switch {
-	case float64(ahead) <= f.capacity:
-		return elapsed
-	case p.warm(now):
-		return time.Duration(p.length) // its wait inside cannot be told from its service
-	}
-	return max(elapsed-time.Duration(f.delay), elapsed/4)
 }

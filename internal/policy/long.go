@@ -36,10 +36,11 @@ type watch[T any] struct {
 	ran, share float64
 }
 
+// shortestLong is the band from 33 ms up.
+const shortestLong band = 16
+
 const (
-	// shortestLong is the band from 33 ms up.
-	shortestLong band = 16
-	mostWatched       = 16
+	mostWatched = 16
 	// Work that varies more than this shows little, and does better sharing than queueing.
 	mostLongVariance = 0.4
 )
@@ -154,12 +155,19 @@ func (a *Admitter[T]) holdsLong() bool {
 
 // crowdsItsKind reports whether band b is the witness's, and enough of that runs already.
 func (a *Admitter[T]) crowdsItsKind(b band) bool {
-	if !a.holdsLong() {
+	if a.long == nil || b < shortestLong-1 {
 		return false
 	}
-	p := &a.long.witness.profile
+	f, p, most := &a.finder, &a.long.witness.profile, math.MaxInt
+	if a.holdsLong() {
+		most = a.long.level
+	}
+	// While shorter work is slowed, long work needs no headroom to keep the knee in sight.
+	if f.slowed && f.capacity >= 2 && !f.firstCome && !f.trial.on && a.tick >= f.sharedUntil && a.mayWitness(a.long.witness) {
+		most = min(most, max(int(f.capacity*math.Exp(p.variance/2)*0.85), 2, a.config.MinLevel))
+	}
 	kind := int(p.band) // jobs that have paused are in the band of what remains of them
-	return kind-1 <= int(b) && int(b) <= kind+1 && max(sum(&a.crowd.running, kind-1, kind+2), int(p.running)) >= a.long.level
+	return kind-1 <= int(b) && int(b) <= kind+1 && max(sum(&a.crowd.running, kind-1, kind+2), int(p.running)) >= most
 }
 
 // isCrowdedLong reports whether a job ran in a crowd that slows its class.

@@ -88,7 +88,7 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 	}
 	if o == Finished {
 		mood := f.moodAt(crowd, counts)
-		if a.isCrowdedLong(j, crowd) {
+		if a.isCrowdedLong(j, crowd) || mood == crowded && hasWitness && crowd > 2*p.crowd+1 {
 			mood = outrun
 		}
 		p.learn(x, crowd, now, mood)
@@ -101,7 +101,7 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 		}
 	}
 	if p.exempt && !wasExempt {
-		f.flow = flow{} // its work was taken for the back end's
+		f.done = throughput{} // its work was taken for the back end's
 		if p.tested {
 			f.until = 0
 		}
@@ -111,6 +111,9 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 
 func (a *Admitter[T]) judgeIfDue(now time.Duration) {
 	if a.finder.windowIsFull(now) {
+		if a.shadow {
+			a.finder.trial = trial{} // a level that holds nothing cannot be tried
+		}
 		a.finder.judge(now)
 		a.setLevel()
 		a.tellLevel(now, false)

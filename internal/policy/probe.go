@@ -36,11 +36,11 @@ func (f *finder) planProbe(r reading, length, now time.Duration) bool {
 		if p.left == 0 || !held {
 			p.left, p.since, p.failures = 0, 0, min(p.failures+1, maxFailures)
 			if p.found {
-				p.failures, f.flow = 0, flow{}
+				p.failures, f.done = 0, throughput{}
 			}
 		}
 		return true
-	case !held || f.capacity < 3 || r.baselineCrowd < 0.7*f.capacity || f.depthSuffices():
+	case !held || f.capacity < 3 || r.baselineCrowd < 0.7*f.capacity || f.depthSuffices() && now >= f.pressedUntil:
 		p.since = 0
 	case p.since == 0:
 		p.since = now

@@ -56,7 +56,7 @@ func (p *profile) learn(x, crowd float64, now time.Duration, m mood) {
 	p.last, p.updated = x, now
 	var rate float64
 	switch {
-	case m == outrun, m == crowded && p.samples > 0 && crowd > 2*p.crowd+1:
+	case m == outrun:
 		return
 	case !p.warm(now):
 		if p.samples++; p.samples == warmAfter {

@@ -49,7 +49,7 @@ func (f *finder) isReleased(r reading, now time.Duration) bool {
 
 func (f *finder) relearn(now time.Duration) {
 	f.era++
-	f.slowed, f.calmAt, f.flow = false, now, flow{}
+	f.slowed, f.calmAt, f.done = false, now, throughput{}
 }
 
 // blameOthers lets go for a good while: their work would only take the place of ours.
@@ -83,4 +83,4 @@ func (f *finder) isDraining(r reading) bool {
 }
 
 // isIdleForUs reports whether our own jobs are too few to keep one worker busy.
-func (f *finder) isIdleForUs() bool { return f.flow.recent < 0.6 }
+func (f *finder) isIdleForUs() bool { return f.done.recent < 0.6 }

@@ -12,11 +12,20 @@ type trial struct {
 	on       bool
 	since    time.Duration // when it began, or else when the slowdown did, or the last trial ended
 	costly   int           // windows in a row in which less got done than usual
-	hinted   bool          // the last trial spoke against the level
-	failures uint          // trials since the last calm that spoke for it
+	last     verdict
+	failures uint // trials since the last calm that spoke for it
 
 	before, during sighting
 }
+
+// A verdict is what a trial showed.
+type verdict uint8
+
+const (
+	upheld verdict = iota // a larger crowd got no more done
+	gained                // it did
+	idle                  // nothing waited, so the crowd did not grow
+)
 
 // A sighting is the mean of the last few windows, as logarithms.
 type sighting struct {
@@ -48,10 +57,13 @@ func (f *finder) planTrial(r reading, now time.Duration) {
 		t.since = now
 	}
 	t.before.add(r, f.capacityShown(r))
-	if t.costly++; !r.held || f.isDraining(r) || f.flow.age < 2*time.Second || !f.fallsShort(now) {
+	if t.costly++; !r.held || f.isDraining(r) || f.done.age < 2*time.Second || !f.fallsShort(now) {
 		t.costly = 0
 	}
-	if !r.draining && (t.costly >= trialWindows || now-t.since > trialAfter<<t.failures) {
+	switch {
+	case t.costly >= trialWindows && t.last == gained && now >= f.pressedUntil:
+		f.blameOthers(now) // the gain went with the trial
+	case !r.draining && (t.costly >= trialWindows || now-t.since > trialAfter<<t.failures):
 		t.on, t.since, t.during = true, now, sighting{}
 		f.level = 2 * min(max(f.level, int(r.crowd)), 2*crowdPerSlot*f.level)
 	}
@@ -67,71 +79,52 @@ func (f *finder) tries(r reading, now time.Duration) bool {
 	if !t.on || float64(now-t.since) < 3*r.elapsed {
 		return t.on
 	}
-	if t.during.add(r, f.capacityShown(r)); t.during.windows < trialWindows {
-		return true
+	if t.during.add(r, f.capacityShown(r)); t.during.windows == trialWindows {
+		f.judgeTrial(now)
 	}
-	f.judgeTrial(now)
 	return true
 }
 
+// To let go by mistake is dear, so it takes two verdicts against the level.
 func (f *finder) judgeTrial(now time.Duration) {
-	t := &f.trial
-	larger, got := math.Exp(t.during.crowd-t.before.crowd), math.Exp(t.during.capacity)
-	needed := worthwhile
-	if t.hinted {
-		needed = (1 + worthwhile) / 2
-	}
-	gained := larger > worthwhile && got > needed*math.Exp(t.before.capacity) && got > 0.85*f.flow.usual &&
-		f.flow.recent > got/8 // and not only by jobs that were cut off
-	idle := !t.during.held && 1/worthwhile < larger && larger <= worthwhile
+	t, v := &f.trial, f.verdict()
+	t.since = now
 	switch {
-	case gained && t.costly > 0 && now >= f.pressedUntil, gained && t.hinted:
+	case v == gained && t.last == gained:
 		f.blameOthers(now)
 		return
-	case idle && t.hinted:
+	case v == idle && t.last != upheld:
 		f.relearn(now) // the crowd is steady with no help from the level, so this is the new normal
 		f.letGo()
 		return
-	case gained: // to let go by mistake is dear, so it must be seen again
-		t.hinted, t.since = true, now-trialAfter<<t.failures
-	case idle:
-		t.hinted, t.since = true, now
-	case t.costly > 0:
-		f.flow.usual = costlyBelow * min(f.flow.usual, f.capacity) // the capacity has fallen
-		t.hinted, t.since = false, now
-	default:
-		t.hinted, t.since, t.failures = false, now, min(t.failures+1, maxFailures)
+	case v == gained && t.costly > 0:
+		f.capacity = math.Exp(t.during.capacity) // it may have come back by itself
+	case v == gained:
+		t.since -= trialAfter << t.failures // try again at once
+	case v == upheld && t.costly > 0:
+		f.done.usual = costlyBelow * min(f.done.usual, f.capacity) // the capacity has fallen
+	case v == upheld:
+		t.failures = min(t.failures+1, maxFailures)
 	}
-	t.on, t.costly, f.level = false, 0, f.levelForCapacity()
+	t.on, t.costly, t.last, f.level = false, 0, v, f.levelForCapacity()
 }
 
-// A flow is how much work gets done, in baselines finished for each unit of time.
-type flow struct {
-	recent, usual float64
-	age           time.Duration
-}
-
-// How far back each figure of a flow looks.
-const recentFlow, usualFlow = 250 * time.Millisecond, 10 * time.Second
-
-func (m *flow) add(done float64, over time.Duration, slowed bool) {
-	rate := done / float64(over)
-	m.age = min(m.age+over, usualFlow)
-	m.recent += (rate - m.recent) * min(float64(over)/float64(min(m.age, recentFlow)), 1)
-	if slowed {
-		rate *= costlyBelow
+func (f *finder) verdict() verdict {
+	t := &f.trial
+	larger, had, got := math.Exp(t.during.crowd-t.before.crowd), math.Exp(t.before.capacity), math.Exp(t.during.capacity)
+	needed := worthwhile * had
+	if t.last != upheld {
+		needed = (needed + had) / 2
 	}
-	m.usual += (rate - m.usual) * min(float64(over)/float64(m.age), 1)
-}
-
-// fallsShort reports whether the capacity is too little for what usually gets done.
-func (f *finder) fallsShort(now time.Duration) bool {
-	usual := f.flow.usual
-	if now < f.pressedUntil {
-		usual /= 2 // a trial would make more jobs miss their deadlines
+	if f.firstCome { // one worker more or less is within what it shows by chance
+		needed = max(needed, had+1)
 	}
-	if f.firstCome { // its capacity is a whole number of workers
-		return f.flow.recent < costlyBelow*usual && f.capacity < 1.25*usual
+	finishing := f.done.recent > got/8 // jobs that are cut off seem as slow in any crowd
+	switch {
+	case larger > worthwhile && got > max(needed, 0.85*f.done.usual) && finishing:
+		return gained
+	case !t.during.held && 1/worthwhile < larger && larger <= worthwhile:
+		return idle
 	}
-	return f.capacity < usual
+	return upheld
 }

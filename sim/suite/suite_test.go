@@ -13,14 +13,13 @@ import (
 // knownMisses are the targets that the gate misses in these short runs. Each
 // has the weaker bound that it does hold, as a multiple of the target's.
 var knownMisses = map[string]float64{
-	"mix, sharing, 2: tardiness against no queue":                1.2,
-	"mix at sigma 1, sharing, 2: tardiness against no queue":     1.25,
-	"mix at sigma 1, sharing, 8: tardiness against no queue":     1.15,
-	"twelve gates, sharing, 2: tardiness against no queue":       1.6,
-	"twelve gates, first come, 2: tardiness against no queue":    1.5,
-	"dip with traffic, first come, 8: tardiness against by hand": 1.1,
-	"load 2, mix, sharing, 2: on-time work":                      0.9,
-	"load 2, mix, cancelled, sharing, 2: on-time work":           0.9,
+	"mix, sharing, 2: tardiness against no queue":             1.2,
+	"mix at sigma 1, sharing, 2: tardiness against no queue":  1.25,
+	"mix at sigma 1, sharing, 8: tardiness against no queue":  1.15,
+	"twelve gates, sharing, 2: tardiness against no queue":    1.6,
+	"twelve gates, first come, 2: tardiness against no queue": 1.5,
+	"load 2, mix, sharing, 2: on-time work":                   0.9,
+	"load 2, mix, cancelled, sharing, 2: on-time work":        0.9,
 }
 
 func TestTargetsAreMetOrKnownMissesHoldAWeakerBound(t *testing.T) {
