@@ -160,10 +160,10 @@ func (c *caller[I, O]) send(k *call[I, O], p *peer[I, O], token uint64) {
 	}
 	h := &k.head
 	if deadline, ok := k.trip.Context.Deadline(); ok {
-		h.deadline, h.flags = time.Until(deadline), h.flags|hasDeadline
+		h.deadline, h.flags = c.node.at(deadline), h.flags|hasDeadline
 	}
 	if target, ok := waggle.Target(k.trip.Context); ok {
-		h.within = cmp.Or(time.Until(target), -1)
+		h.target = cmp.Or(c.node.at(target), -1)
 	}
 	if k.route.lastWork {
 		h.flags |= isLastWork

@@ -47,11 +47,12 @@ func (h *host[I, O]) greet(m *nats.Msg) {
 	_ = m.Respond([]byte(d.link.inbox))
 }
 
-func (d *door[I, O]) read(records [][]byte) {
+func (d *door[I, O]) read(records [][]byte, sentAt time.Duration) {
 	var head head
 	for _, record := range records {
 		switch body := head.parse(record); head.kind {
 		case run:
+			head.countFrom(sentAt)
 			d.admit(&head, body)
 		case cancelled:
 			d.cancel(head.id, context.Canceled)

@@ -27,7 +27,7 @@ type guest[I, O any] struct {
 // setContext gives a guest its context. Those that only the lease can end share their tenure's.
 func (g *guest[I, O]) setContext(h *head, terms *terms) {
 	values, work := context.Background(), terms.Work
-	work.Within = h.within
+	work.Within = h.target
 	labelled := work != (waggle.Work{}) || len(terms.Values) > 0 || len(g.waiters) > 0 // a nested guest is known by a context of its own
 	if labelled {
 		values = waggle.With(g.door.host.node.config.Propagator.Extract(values, terms.Values), work)

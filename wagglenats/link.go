@@ -30,6 +30,7 @@ type link struct {
 	// The subscription's own.
 	partial bytes.Buffer // the start of a record
 	records [][]byte
+	sentAt  time.Duration // of the latest frame, by its sender's clock
 
 	mu      sync.Mutex
 	peer    string       // the other end's inbox
@@ -51,8 +52,9 @@ type link struct {
 
 // A linkReader is what uses a link. It is never called under the link's lock.
 type linkReader interface {
-	// read is given the records of one frame, and must not keep them.
-	read(records [][]byte)
+	// read is given the records of one frame, and must not keep them. The time
+	// at which that was sent is by its sender's clock.
+	read(records [][]byte, sentAt time.Duration)
 	// closed is called once. The other end has read nothing past the offset mayHave.
 	closed(mayHave uint64)
 }
@@ -71,8 +73,8 @@ const (
 	// A buffer that has grown past this size is not kept for reuse.
 	keptBuffer = 512 << 10
 
-	// A trailer is a frameKind, the offset of the frame's data, its sender's received, and the credit that it gives.
-	frameTrailer = 1 + 8 + 8 + 4
+	// A trailer is a frameKind, the offset of the frame's data, and its sender's received, credit and clock.
+	frameTrailer = 1 + 8 + 8 + 4 + 8
 )
 
 type frameKind byte
@@ -172,6 +174,7 @@ func (l *link) publish(kind frameKind, size uint64) {
 	frame = binary.BigEndian.AppendUint64(frame, l.sent)
 	frame = binary.BigEndian.AppendUint64(frame, l.received)
 	frame = binary.BigEndian.AppendUint32(frame, uint32(min(max(nodeCredit/max(l.node.links.Load(), 1), minCredit), maxCredit)))
+	frame = binary.BigEndian.AppendUint64(frame, uint64(l.node.now()))
 	_ = l.node.conn.Publish(l.peer, frame) // a failure is one more lost frame
 	copy(frame[size:], borrowed[:])
 	l.sent += size
@@ -246,7 +249,7 @@ func (l *link) deliver(data []byte) (used int) {
 	}
 	if len(l.records) > 0 {
 		l.crowded.Store(len(l.records) > 1)
-		l.reader.read(l.records)
+		l.reader.read(l.records, l.sentAt)
 		clear(l.records)
 		l.records = l.records[:0]
 	}
@@ -291,6 +294,6 @@ func (l *link) accept(frame []byte) []byte {
 	if l.received += uint64(len(data)); l.received-l.reported >= ackEvery {
 		l.publish(plainFrame, 0)
 	}
-	l.reading = true
+	l.reading, l.sentAt = true, time.Duration(binary.BigEndian.Uint64(trailer[21:]))
 	return data
 }

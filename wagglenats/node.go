@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -234,6 +235,13 @@ func (n *Node) subject(tokens ...string) string {
 
 // now is the monotonic clock. No time is ever compared with another node's.
 func (n *Node) now() time.Duration { return time.Since(n.born) }
+
+// at returns a time by that clock. One that is centuries away is brought nearer, so that sums do not overflow.
+func (n *Node) at(t time.Time) time.Duration {
+	const far = math.MaxInt64 / 2
+	left := min(max(time.Until(t), -far), far)
+	return left + n.now() // read second, so that it is never early
+}
 
 const ticksPerLease = 8
 

@@ -344,3 +344,24 @@ func TestANodeLetsGoOfTheStateOfAPartitionThatHasMoved(t *testing.T) {
 	receive(t, built)
 	eventually(t, "the state is freed", func() bool { runtime.GC(); return freed.Load() == 1 })
 }
+
+func TestTimeSpentWaitingForTheLinkCountsAgainstADeadline(t *testing.T) {
+	t.Parallel()
+	here := hub(t, wagglenats.Config{})
+	var c cable
+	wagglenats.Shared(join(t, c.config(here.URL(), 0)).Node, "work", stage.Each(func(ctx context.Context, _ int) (time.Time, error) {
+		deadline, _ := ctx.Deadline()
+		return deadline, nil
+	}), stage.Config{})
+	f := wagglenats.Remote[int, time.Time](here.Node, "work")
+	must(f.Call(patient(t), 0))
+
+	const outage = 500 * ms
+	c.set(true)
+	time.AfterFunc(outage, func() { c.set(false) })
+	ctx := patient(t)
+	deadline, _ := ctx.Deadline()
+	if gained := must(f.Call(ctx, 0)).Sub(deadline); gained < 0 || gained >= outage {
+		t.Errorf("the deadline moved by %v", gained)
+	}
+}

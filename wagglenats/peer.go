@@ -2,6 +2,7 @@ package wagglenats
 
 import (
 	"context"
+	"time"
 
 	"github.com/waggle/waggle/stage"
 )
@@ -87,7 +88,7 @@ func (p *peer[I, O]) dial(number uint64) {
 	c.pumpAll()
 }
 
-func (p *peer[I, O]) read(records [][]byte) {
+func (p *peer[I, O]) read(records [][]byte, _ time.Duration) {
 	c := p.caller
 	c.mu.Lock()
 	defer c.unlock()

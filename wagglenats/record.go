@@ -1,6 +1,7 @@
 package wagglenats
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -29,9 +30,9 @@ type head struct {
 	partition int
 	key       uint64        // its hash
 	token     uint64        // of the tenure that the caller means
-	deadline  time.Duration // times are what remains, as clocks need not agree
-	within    time.Duration
-	terms     []byte // encoded, and empty for none
+	deadline  time.Duration // by the caller's clock, until countFrom
+	target    time.Duration // the same, or zero for none
+	terms     []byte        // encoded, and empty for none
 }
 
 type recordKind byte
@@ -71,12 +72,20 @@ type waiter struct {
 	Holds     stage.Holds
 }
 
+// countFrom makes the times what remained when their frame was sent. So clocks
+// need not agree, and a wait for credit or for a connection counts.
+func (h *head) countFrom(sentAt time.Duration) {
+	if h.deadline -= sentAt; h.target != 0 {
+		h.target = cmp.Or(h.target-sentAt, -1)
+	}
+}
+
 func (h *head) append(b []byte) []byte {
 	b = binary.AppendUvarint(append(b, byte(h.kind)), h.id)
 	if h.kind != run {
 		return b
 	}
-	for _, v := range [...]int64{int64(h.flags), int64(h.partition), int64(h.key), int64(h.token), int64(h.deadline), int64(h.within), int64(len(h.terms))} {
+	for _, v := range [...]int64{int64(h.flags), int64(h.partition), int64(h.key), int64(h.token), int64(h.deadline), int64(h.target), int64(len(h.terms))} {
 		b = binary.AppendVarint(b, v)
 	}
 	return append(b, h.terms...)

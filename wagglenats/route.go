@@ -55,7 +55,7 @@ func (c *caller[I, O]) targetOf(k *call[I, O]) time.Duration {
 	if deadline, ok := k.trip.Context.Deadline(); ok && deadline.Before(target) {
 		target = deadline
 	}
-	return max(target.Sub(c.node.born), 1)
+	return max(c.node.at(target), 1)
 }
 
 func (r *route[I, O]) remove(k *call[I, O]) {

@@ -33,8 +33,11 @@ func (s *scope) with(values context.Context) *scope {
 // endAfter is for when the caller cannot say that its deadline has passed. It
 // waits a moment more, so that the caller never hears of it before it knows.
 func (s *scope) endAfter(d time.Duration) {
-	s.deadline = time.Now().Add(d)
-	s.timer = time.AfterFunc(max(d, d+time.Millisecond), func() { s.cancel(context.DeadlineExceeded) })
+	if s.deadline = time.Now().Add(d); d <= 0 {
+		s.cancel(context.DeadlineExceeded)
+		return
+	}
+	s.timer = time.AfterFunc(d+time.Millisecond, func() { s.cancel(context.DeadlineExceeded) })
 }
 
 // stopTimer keeps a far deadline from holding a finished operation's memory.
