@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,6 +22,11 @@ const (
 	background  variant = "background"
 	cancellable variant = "cancellable" // each can be cancelled by itself, and none is
 	targets     variant = "targets"     // that, and a class and a target, in no order
+
+	// These are targets with far more labels. A gate or stage remembers 4,096 classes.
+	manyClasses    variant = "1000-classes"
+	tooManyClasses variant = "16000-classes"
+	manyTenants    variant = "1000-tenants"
 )
 
 var variants = []variant{background, cancellable, targets}
@@ -28,19 +34,23 @@ var variants = []variant{background, cancellable, targets}
 func (v variant) name(row string) string { return row + "/ctx=" + string(v) }
 
 // contexts are made beforehand and taken in turn: a server has them either way.
-type contexts [1024]context.Context
+// Their number is a power of two.
+type contexts []context.Context
 
-func (c *contexts) of(i int) context.Context { return c[uint(i)%uint(len(c))] }
+func (c contexts) of(i int) context.Context { return c[i&(len(c)-1)] }
 
-func (v variant) contexts(b *testing.B) *contexts {
-	random, all := seeded(), new(contexts)
+func (v variant) contexts(b *testing.B) contexts {
+	random, all := seeded(), make(contexts, 1024)
+	if v == tooManyClasses {
+		all = make(contexts, 1<<14)
+	}
 	for i := range all {
-		all[i] = v.context(b, random) //nolint:fatcontext // none derives from another
+		all[i] = v.context(b, random, i) //nolint:fatcontext // none derives from another
 	}
 	return all
 }
 
-func (v variant) context(b *testing.B, random *rand.Rand) context.Context {
+func (v variant) context(b *testing.B, random *rand.Rand, i int) context.Context {
 	if v == background {
 		return context.Background()
 	}
@@ -50,7 +60,17 @@ func (v variant) context(b *testing.B, random *rand.Rand) context.Context {
 		return ctx
 	}
 	class := classes[random.IntN(len(classes))]
-	return waggle.With(ctx, waggle.Work{Class: class.name, Within: time.Minute + class.within})
+	work := waggle.Work{Class: class.name, Within: time.Minute + class.within}
+	switch v {
+	case manyClasses:
+		work.Class = "GET /route/" + strconv.Itoa(i%1000)
+	case tooManyClasses:
+		work.Class = "GET /route/" + strconv.Itoa(i%16000)
+	case manyTenants:
+		work.Tenant = "customer-" + strconv.Itoa(i%1000)
+	default:
+	}
+	return waggle.With(ctx, work)
 }
 
 var classes = []struct {

@@ -3,11 +3,13 @@ package rows
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/waggle/waggle"
 )
@@ -15,10 +17,11 @@ import (
 func gateRows() []Row {
 	var all []Row
 	for _, v := range variants {
-		all = append(all, enterRow("gate-enter", v, 1, 2))
+		all = append(all, enterRow(v.name("gate-enter"), v, 1, 2))
 	}
 	return append(all,
-		enterRow("gate-contended", cancellable, runtime.GOMAXPROCS(0), 0),
+		enterRow(cancellable.name("gate-contended"), cancellable, runtime.GOMAXPROCS(0), 0),
+		queueRow(targets.name("gate-queue"), targets),
 		policyRow("few-classes", fewClasses),
 		policyRow("random", randomWork),
 		Row{Name: "gate-waiters/bytes", MaxBytes: 256, Waggle: Setting{"limit=1,room=100000", weighWaiters}},
@@ -36,8 +39,8 @@ func enterRow(name string, v variant, callers int, target float64) Row {
 		}
 	}
 	return Row{
-		Name:    v.name(name),
-		NoAlloc: true,
+		Name:    name,
+		NoAlloc: slices.Contains(variants, v),
 		Waggle: defaults(func(b *testing.B) {
 			gate, ctxs := waggle.NewGate(waggle.Config{}), v.contexts(b)
 			timeCalls(b, callers, func(i int) {
@@ -58,6 +61,42 @@ func enterRow(name string, v variant, callers int, target float64) Row {
 				return permit
 			})},
 		}}},
+	}
+}
+
+// queueRow has 1,024 callers share four slots. Each yields while it holds one, so nearly all must wait.
+func queueRow(name string, v variant) Row {
+	const callers, slots = 1024, 4
+	return Row{
+		Name: name,
+		Waggle: Setting{"limit=4", func(b *testing.B) {
+			gate, ctxs := waggle.NewGate(waggle.Config{Limit: slots, Room: callers}), v.contexts(b)
+			timeCalls(b, callers, func(i int) {
+				permit, err := gate.Enter(ctxs.of(i))
+				must(err)
+				runtime.Gosched()
+				permit.Leave()
+			})
+		}},
+		Peers: []Peer{{"semaphore", 0, []Setting{{"x/sync", func(b *testing.B) {
+			held, ctxs := semaphore.NewWeighted(slots), v.contexts(b)
+			timeCalls(b, callers, func(i int) {
+				must(held.Acquire(ctxs.of(i), 1))
+				runtime.Gosched()
+				held.Release(1)
+			})
+		}}, {"channel", func(b *testing.B) {
+			held, ctxs := make(chan struct{}, slots), v.contexts(b)
+			timeCalls(b, callers, func(i int) {
+				select {
+				case held <- struct{}{}:
+				case <-ctxs.of(i).Done():
+					panic("a context ended")
+				}
+				runtime.Gosched()
+				<-held
+			})
+		}}}}},
 	}
 }
 

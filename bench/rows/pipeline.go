@@ -2,6 +2,7 @@ package rows
 
 import (
 	"context"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -73,7 +74,14 @@ func (p pipeline[T]) ants(target float64) Peer {
 
 // goroutines starts one for each operation, with a bound on how many, or none.
 func (p pipeline[T]) goroutines(target float64) Peer {
-	bounded := sweep("bound", []int{16, 256, 4096}, func(b *testing.B, bound int) {
+	return Peer{"goroutine per request", target, append(p.bounded(16, 256, 4096), Setting{"unbounded", func(b *testing.B) {
+		run, t := p.whole(b)
+		timeSends(b, t, func(i int) { go run(i) })
+	}})}
+}
+
+func (p pipeline[T]) bounded(bounds ...int) []Setting {
+	return sweep("bound", bounds, func(b *testing.B, bound int) {
 		run, t := p.whole(b)
 		slots := make(chan struct{}, bound)
 		timeSends(b, t, func(i int) {
@@ -81,10 +89,6 @@ func (p pipeline[T]) goroutines(target float64) Peer {
 			go func() { run(i); <-slots }()
 		})
 	})
-	return Peer{"goroutine per request", target, append(bounded, Setting{"unbounded", func(b *testing.B) {
-		run, t := p.whole(b)
-		timeSends(b, t, func(i int) { go run(i) })
-	}})}
 }
 
 // consume starts workers that range over in, and calls then when they have stopped.
@@ -102,7 +106,7 @@ func consume[T any](in <-chan T, workers int, each func(T), then func()) {
 
 // chain joins the steps by channels, and returns the first. The last step's
 // workers call finish themselves, so n steps cost n channels.
-func (p pipeline[T]) chain(ctxs *contexts, workers, buffer int, finish func(item[T])) chan<- item[T] {
+func (p pipeline[T]) chain(ctxs contexts, workers, buffer int, finish func(item[T])) chan<- item[T] {
 	var next chan item[T]
 	for _, s := range slices.Backward(p.steps) {
 		in, out := make(chan item[T], buffer), next
@@ -126,7 +130,8 @@ func (p pipeline[T]) chain(ctxs *contexts, workers, buffer int, finish func(item
 func perStage() []int { return []int{1, 2, runtime.GOMAXPROCS(0)} }
 
 func (p pipeline[T]) channels(target float64) Peer {
-	return Peer{"channels", target, sweepBuffered(perStage(), []int{64, 1024, 16384, 65536}, func(b *testing.B, workers, buffer int) {
+	buffers := slices.DeleteFunc([]int{64, 1024, 16384, 65536}, func(n int) bool { return uintptr(n)*reflect.TypeFor[T]().Size() > 32<<20 })
+	return Peer{"channels", target, sweepBuffered(perStage(), buffers, func(b *testing.B, workers, buffer int) {
 		t := newTally(b.N)
 		first := p.chain(p.variant.contexts(b), workers, buffer, func(it item[T]) {
 			p.check(it.value)

@@ -3,6 +3,7 @@ package rows
 import (
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 // An arrival is a request, with its target counted from when it comes.
 type arrival struct {
-	class                 string
+	class, tenant         string
 	given, actual, within time.Duration
 }
 
@@ -56,6 +57,22 @@ func randomWork(random *rand.Rand, waiters int) arrival {
 	return arrival{given: length, actual: length, within: time.Duration(random.Int64N(int64(2*meanLength) * int64(waiters)))}
 }
 
+// tenantsRow compares the policy with itself, with 2,000 waiters from many tenants and from two.
+func tenantsRow(tenants int) Row {
+	churn := func(b *testing.B, tenants int) {
+		traffic(func(random *rand.Rand, waiters int) arrival {
+			next := fewClasses(random, waiters)
+			next.tenant = "customer-" + strconv.Itoa(random.IntN(tenants))
+			return next
+		}).churn(b, 2000)
+	}
+	return Row{
+		Name:   "gate-waiters/tenants=" + strconv.Itoa(tenants),
+		Waggle: defaults(func(b *testing.B) { churn(b, tenants) }),
+		Peers:  []Peer{{"Waggle", 0, sweep("tenants", []int{2}, churn)}},
+	}
+}
+
 // policyRow compares the policy with itself: 100,000 waiters may cost three times what 100 do.
 func policyRow(name string, t traffic) Row {
 	return Row{
@@ -85,7 +102,7 @@ func (t traffic) churn(b *testing.B, waiters int) {
 	arrive := func(j *policy.Job[request], from *supply) {
 		next := from.next()
 		j.Owner = request{from, next.actual}
-		a.Plan(j, policy.Request{Class: next.class, Length: next.given, Target: now + next.within, Deadline: policy.Never}, now)
+		a.Plan(j, policy.Request{Class: next.class, Tenant: next.tenant, Length: next.given, Target: now + next.within, Deadline: policy.Never}, now)
 		a.Arrive(j, now)
 		a.Wake()
 	}

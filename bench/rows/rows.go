@@ -49,7 +49,9 @@ type Setting struct {
 }
 
 // All returns every row.
-func All() []Row { return slices.Concat(stageRows(), gateRows(), watchedRows()) }
+func All() []Row {
+	return slices.Concat(stageRows(), gateRows(), kindRows(), sizeRows(), httpRows(), watchedRows())
+}
 
 func defaults(run func(*testing.B)) Setting { return Setting{"defaults", run} }
 

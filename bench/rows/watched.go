@@ -108,13 +108,15 @@ func watch(source waggle.Source) (stop func()) {
 	return func() { close(done); reader.Wait(); server.Close() }
 }
 
-func fetch(server *httptest.Server, path string) {
+// fetch returns the size of a page.
+func fetch(server *httptest.Server, path string) int {
 	request, err := http.NewRequestWithContext(context.Background(), http.MethodGet, server.URL+path, nil)
 	must(err)
 	response, err := server.Client().Do(request)
 	must(err)
 	defer response.Body.Close()
 	expect("status of "+path, response.StatusCode, http.StatusOK)
-	_, err = io.Copy(io.Discard, response.Body)
+	n, err := io.Copy(io.Discard, response.Body)
 	must(err)
+	return int(n)
 }
