@@ -125,6 +125,24 @@ func TestSwitchingShadowTakesEffectAtOnce(t *testing.T) {
 	})
 }
 
+func TestInShadowNothingIsRefusedForItsDeadline(t *testing.T) {
+	withGate(t, waggle.Config{Limit: 2, Level: 1}, func(t *testing.T, g *waggle.Gate) {
+		quick := func(timeout time.Duration) <-chan error { // it is expected to take 1 s
+			ctx, cancel := context.WithTimeout(work(time.Second, 0), timeout)
+			t.Cleanup(cancel)
+			return visit(ctx, g, 100*ms)
+		}
+		visit(work(time.Second, 0), g, 10*time.Second)
+		waiter := quick(2 * time.Second)
+		time.Sleep(1500 * ms)
+		g.SetShadow(true)
+		overTheLimit := quick(500 * ms)
+		wantErr(t, <-waiter, nil)
+		wantErr(t, <-overTheLimit, nil)
+		time.Sleep(time.Minute)
+	})
+}
+
 func TestAGateInShadowFindsALevelAndKeepsIt(t *testing.T) {
 	withGate(t, waggle.Config{Shadow: true}, func(t *testing.T, g *waggle.Gate) {
 		backend := make(workers, 4)

@@ -177,6 +177,9 @@ func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 		a.Start(j, now)
 		return NotRefused
 	}
+	if a.shadow {
+		j.startBy = 0 // only its deadline ends its wait, and no forecast
+	}
 	refusal := a.refusal(j, now)
 	if refusal == NotRefused {
 		a.enqueue(j, now)
@@ -270,7 +273,7 @@ func (a *Admitter[T]) Next(now time.Duration) *Job[T] {
 	j := a.Peek(now)
 	switch {
 	case j == nil:
-	case j.startBy != 0 && now > j.startBy:
+	case j.startBy != 0 && now > j.startBy && !a.shadow:
 		a.Withdraw(j)
 	default:
 		a.Start(j, now)
