@@ -14,11 +14,10 @@ import (
 // A Gate decides which callers use a scarce thing now, and which wait. It has
 // no goroutine of its own, and needs no closing.
 type Gate struct {
-	config       policy.Config
-	clock        work.Clock
-	leaseCeiling int
-	tracer       Tracer
-	journal      watch.Journal[Decision]
+	config  policy.Config
+	clock   work.Clock
+	tracer  Tracer
+	journal watch.Journal[Decision]
 
 	// mu guards what follows, and all of the gate's seats and permits. It is
 	// held around every method whose name ends in Locked, and never around a
@@ -53,13 +52,12 @@ func NewGate(c Config) *Gate {
 	}
 	config := c.withDefaults()
 	g := &Gate{
-		config:       config,
-		clock:        work.NewClock(),
-		leaseCeiling: max(mostLeases, c.Level, c.MinLevel),
-		admitter:     policy.NewAdmitter[occupants](config),
-		alarm:        policy.Never,
-		tracer:       c.Tracer,
-		journal:      watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
+		config:   config,
+		clock:    work.NewClock(),
+		admitter: policy.NewAdmitter[occupants](config),
+		alarm:    policy.Never,
+		tracer:   c.Tracer,
+		journal:  watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
 	}
 	g.admitter.OnDecision = g.decidedLocked
 	g.admitter.SetShadow(c.Shadow)
@@ -73,7 +71,7 @@ func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 	if err != nil {
 		return err
 	}
-	end := ending{policy.Void, failed, errPanicked}
+	end := panicked
 	defer func() { p.leave(end) }()
 	if err = fn(p.Context()); err != nil {
 		end = p.endingWith(err)
@@ -134,12 +132,10 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	if scoped {
 		scope := work.ScopeOf(ctx)
 		e.nested, request.Begun = true, scope.Admitted()
-		if outer, ok := scope.(*permitContext); ok && request.Begun && !outer.untimed && request.Target == policy.Never {
-			request.Target = g.clock.From(&outer.gate.clock, outer.target)
+		if outer, ok := scope.(*permitContext); ok && request.Target == policy.Never {
+			request.Target = outer.Target(&g.clock)
 		}
-		if !e.lease {
-			e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
-		}
+		e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
 	}
 
 	e.untimed = g.lockToAdmit(&request, e)
@@ -150,10 +146,8 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 		}
 		return nil, context.DeadlineExceeded
 	}
-	if e.arrived = g.now; e.lease {
-		g.boundLeasesLocked()
-	}
-	if lender := e.given.holderLocked(); lender != nil && lender.canLendLocked() {
+	e.arrived = g.now
+	if lender := e.given.holderLocked(); lender != nil && !e.lease && lender.canLendLocked() {
 		return g.permitLocked(ctx, e, lender.seat), nil
 	}
 	s := g.newSeatLocked()

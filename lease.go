@@ -13,9 +13,8 @@ const mostLeases = 32
 // neither Yield nor Outside gives it back.
 type Lease Permit
 
-// Lease waits for a slot as Enter does, but never borrows one. A gate that
-// has given a lease runs at most 32 of anything at once, or Config.Level or MinLevel if
-// that is higher, unless some are idle.
+// Lease waits for a slot as Enter does, but never shares one. Under a permit of
+// the same gate it may take over that permit's slot, until it leaves.
 func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 	p, err := g.enter(ctx, &entrant{lease: true})
 	return (*Lease)(p), err
@@ -23,21 +22,18 @@ func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 
 // Supply adds n, which may be negative, to the number of real resources behind
 // the gate's leases. While that is above zero, it is also the gate's limit, so
-// that nothing waits a second time, in no order, for the resource itself.
+// that nothing waits a second time, in no order, for the resource itself. The
+// gate then also runs at most 32 at once, or Config.Level or MinLevel if that is
+// higher, unless some are idle.
 func (g *Gate) Supply(n int) {
 	g.lock()
 	defer g.mu.Unlock()
-	g.supply += n
-	g.boundLeasesLocked()
-	g.dispatchLocked()
-}
-
-func (g *Gate) boundLeasesLocked() {
-	limit := g.config.Limit
-	if g.supply > 0 {
-		limit = g.supply
+	if g.supply += n; g.supply > 0 {
+		g.admitter.SetBounds(g.supply, max(mostLeases, g.config.Level, g.config.MinLevel))
+	} else {
+		g.admitter.SetBounds(g.config.Limit, g.config.Limit)
 	}
-	g.admitter.SetBounds(limit, g.leaseCeiling)
+	g.dispatchLocked()
 }
 
 // SetIdle says whether the holder keeps the resource without using it, as in

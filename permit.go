@@ -102,7 +102,7 @@ type ending struct {
 	err     error
 }
 
-var errPanicked = errors.New("waggle: the work panicked")
+var panicked = ending{policy.Void, failed, errors.New("waggle: the work panicked")}
 
 func (p *Permit) endingWith(err error) ending {
 	if p.parent.Err() != nil {
@@ -200,6 +200,14 @@ func (c *permitContext) Deadline() (time.Time, bool) { return c.parent.Deadline(
 func (c *permitContext) Done() <-chan struct{}       { return c.parent.Done() }
 func (c *permitContext) Err() error                  { return c.parent.Err() }
 func (c *permitContext) Admitted() bool              { return !c.left.Load() }
+
+// Target makes it a work.Permit.
+func (c *permitContext) Target(clock *work.Clock) time.Duration {
+	if c.untimed || c.left.Load() {
+		return policy.Never
+	}
+	return clock.From(&c.gate.clock, c.target)
+}
 
 // String keeps fmt from reading the permit's fields without the lock.
 func (c *permitContext) String() string { return "waggle.Permit.Context" }

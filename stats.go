@@ -1,7 +1,6 @@
 package waggle
 
 import (
-	"context"
 	"iter"
 	"time"
 )
@@ -81,7 +80,7 @@ type StageStats struct {
 	Kind       string // "shared", "partitioned" or "exclusive"
 	Partitions int
 
-	Waiting  int           // operations that wait for their turn
+	Waiting  int           // for their turn or their key, or behind an earlier Send before the next stage
 	Running  int           // cohorts, each on a worker of its own
 	HeldBack bool          // work waits that could start, but the idle workers are for other stages
 	Quota    int           // the workers that the dance gives it; zero without one
@@ -114,23 +113,4 @@ type Decision struct {
 	Time  time.Time
 	Stage string // empty at a gate
 	Text  string // such as "level 12 to 8: requests slow down above 8"; may quote a class
-}
-
-// A Tracer is told of each piece of work as its wait ends. It is called under no
-// lock, and from many goroutines.
-type Tracer interface {
-	// Trace returns the context for the work, derived from ctx, and a function
-	// to call with its outcome. That may be nil, for work that is not traced.
-	Trace(ctx context.Context, v Visit) (_ context.Context, end func(error))
-}
-
-// A Visit is one piece of work at a gate, in a flow, or at one of that flow's stages.
-type Visit struct {
-	Source string // the gate's or the runtime's name
-	Flow   string // its stages, as "parse -> save"; set only as work enters a flow
-	Stage  string // set only at a stage
-	Class  string
-	Waited time.Duration // until now
-	Ran    bool          // false if the wait ended with an error
-	Batch  int           // how many operations share its call to a Batch handler
 }

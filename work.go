@@ -20,7 +20,7 @@ type Work struct {
 	// Within sets the target, counting from the call to With. It can only
 	// tighten an inherited target. With no target, work gets four times its
 	// length, and no less than 10 ms. An earlier deadline replaces either.
-	// A gate entered under another's permit keeps even that default target.
+	// Under a gate's permit, even that default passes to other gates and to Calls.
 	Within time.Duration
 
 	// Length is the expected service time, for a caller who knows it better

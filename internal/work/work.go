@@ -130,6 +130,13 @@ type Scope interface {
 	Admitted() bool
 }
 
+// A Permit is a gate's Scope.
+type Permit interface {
+	// Target returns the target that its work has at the gate, be it only the
+	// default, as a time on the given clock. It is never once that work has left.
+	Target(*Clock) time.Duration
+}
+
 // ScopeValue is the Value method of a Scope s whose parent context is parent.
 func ScopeValue(s Scope, parent context.Context, key any) any { //nolint:revive // s stands for the receiver
 	switch key.(type) {
