@@ -11,7 +11,7 @@ type phase uint8
 
 const (
 	open     phase = iota
-	draining       // only handlers may submit work
+	draining       // only handlers and callbacks may submit work
 	aborted        // Close gave up: all that is left fails
 )
 
@@ -19,7 +19,8 @@ const (
 const callbackGrace = 100 * time.Millisecond
 
 // Close refuses new work, waits for the outcome of all that was accepted, and
-// ends the workers. Handlers may still Call and Send meanwhile.
+// ends the workers. Handlers may still Call and Send meanwhile. So may callbacks,
+// but not round a ring of flows, which would never drain.
 //
 // If ctx ends first, Close cancels the handlers' contexts, gives what is left
 // [ErrClosed], and returns the context's error. It does not wait for a handler
@@ -75,6 +76,28 @@ func (rt *Runtime) drain() {
 		close(w.sleeper.wake)
 	}
 	rt.idle = nil
+}
+
+// drainsOn reports whether a callback, which may be nil, may submit to a flow
+// during the drain. If so, it notes that the one flow now feeds the other.
+func (rt *Runtime) drainsOn(callback *worker, to *flow) bool {
+	if callback == nil {
+		return false
+	}
+	from := callback.ops[0].flow().base
+	if slices.Contains(from.feeds, to.base) {
+		return true
+	}
+	if to.base.drainsInto(from, map[*flow]bool{}) {
+		return false
+	}
+	from.feeds = append(from.feeds, to.base)
+	return true
+}
+
+func (f *flow) drainsInto(goal *flow, seen map[*flow]bool) bool {
+	seen[f] = true
+	return f == goal || slices.ContainsFunc(f.feeds, func(g *flow) bool { return !seen[g] && g.drainsInto(goal, seen) })
 }
 
 // abort fails every operation that has not reached its flow's exit.

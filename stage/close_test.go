@@ -57,6 +57,45 @@ func TestHandlersMayStartWorkWhileCloseDrains(t *testing.T) {
 	})
 }
 
+func TestCallbacksMayStartWorkWhileCloseDrains(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Room: 1}, func(t *testing.T, rt *stage.Runtime) {
+		var ran trace[int]
+		first, second := shared(rt, "first", sleep(time.Second)), shared(rt, "second", echo())
+		third := exclusive(rt, "third", do(func(n int) { time.Sleep(time.Second); ran.add(n) }))
+		wantOK(t, first.Send(bg, 0, func(int, error) {
+			wantOK(t, second.Send(bg, 0, func(int, error) {
+				wantOK(t, third.Send(bg, 1, nil))
+				wantOK(t, third.Send(bg, 2, nil)) // it waits for a place
+				_, err := third.Call(bg, 3)
+				wantOK(t, err)
+			}))
+		}))
+		wantOK(t, rt.Close(bg))
+		ran.want(t, 1, 2, 3)
+	})
+}
+
+func TestCloseEndsARingOfCallbacks(t *testing.T) {
+	for size := 1; size <= 3; size++ {
+		bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+			var ring []flow
+			for range size {
+				ring = append(ring, shared(rt, "link", sleep(time.Second)))
+			}
+			refused := newOutcome(t, 0)
+			var next func(int, error)
+			next = func(n int, _ error) {
+				if err := stage.Ordered(ring[n%size]).Send(bg, n+1, next); err != nil {
+					refused.set(0, err)
+				}
+			}
+			next(0, nil)
+			wantOK(t, closeWithin(rt, time.Minute))
+			refused.fails(stage.ErrClosed)
+		})
+	}
+}
+
 func TestWhenCloseGivesUpAllThatIsLeftGetsAnError(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{Workers: 4}, func(t *testing.T, rt *stage.Runtime) {
 		l := newLatch(t)

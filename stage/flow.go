@@ -67,6 +67,8 @@ type flow struct {
 	stopFrom atomic.Uint64 // the first seq that an error in an Ordered flow stops
 
 	intake
+
+	feeds []*flow // those that its callbacks have used since Close, under the runtime's lock
 }
 
 // A step is one stage's place in one flow.
@@ -182,7 +184,17 @@ func (o *op) stopped() bool { return o.is(isOrdered) && o.seq >= o.flow().stopFr
 // fail gives an operation its error.
 func (o *op) fail(err error) {
 	o.err = o.step().stage.fail(err)
+	if _, panicked := err.(*PanicError); !panicked && o.contextEnded() { //nolint:errorlint // the lock may be held, so err's methods must not run
+		o.progress |= cancelled
+	}
 	if o.is(isOrdered) {
 		o.flow().stopAfter(o)
 	}
+}
+
+// contextEnded reports whether o's context has ended, while that could stop it.
+func (o *op) contextEnded() bool {
+	clock := &o.flow().rt.clock
+	return o.is(cancellable) && !o.has(committed) &&
+		(o.ctx.Err() != nil || o.is(hasDeadline) && clock.Deadline(o.ctx) <= clock.Now())
 }

@@ -43,7 +43,7 @@ func newRuntime(t *testing.T, c stage.RuntimeConfig) *stage.Runtime {
 	t.Cleanup(func() {
 		if err := closeWithin(rt, forever); err != nil {
 			t.Errorf("the runtime did not drain: %v", err)
-		} else if s := rt.Stats(); s.InProgress != 0 || s.Running != 0 || s.Workers != 0 || s.Accepted != s.Finished+s.Failed+s.Cancelled {
+		} else if s := rt.Stats(); s.InProgress != 0 || s.Waiting != 0 || s.Running != 0 || s.Workers != 0 || s.Accepted != s.Finished+s.Failed+s.Cancelled {
 			t.Errorf("left after Close: %+v", s)
 		}
 	})

@@ -46,6 +46,7 @@ func (l *lane) queueForKey(o *op) bool {
 		l.holds[o.key] = h
 	}
 	*h.waiting = append(*h.waiting, o)
+	l.stage.addBlocked(1, l.rt.now)
 	o.detain()
 	l.rt.noteWaiting(o)
 	return true
@@ -66,14 +67,17 @@ func (l *lane) freeKey(o *op) {
 	h.owner, waiting[0], *h.waiting = waiting[0], nil, waiting[1:]
 	h.owner.place = ownsKey
 	l.holds[o.key] = h
+	l.stage.addBlocked(-1, l.rt.now)
 	l.rt.resubmit(h.owner)
 }
 
 func (l *lane) evictKeyWaiters(gone []*op, doomed func(*op) bool) []*op {
+	before := len(gone)
 	for _, h := range l.holds {
 		if h.waiting != nil {
 			*h.waiting, gone = sift(*h.waiting, gone, doomed)
 		}
 	}
+	l.stage.addBlocked(before-len(gone), l.rt.now)
 	return gone
 }

@@ -39,6 +39,12 @@ func (f *flow) enter(s *submission) error {
 		if sender != nil {
 			rt.observe(sender.lane.stage, f, s.use())
 		}
+		mayBeCallback := sender == nil && s.goroutine == 0 && rt.callbacks > 0
+		if mayBeCallback && rt.phase == draining {
+			rt.unlock()
+			s.goroutine = goroutineID()
+			continue
+		}
 		f.mu.Lock()
 		ok, err := f.claimPlace(s, sender)
 		if ok {
@@ -52,7 +58,7 @@ func (f *flow) enter(s *submission) error {
 			rt.unlock()
 			return err
 		}
-		if sender == nil && s.goroutine == 0 && rt.callbacks > 0 {
+		if mayBeCallback {
 			f.mu.Unlock()
 			rt.unlock()
 			s.goroutine = goroutineID()
@@ -92,7 +98,7 @@ func (f *flow) claimPlace(s *submission, sender *worker) (ok bool, err error) {
 		ok = true
 	}
 	switch {
-	case rt.phase >= aborted || rt.phase == draining && sender == nil:
+	case rt.phase >= aborted || rt.phase == draining && sender == nil && !rt.drainsOn(s.callback(rt), f):
 		return false, ErrClosed
 	case f.refusing():
 		return false, ErrStopped
@@ -124,8 +130,8 @@ func (f *flow) awaitPlace(s *submission, nested bool) error {
 	f.door.Push(ticket)
 	f.mu.Unlock()
 	changed := rt.closing.Done()
-	if nested {
-		changed = rt.changed // a new edge may close a cycle
+	if nested || rt.phase == draining {
+		changed = rt.changed // a new edge may close a cycle, or Close give up
 	}
 	if w := s.callback(rt); w != nil {
 		w.door.Store(f)

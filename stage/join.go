@@ -18,6 +18,7 @@ type join struct {
 	pending  int32
 	passed   bool
 	timeout  *timeout
+	span     *span // nil unless a Tracer follows it
 	started  time.Duration
 	after    time.Duration // the expected length of what follows this stage
 }
@@ -32,6 +33,11 @@ type timeout struct {
 func (j *join) start(c *cohort, o *op) context.Context {
 	o.join, j.op, j.started = j, o, c.started
 	parent, ending := o.lineage()
+	if c.rt.config.Tracer != nil {
+		if ctx, end := c.trace(o.ctx, o); end != nil {
+			parent, j.span = ctx, &span{ctx, end}
+		}
+	}
 	c.fill(parent, ending, &j.ctx)
 	j.site, j.ctx.site = c.site, &j.site
 	limit := c.lane.stage.config.Timeout
@@ -39,7 +45,10 @@ func (j *join) start(c *cohort, o *op) context.Context {
 		return &j.ctx
 	}
 	ctx, cancel := withTimeout(&j.ctx, limit)
-	children, cancelChildren := context.WithTimeout(o.childrenContext(), limit)
+	if j.span == nil || o.asked() != nil {
+		parent = o.childrenContext()
+	}
+	children, cancelChildren := context.WithTimeout(parent, limit)
 	j.timeout = &timeout{children, func() { cancel(); cancelChildren() }}
 	return ctx
 }
@@ -67,6 +76,9 @@ func (j *join) adopt(f *flow, r receiver) *op {
 	f.mu.Unlock()
 	o.ctx, o.labels, o.receiver, o.target = parent.ctx, parent.labels.Nested(), r, parent.target
 	o.traits = parent.traits&(cancellable|hasDeadline|fromHandler) | hasTarget | isNested | f.traits()
+	if j.span != nil && !j.passed { // a successor may have one of its own, and so on for ever
+		o.ctx = j.span.ctx
+	}
 	if asked := parent.asked(); asked != nil && !j.passed {
 		o.ctx = asked
 		o.traits |= cancellable

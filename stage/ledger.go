@@ -1,8 +1,6 @@
 package stage
 
 import (
-	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -68,10 +66,16 @@ func (rt *Runtime) countCohort(w *worker) {
 func (s *stage) accrue(now time.Duration) {
 	if now != s.accrued {
 		seconds := float64(now-s.accrued) * 1e-9
-		s.counts.WaitSeconds += seconds * float64(s.waiting)
+		s.counts.WaitSeconds += seconds * float64(s.waiting+s.blocked)
 		s.counts.BusySeconds += seconds * float64(s.running)
 		s.accrued = now
 	}
+}
+
+// addBlocked counts operations that wait on account of s, but not in its lanes.
+func (s *stage) addBlocked(n int, now time.Duration) {
+	s.accrue(now)
+	s.blocked += n
 }
 
 // In each millisecond the first operations to end are timed singly. Of any more,
@@ -89,7 +93,7 @@ func (l *ledger) end(f *flow, ops []*op, at time.Duration) {
 	l.counts.Finished += uint64(len(ops))
 	for _, o := range ops {
 		if o.err != nil {
-			l.fail(o, at)
+			l.fail(o)
 		}
 	}
 	if at >= l.renewed+time.Millisecond {
@@ -117,11 +121,8 @@ func (l *ledger) time(o *op, at, fast time.Duration, n uint64) {
 	l.classes.Of(class).Observe(latency, latency-ran, at-o.target, n)
 }
 
-func (l *ledger) fail(o *op, at time.Duration) {
-	l.counts.Finished--
-	// A stage's own Timeout gives the same errors as the caller's context.
-	if (errors.Is(o.err, context.Canceled) || errors.Is(o.err, context.DeadlineExceeded)) &&
-		o.is(cancellable) && (o.ctx.Err() != nil || o.flow().rt.clock.Deadline(o.ctx) <= at) {
+func (l *ledger) fail(o *op) {
+	if l.counts.Finished--; o.has(cancelled) {
 		l.counts.Cancelled++
 	} else {
 		l.counts.Failed++

@@ -122,7 +122,7 @@ func runRandomGraph(t *testing.T, seed uint64, tick time.Duration) {
 	if len(g.outcomes) != g.accepted {
 		g.errorf("%d operations were accepted, and %d had an outcome", g.accepted, len(g.outcomes))
 	}
-	if s := rt.Stats(); s.InProgress != 0 || s.Running != 0 || s.Workers != 0 || s.Accepted != s.Finished+s.Failed+s.Cancelled {
+	if s := rt.Stats(); s.InProgress != 0 || s.Waiting != 0 || s.Running != 0 || s.Workers != 0 || s.Accepted != s.Finished+s.Failed+s.Cancelled {
 		g.errorf("left after Close: %+v", s)
 	}
 }

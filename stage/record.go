@@ -56,6 +56,7 @@ const (
 	begun     progress = 1 << iota // some handler has been called for it
 	committed                      // an exclusive or partitioned stage has run it
 	deferred                       // its cohort passed over it, because its key was held
+	cancelled                      // its context had ended when it failed
 )
 
 // A place is what an operation waits for.

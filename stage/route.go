@@ -23,8 +23,7 @@ func (rt *Runtime) releaseParked(b *barrier) {
 		return
 	}
 	for o := b.release(); o != nil; o = b.release() {
-		o.place = inLane
-		rt.proceed(o)
+		rt.unpark(o)
 	}
 	if b.parked == 0 {
 		delete(rt.barriers, b)
@@ -42,6 +41,14 @@ func (rt *Runtime) park(o *op, b *barrier) {
 	b.park(o)
 	rt.barriers[b] = struct{}{}
 	rt.noteWaiting(o)
+	o.upstream().addBlocked(1, rt.now) // what it waits for is there, or further up
+}
+
+// unpark sends on an operation that has left its barrier.
+func (rt *Runtime) unpark(o *op) {
+	o.upstream().addBlocked(-1, rt.now)
+	o.place = inLane
+	rt.proceed(o)
 }
 
 // proceed adds an operation that is past its step's barrier to the arrivals.

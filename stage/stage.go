@@ -70,6 +70,7 @@ type stage struct {
 	// Guarded by the runtime's lock.
 	perCall     policy.Mean // how long one call to the handler takes
 	waiting     int         // operations, in all its lanes
+	blocked     int         // operations that wait for a key here, or at the barrier after; only to be shown
 	running     int         // cohorts
 	cohortLimit int         // doubles as cohorts finish, and falls to 1 when one blocks
 	ready       []*lane

@@ -42,7 +42,7 @@ func (rt *Runtime) totals() waggle.Stats {
 	stats.Stages = make([]waggle.StageStats, len(rt.stages))
 	for i, s := range rt.stages {
 		stats.Stages[i] = rt.stageStats(s)
-		stats.Waiting += s.waiting
+		stats.Waiting += stats.Stages[i].Waiting
 	}
 	return stats
 }
@@ -53,7 +53,7 @@ func (rt *Runtime) stageStats(s *stage) waggle.StageStats {
 		Name:        s.name,
 		Kind:        s.kind.String(),
 		Partitions:  len(s.lanes),
-		Waiting:     s.waiting,
+		Waiting:     s.waiting + s.blocked,
 		Running:     s.running,
 		HeldBack:    (s.isHolding || len(s.resumers) > 0) && rt.refuses(s),
 		Quota:       s.pool.Quota(),

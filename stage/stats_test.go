@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -61,6 +62,82 @@ func TestStatsTellACallersDeadlineFromAStagesTimeout(t *testing.T) {
 		send(expiring(t, time.Hour), t, f, 0).fails(context.DeadlineExceeded)
 		pass(0)
 		wantEqual(t, "counts", rt.Stats().Counts, waggle.Counts{Arrived: 2, Accepted: 2, Cancelled: 1, Failed: 1})
+	})
+}
+
+func TestACallbackThatCancelsDoesNotMakeATimeoutACancellation(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Shared(rt, "hung", stage.Each(untilDone), stage.Config{Timeout: time.Second})
+		ctx, cancel := context.WithCancel(bg)
+		wantOK(t, f.Send(ctx, 0, func(int, error) { cancel() }))
+		pass(time.Minute)
+		wantEqual(t, "counts", rt.Stats().Counts, waggle.Counts{Arrived: 1, Accepted: 1, Failed: 1})
+	})
+}
+
+func TestAnErrorIsCountedWithoutCallingItsMethods(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := shared(rt, "typed nil", stage.Each(func(_ context.Context, wait int) (int, error) {
+			time.Sleep(time.Duration(wait))
+			return 0, (*fs.PathError)(nil) // its Unwrap panics
+		}))
+		wantOK(t, f.Send(bg, 0, nil))
+		wantOK(t, f.Send(expiring(t, time.Second), int(2*time.Second), nil))
+		pass(time.Minute)
+		wantEqual(t, "counts", rt.Stats().Counts, waggle.Counts{Arrived: 2, Accepted: 2, Failed: 1, Cancelled: 1})
+	})
+}
+
+func wantWaiting(t *testing.T, rt *stage.Runtime, want string) {
+	t.Helper()
+	s := rt.Stats()
+	wantEqual(t, "waiting in all, and at the first stage with its sum", fmt.Sprintf("%d %d %.0f", s.Waiting, s.Stages[0].Waiting, s.Stages[0].WaitSeconds), want)
+}
+
+func TestWorkBehindAStalledSendWaitsWhereThatStalls(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		l := newLatch(t)
+		f := stage.Then(shared(rt, "stalls", l.holding(0)), exclusive(rt, "in order", echo()))
+		sendAll(t, f, 0, 1, 2)
+		send(expiring(t, 5*time.Second), t, f, 3)
+		pass(10 * time.Second)
+		wantWaiting(t, rt, "2 2 25")
+		l.open()
+		pass(time.Minute)
+		wantWaiting(t, rt, "0 0 25")
+	})
+}
+
+func TestWorkWhoseKeyIsHeldCountsAsWaiting(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		var child flow
+		parent := exclusive(rt, "parent", stage.Steps(func(_ context.Context, op *stage.Op[int], n int) stage.Next {
+			return joinOne(op, child, n)
+		}))
+		l := newLatch(t)
+		child = shared(rt, "child", l.holding(0))
+		sendAll(t, parent, 0, 1, 2)
+		send(expiring(t, 5*time.Second), t, parent, 3)
+		pass(10 * time.Second)
+		wantWaiting(t, rt, "2 2 25")
+		l.open()
+		pass(time.Minute)
+		wantWaiting(t, rt, "0 0 25")
+	})
+}
+
+func TestACallUnderAPermitIsDueByItsDefaultTarget(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := shared(rt, "quick", echo())
+		wantOK(t, waggle.NewGate(waggle.Config{}).Do(bg, func(ctx context.Context) error {
+			time.Sleep(time.Second)
+			send(ctx, t, f, 0).is(0) // nobody waits for it, so it has its own
+			pass(0)
+			wantEqual(t, "late after a Send", rt.Stats().Late, 0)
+			call(ctx, t, f, 0).is(0)
+			return nil
+		}))
+		wantEqual(t, "late after a Call", rt.Stats().Late, 1)
 	})
 }
 

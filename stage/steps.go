@@ -77,7 +77,7 @@ func (steps[I, O]) style() style { return stepsStyle }
 
 func (fn steps[I, O]) run(c *cohort) {
 	if c.rt.config.Tracer != nil {
-		fn = fn.traced(c)
+		fn = fn.traced()
 	}
 	for o := c.claim(); o != nil; o = c.claim() {
 		switch {

@@ -111,7 +111,7 @@ type submission struct {
 	wait     bool // for a place in a full flow
 
 	from      *handlerContext // the handler that ctx came from, if any
-	goroutine uint64          // its id, once the flow has been found full
+	goroutine uint64          // its id, once the flow has been found full or closing
 	hasPlace  bool            // its place in the flow is already counted
 	suspended bool            // from's worker is not counted until resume
 }
@@ -171,6 +171,10 @@ func (s *submission) read(f *flow) error {
 	if s.from, _ = ctx.Value(handlerKey{}).(*handlerContext); s.from != nil {
 		if s.traits |= fromHandler; s.traits&isSend != 0 {
 			noteSentWith(ctx)
+		}
+	} else if s.traits&(isSend|hasTarget) == 0 {
+		if permit, ok := work.ScopeOf(ctx).(work.Permit); ok {
+			s.target = min(s.target, permit.Target(clock))
 		}
 	}
 	return nil

@@ -63,24 +63,29 @@ func (fn each[I, O]) traced(c *cohort) each[I, O] {
 	}
 }
 
-// traced follows a parent from its first step to its last.
-func (fn steps[I, O]) traced(c *cohort) steps[I, O] {
+// A span is a parent's part in a trace. Its children are under it.
+type span struct {
+	ctx context.Context
+	end func(error)
+}
+
+// traced follows a parent from its first step until it is done or passed on.
+func (fn steps[I, O]) traced() steps[I, O] {
 	return func(ctx context.Context, op *Op[O], in I) Next {
-		ctx, end := c.trace(ctx, c.ops[c.at])
-		if end == nil {
+		if op.join.span == nil {
 			return fn(ctx, op, in)
 		}
-		return tracedStep(func() Next { return fn(ctx, op, in) }, end)
+		return op.join.tracedStep(func() Next { return fn(ctx, op, in) })
 	}
 }
 
-func tracedStep(step func() Next, end func(error)) (next Next) {
+func (j *join) tracedStep(step func() Next) (next Next) {
 	next.err = errPanicked
 	defer func() {
-		if then := next.then; then == nil {
-			end(next.err)
+		if then := next.then; then == nil || j.passed {
+			j.span.end(next.err)
 		} else {
-			next.then = func() Next { return tracedStep(then, end) }
+			next.then = func() Next { return j.tracedStep(then) }
 		}
 	}()
 	return step()

@@ -138,8 +138,7 @@ func (rt *Runtime) evict(doom func(*op) bool) {
 			delete(rt.barriers, b)
 		}
 		for _, o := range gone {
-			o.place = inLane
-			rt.proceed(o)
+			rt.unpark(o)
 		}
 	}
 	for _, s := range rt.stages {
