@@ -11,6 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/embedded"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/series"
@@ -23,7 +24,21 @@ const scope = "github.com/waggle/waggle/waggleotel"
 // The API has no way to observe a histogram that is kept elsewhere. So each is
 // three counters, as in Prometheus: .count, .sum, and .bucket by the attribute "le".
 func RegisterMetrics(provider metric.MeterProvider, sources ...waggle.Source) (metric.Registration, error) {
-	b := builder{meter: provider.Meter(scope)}
+	all := new(registrations)
+	for _, r := range series.NewReaders(sources) {
+		// The SDK keeps 2,000 series of an instrument, and one source's classes can have 1,900.
+		meter := provider.Meter(scope, metric.WithInstrumentationAttributes(attribute.String("source", r.Label)))
+		one, err := register(meter, r)
+		if err != nil {
+			return nil, errors.Join(err, all.Unregister())
+		}
+		all.each = append(all.each, one)
+	}
+	return all, nil
+}
+
+func register(meter metric.Meter, r *series.Reader) (metric.Registration, error) {
+	b := builder{meter: meter}
 	instruments := map[*series.Metric]instrument{}
 	for _, m := range series.Metrics {
 		instruments[m] = b.instrumentFor(m)
@@ -31,15 +46,24 @@ func RegisterMetrics(provider metric.MeterProvider, sources ...waggle.Source) (m
 	if b.err != nil {
 		return nil, b.err
 	}
-	readers := series.NewReaders(sources)
-	return b.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for _, r := range readers {
-			for _, p := range r.Read() {
-				instruments[p.Metric].observe(o, r.Label, p)
-			}
+	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		for _, p := range r.Read() {
+			instruments[p.Metric].observe(o, r.Label, p)
 		}
 		return nil
 	}, b.all...)
+}
+
+type registrations struct {
+	embedded.Registration
+	each []metric.Registration
+}
+
+func (r *registrations) Unregister() (err error) {
+	for _, one := range r.each {
+		err = errors.Join(err, one.Unregister())
+	}
+	return err
 }
 
 // An instrument stands for one metric. A histogram's value is its sum.

@@ -132,7 +132,40 @@ func TestAParentsSpanLastsThroughItsStepsAndAPanic(t *testing.T) {
 	},
 		`request / flow parent 0-1 stage "parent": panic: oops`,
 		"flow parent / run parent 0-1 stage: the handler panicked",
-		"flow parent / run child 0-1")
+		"run parent / run child 0-1")
+}
+
+func TestChildrenAreUnderTheirParentAndASuccessorIsBesideIt(t *testing.T) {
+	for _, c := range []stage.Config{{}, {Timeout: time.Minute}} {
+		wantSpans(t, func(s scene) {
+			napper := stage.Each(func(ctx context.Context, n int) (int, error) { return n, nap(ctx) })
+			child, successor := stage.Shared(s.rt, "child", napper, stage.Config{}), stage.Shared(s.rt, "successor", napper, stage.Config{})
+			parent := stage.Shared(s.rt, "parent", stage.Steps(func(ctx context.Context, op *stage.Op[int], n int) stage.Next {
+				stage.Spawn(op, child, n)
+				return op.Join(func() stage.Next { return op.Done(n, s.gate.Do(ctx, nap)) })
+			}), c)
+			passer := stage.Shared(s.rt, "passer", stage.Steps(func(_ context.Context, op *stage.Op[int], n int) stage.Next {
+				return stage.Pass(op, successor, n)
+			}), stage.Config{})
+			_, _ = stage.Then(parent, passer).Call(s.ctx, 1)
+		},
+			"request / flow parent -> passer 0-3",
+			"flow parent -> passer / run parent 0-2", "run parent / run child 0-1", "run parent / run db 1-2",
+			"flow parent -> passer / run passer 2-2", "flow parent -> passer / run successor 2-3")
+	}
+}
+
+func TestAnOperationThatPassesItselfOnEndsEverySpan(t *testing.T) {
+	wantSpans(t, func(s scene) {
+		var loop stage.Flow[int, int]
+		loop = stage.Shared(s.rt, "loop", stage.Steps(func(ctx context.Context, op *stage.Op[int], n int) stage.Next {
+			if err := nap(ctx); n == 0 {
+				return op.Done(0, err)
+			}
+			return stage.Pass(op, loop, n-1)
+		}), stage.Config{})
+		_, _ = loop.Call(s.ctx, 2)
+	}, "request / flow loop 0-3", "flow loop / run loop 0-1", "flow loop / run loop 1-2", "flow loop / run loop 2-3")
 }
 
 func TestMetricsAreReadAtEachCollection(t *testing.T) {
@@ -164,6 +197,31 @@ func TestMetricsAreReadAtEachCollection(t *testing.T) {
 			t.Errorf("series are left after Unregister (%v)", err)
 		}
 	})
+}
+
+func TestManyClassesStayUnderTheSDKsLimitOnSeries(t *testing.T) {
+	reader, web, db := sdkmetric.NewManualReader(), waggle.NewGate(waggle.Config{Name: "web"}), waggle.NewGate(waggle.Config{Name: "db"})
+	registration, err := waggleotel.RegisterMetrics(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), web, db)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range 100 * 100 { // too few for a gate to begin sampling
+		for _, gate := range []*waggle.Gate{web, db} {
+			_ = gate.Do(waggle.With(t.Context(), waggle.Work{Class: fmt.Sprint(i % 100)}), func(context.Context) error { return nil })
+		}
+	}
+	buckets := 0
+	for series := range collect(t, reader) {
+		if strings.HasPrefix(series, "waggle.class.latency.bucket") {
+			buckets++
+		}
+	}
+	if want := 2 * 100 * 19; buckets != want {
+		t.Errorf("the classes have %d buckets, want %d", buckets, want)
+	}
+	if err := registration.Unregister(); err != nil || len(collect(t, reader)) > 0 {
+		t.Errorf("series are left after Unregister (%v)", err)
+	}
 }
 
 func collect(t *testing.T, reader sdkmetric.Reader) map[string]float64 {
