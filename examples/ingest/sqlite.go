@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"net/url"
 
 	_ "modernc.org/sqlite"
 )
@@ -16,7 +17,7 @@ const schema = `
 	CREATE TABLE IF NOT EXISTS stream AS SELECT 0 AS committed;`
 
 func openSQLite(ctx context.Context, path string) (sqlite, error) {
-	db, err := sql.Open("sqlite", path)
+	db, err := sql.Open("sqlite", "file:"+url.PathEscape(path))
 	if err != nil {
 		return sqlite{}, err
 	}

@@ -88,7 +88,7 @@ func panelsAsRules(t *testing.T) (file string) {
 
 func TestPromtoolAcceptsThePageTheRulesAndThePanels(t *testing.T) {
 	panels := panelsAsRules(t)
-	if _, err := exec.LookPath("promtool"); err != nil {
+	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("promtool, which comes with Prometheus, is not installed")
 	}
 	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", "alerts.yml", panels}, {"test", "rules", "alerts_test.yml"}} {
