@@ -44,7 +44,7 @@ func TestTheStagePackagesTestsPassAgainstRemoteStages(t *testing.T) {
 	t.Parallel()
 	remote := strings.NewReplacer(
 		"stage.Shared(", "remoteShared(", "stage.Exclusive(", "remoteExclusive(", "stage.Partitioned(", "remotePartitioned(",
-		"stage.NewRuntime(", "place(t, ", "synctest.Test(", "inBubble(",
+		"stage.NewRuntime(", "place(t, ",
 	)
 	dir, stageDir := t.TempDir(), must(filepath.Abs("../stage"))
 	overlay := map[string]string{}

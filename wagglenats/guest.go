@@ -70,10 +70,10 @@ func (g *guest[I, O]) Finish(out O, err error, begun bool) {
 			err = unknown(err) // it ran, and its result is lost
 		}
 		body = e.buf.Bytes()
-	case !g.lostLease():
-	case !begun:
+	case g.tenure == nil: // begun is sure only for a context that can end, as a tenure's can
+	case !begun && (g.lostLease() || errors.Is(err, stage.ErrClosed)):
 		kind, err = refused, nil
-	case errors.Is(err, context.Canceled):
+	case g.lostLease() && errors.Is(err, context.Canceled):
 		err = unknown(ErrLeaseLost)
 	}
 	if err != nil {

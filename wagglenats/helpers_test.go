@@ -3,6 +3,7 @@ package wagglenats_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"slices"
 	"testing"
 	"time"
@@ -13,7 +14,10 @@ import (
 	"github.com/waggle/waggle/wagglenats"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // most of their time is spent waiting for leases
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	ms = time.Millisecond

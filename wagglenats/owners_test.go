@@ -365,3 +365,22 @@ func TestTimeSpentWaitingForTheLinkCountsAgainstADeadline(t *testing.T) {
 		t.Errorf("the deadline moved by %v", gained)
 	}
 }
+
+func TestWorkThatAnOwnerGivesUpOnBeforeItBeginsGoesToTheNext(t *testing.T) {
+	t.Parallel()
+	here, started := hub(t, wagglenats.Config{}), make(chan struct{})
+	old := join(t, wagglenats.Config{URL: here.URL()})
+	wagglenats.Exclusive(old.Node, "save", always(stage.Each(func(context.Context, int) (int, error) {
+		close(started)
+		<-t.Context().Done()
+		return 0, nil
+	})), stage.Config{})
+	f := wagglenats.Exclusive(here.Node, "save", always(echo[int]()), stage.Config{})
+	running, waiting := send(bg, t, f, 0), send(bg, t, f, 1)
+	receive(t, started)
+	eventually(t, "both are at the owner", func() bool { return old.rt.Stats().InProgress == 2 })
+	wagglenats.Exclusive(join(t, wagglenats.Config{URL: here.URL()}).Node, "save", always(echo[int]()), stage.Config{})
+	wantErr(t, closeWithin(old.Node, ms), context.DeadlineExceeded)
+	wantErr(t, receive(t, running), stage.ErrOutcomeUnknown)
+	wantOK(t, receive(t, waiting))
+}

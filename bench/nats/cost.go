@@ -85,9 +85,13 @@ func measureCost(l *lab) error {
 			}
 		}
 		for i, contender := range contenders {
-			rate, peer := median(rates[i]), median(rates[0])
+			ratios := make([]float64, *rounds) // within each round, as the machine's speed drifts
+			for round := range ratios {
+				ratios[round] = rates[i][round] / rates[0][round]
+			}
+			rate, ratio := median(rates[i]), median(ratios)
 			rows = append(rows, table.Row{c.callers, c.size, contender.name, fmt.Sprintf("%.0f", rate),
-				fmt.Sprintf("%.1f", 1e6*float64(c.callers)/rate), fmt.Sprintf("%.2f", rate/peer), fmt.Sprintf("%.2f", peer/rate)})
+				fmt.Sprintf("%.1f", 1e6*float64(c.callers)/rate), fmt.Sprintf("%.2f", ratio), fmt.Sprintf("%.2f", 1/ratio)})
 		}
 	}
 	printTable(table.Row{"Callers", "Bytes", "Way", "Calls/s", "Mean µs", "Throughput ratio", "Latency ratio"}, rows)

@@ -11,11 +11,11 @@ import (
 	"runtime"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
@@ -50,11 +50,14 @@ func (c *cloakroom) Unmarshal(ticket []byte, v any) error {
 }
 
 func place(t *testing.T, c stage.RuntimeConfig) *stage.Runtime {
+	runtime.GC() // twice, to empty NATS's global pools, whose timers may not enter or leave a bubble
+	runtime.GC()
 	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	s.Start()
+	keepLeasesInMemory(t, s)
 	rt := stage.NewRuntime(c)
 	node, err := wagglenats.Join(t.Context(), rt, wagglenats.Config{
 		URL: "nats://pipe", Options: []nats.Option{nats.InProcessServer(s)}, Lease: time.Minute, Codec: codecs[t.Name()],
@@ -72,12 +75,14 @@ func place(t *testing.T, c stage.RuntimeConfig) *stage.Runtime {
 	return rt
 }
 
-// inBubble empties NATS's global pools, whose timers may not enter or leave a bubble.
-func inBubble(t *testing.T, test func(*testing.T)) {
-	emptyPools := func() { runtime.GC(); runtime.GC() }
-	emptyPools()
-	defer emptyPools()
-	synctest.Test(t, test)
+// keepLeasesInMemory spares each of some hundred servers its writes to disk.
+func keepLeasesInMemory(t *testing.T, s *server.Server) {
+	conn, err := nats.Connect("", nats.InProcessServer(s))
+	wantOK(t, err)
+	defer conn.Close()
+	js, _ := jetstream.New(conn)
+	_, err = js.CreateKeyValue(bg, jetstream.KeyValueConfig{Bucket: "waggle-default", Storage: jetstream.MemoryStorage})
+	wantOK(t, err)
 }
 
 // nodeFor also makes the name fit for a cluster, where it must be unique.
