@@ -284,6 +284,20 @@ func TestServerStreamHoldsItsSlotUntilItAnswers(t *testing.T) {
 	}
 }
 
+func TestAStreamThatPanicsBeforeItAnswersCountsAsFailed(t *testing.T) {
+	gate := waggle.NewGate(waggle.Config{})
+	recovery := grpc.ChainStreamInterceptor(func(server any, s grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) (err error) {
+		defer func() { err = status.Error(codes.Internal, fmt.Sprint(recover())) }()
+		return next(server, s)
+	})
+	broken := grpc.ChainStreamInterceptor(func(any, grpc.ServerStream, *grpc.StreamServerInfo, grpc.StreamHandler) error { panic("broken") })
+	c := serve(t, append(append([]grpc.ServerOption{recovery}, wagglegrpc.ServerOptions(gate)...), broken))
+	_, err := must(c.StreamingOutputCall(t.Context(), &pb.StreamingOutputCallRequest{})).Recv()
+	if wantCode(t, err, codes.Internal); gate.Stats().Failed != 1 {
+		t.Errorf("the counts are %+v", gate.Stats().Counts)
+	}
+}
+
 func TestTargetsTravelFromTrustedPeers(t *testing.T) {
 	minute := waggle.With(t.Context(), waggle.Work{Within: time.Minute})
 	copied := metadata.AppendToOutgoingContext(t.Context(), "waggle-target-ms", "60000")

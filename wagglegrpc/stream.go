@@ -2,6 +2,7 @@ package wagglegrpc
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 // it is waiting for something to say, and only time tells those apart. After
 // that message, or where the client sets the pace, nothing does.
 const opening = 100 * time.Millisecond
+
+var errPanicked = errors.New("the handler panicked")
 
 func (i *interceptor) stream(server any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	ctx, method := ss.Context(), info.FullMethod
@@ -39,11 +42,14 @@ func (i *interceptor) stream(server any, ss grpc.ServerStream, info *grpc.Stream
 		s.leave(false)
 	}
 	defer time.AfterFunc(opening, s.fallSilent).Stop()
-	defer s.leave(false)
+	err = errPanicked // until the handler returns
+	defer func() {
+		permit.SetError(err)
+		s.leave(false)
+	}()
 	if err = handler(server, s); err == nil {
 		s.answer()
 	}
-	permit.SetError(err)
 	return err
 }
 
