@@ -86,7 +86,7 @@ func (h *handler) report(after int64) report {
 	for i := range h.watches {
 		s := h.watches[i].report(after)
 		if namesakes[s.Name]++; namesakes[s.Name] > 1 {
-			s.Name = fmt.Sprintf("%s (%d)", s.Name, namesakes[s.Name])
+			s.Name = fmt.Sprintf("%s#%d", s.Name, namesakes[s.Name])
 		}
 		r.Sources[i] = s
 	}

@@ -216,7 +216,7 @@ func BenchmarkReport(b *testing.B) {
 
 func TestSourcesWithOneNameAreToldApart(t *testing.T) {
 	sources := look(t, Handler(waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})), 0).Sources
-	if sources[0].Name != "gate" || sources[1].Name != "gate (2)" {
+	if sources[0].Name != "gate" || sources[1].Name != "gate#2" {
 		t.Errorf("got %q and %q", sources[0].Name, sources[1].Name)
 	}
 }
