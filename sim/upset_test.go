@@ -45,23 +45,25 @@ func TestAFreezeUnderOverloadIsSoonForgotten(t *testing.T) {
 	}
 }
 
-// A level that cannot help must not go on refusing work for want of it.
+// A level that cannot help must not go on refusing work, though a few deadlines are missed with none.
 func TestLatencyThatTriplesRefusesNothingForLong(t *testing.T) {
 	const triples, settled, end = 20 * second, 45 * second, minute
-	onBothKinds(t, 64, func(t *testing.T, b sim.Backend) {
-		only := busy("only", 16, 10*ms)
-		only.Timeout = 300 * ms
-		traffic := sim.Traffic{Classes: []sim.Class{only}, Duration: end}
-		r := play(b, &sim.Gate{}, traffic, edited(traffic, 1, func(r *sim.Request) bool {
+	classes := []sim.Class{busy("short", 1.5, 4*ms), busy("long", 5, 130*ms)}
+	for i := range classes {
+		classes[i].Timeout = 750 * ms
+	}
+	traffic := sim.Traffic{Classes: classes, Duration: end}
+	for seed := range uint64(4) {
+		r := play(sim.Backend{Capacity: sim.NoKnee, Cancels: true}, &sim.Gate{}, traffic, edited(traffic, seed, func(r *sim.Request) bool {
 			if r.Arrival > triples {
-				r.Sleep = 2 * r.Work
+				r.Work *= 3
 			}
 			return true
 		}))
-		if lost := r.between(settled, end).share(func(o sim.Outcome) bool { return o.Fate != sim.Served }); lost > 0.001 {
-			t.Errorf("%.3f were not served", lost)
+		if refused := r.between(settled, end).share(func(o sim.Outcome) bool { return o.Fate == sim.Refused }); refused > 0 {
+			t.Errorf("seed %d: %.3f were refused", seed, refused)
 		}
-	})
+	}
 }
 
 // Short work that is served first shows nothing of the crowd, and long work must.

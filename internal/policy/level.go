@@ -30,10 +30,10 @@ type finder struct {
 	steps      int     // what sample may still spend on depth
 
 	// From the last window.
-	slowed, faster  bool
-	delay           float64 // the mean time above the baseline, if slowed
-	crowd, variance float64
-	longest         float64 // baseline, slow to fall
+	slowed, faster            bool
+	delay                     float64 // the mean time above the baseline, if slowed
+	slowdown, crowd, variance float64
+	longest                   float64 // baseline, slow to fall
 
 	progressed   time.Duration // when a job last finished, or began to be held
 	stalls       int           // how often the level has doubled since
@@ -66,6 +66,7 @@ func (f *finder) judge(now time.Duration) {
 	f.window = window{since: now}
 	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
 	f.crowd, f.variance, f.delay = r.crowd, w.variance/n, 0
+	f.slowdown = r.slowdown
 	f.done.add(w.done, now-w.since, f.slowed)
 	f.longest = max(w.longest, f.longest*7/8)
 	if f.slowed {

@@ -12,6 +12,9 @@ type window struct {
 	samples int
 	held    bool // some job waited
 
+	ends     int // jobs that ended while others waited, sampled or not
+	firstEnd time.Duration
+
 	// Sums, each term weighted by how predictable its class is.
 	weight, slowdown, crowd float64 // the last two of logarithms
 
@@ -48,6 +51,7 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 			return
 		}
 		if o == Finished && j.Class != nil {
+			a.doubtLevel(now)
 			w.done += j.Class.profile.length
 			f.meanLength += (j.Class.profile.length - f.meanLength) / 256
 		}
@@ -73,7 +77,7 @@ func (a *Admitter[T]) observe(j *Job[T], now time.Duration, o Outcome) {
 			a.judgeIfDue(now)
 			return
 		}
-	} else if o == CutOff && (!p.warm(now) || x <= p.mean) {
+	} else if o == CutOff && (!p.warm(now) || x < p.mean-2*math.Sqrt(p.variance)) { // a fast failure
 		return
 	}
 	expected, wasExempt := a.expectedSlowdown(j, now), p.exempt

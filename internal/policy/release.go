@@ -1,12 +1,16 @@
 package policy
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // release is how a finder lets go when others crowd the back end.
 type release struct {
 	until    time.Duration // nothing is held back before the first calm after this; zero if it may be
 	respite  time.Duration // how long that was, the last time that others were to blame
 	blamedAt time.Duration
+	blamed   float64       // the slowdown then
 	calmAt   time.Duration // the last window that was not slowed
 	halfway  float64       // the crowd, half of lasting after that
 }
@@ -30,7 +34,9 @@ func (f *finder) isReleased(r reading, now time.Duration) bool {
 	if !f.slowed {
 		f.calmAt = now
 	}
-	missed := now < f.pressedUntil && f.pressedUntil-pressureLasts > f.blamedAt+hiccup // deadlines, with nothing held
+	// Some deadlines are missed in any crowd, so jobs must also have grown slower.
+	missed := now < f.pressedUntil && f.pressedUntil-pressureLasts > f.blamedAt+hiccup &&
+		r.slowdown-r.doubt > f.blamed+math.Log(worthwhile)
 	switch slowFor := now - max(f.calmAt, f.blamedAt); {
 	case f.until == 0:
 	case !f.slowed && now-f.blamedAt < hiccup:
@@ -58,7 +64,7 @@ func (f *finder) blameOthers(now time.Duration) {
 		f.respite = 0
 	}
 	f.respite, f.blamedAt = min(max(4*f.respite, shortestRespite), longestRespite), now
-	f.until = now + f.respite
+	f.until, f.blamed = now+f.respite, f.slowdown
 	f.letGo()
 }
 

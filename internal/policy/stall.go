@@ -23,6 +23,25 @@ func (a *Admitter[T]) noteEnd(j *Job[T], now time.Duration, o Outcome) (stalled 
 	return f.stalls > 0 || j.Arrived < f.thawed
 }
 
+// doubtLevel doubles a level that holds work back while the jobs that end give no
+// samples to judge it by: they have paused, or their classes are all new.
+func (a *Admitter[T]) doubtLevel(now time.Duration) {
+	const blindFor, endsPerSample = 2 * time.Second, 64
+	f, w := &a.finder, &a.finder.window
+	if f.level == 0 || a.waiting == 0 {
+		return
+	}
+	if w.ends++; w.ends == 1 {
+		w.firstEnd = now
+	}
+	if w.ends > endsPerSample*(w.samples+1) && now-w.firstEnd > blindFor {
+		f.level, f.capacity = 2*min(f.level, a.ceiling), 2*min(f.capacity, float64(a.ceiling))
+		f.slowed, f.probe, f.trial, f.window = false, probe{}, trial{}, window{since: now}
+		a.setLevel()
+		a.tellLevel(now, false)
+	}
+}
+
 // stallsAt returns when the level doubles if nothing finishes first. The jobs
 // that fill it may be hung, or be waiting for those that it holds back. Or the
 // back end is frozen, and will thaw under all that was let in, so each doubling waits longer.
@@ -60,7 +79,7 @@ func (a *Admitter[T]) unstall(now time.Duration) {
 		if f.progressed = now; a.counted() >= f.level {
 			f.level, f.stalls = 2*f.level, f.stalls+1
 		}
-		f.probe.left = 0
+		f.probe.left, f.slowed = 0, false // the last window no longer speaks for the back end
 	default:
 		return
 	}
