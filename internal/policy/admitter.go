@@ -214,7 +214,7 @@ func (a *Admitter[T]) enqueue(j *Job[T], now time.Duration) {
 	j.Arrived = now
 	j.state |= waiting
 	a.waiting++
-	a.shares.addWaiter(a.groupOf(j).tenant)
+	a.shares.addWaiter(a.groupOf(j).tenant, now)
 	a.expiring[j.Patience].add(admitterChain, j)
 	a.pushed++
 	a.push(j, a.pushed)
@@ -254,6 +254,7 @@ func (a *Admitter[T]) push(j *Job[T], seq uint64) {
 	}
 	q.push(j, seq)
 	g.occupied |= 1 << j.band
+	a.shares.roster.touch(g.tenant)
 	q.backlog, q.latest = q.backlog+float64(j.Length), max(q.latest, j.Target)
 	a.backlog += float64(j.Length)
 }
@@ -263,6 +264,7 @@ func (a *Admitter[T]) pull(j *Job[T]) {
 	if q.Remove(j); q.Len() == 0 {
 		j.group.occupied &^= 1 << j.band
 	}
+	a.shares.roster.touch(j.group.tenant)
 	q.backlog -= float64(j.Length)
 	a.backlog -= float64(j.Length)
 }
@@ -305,6 +307,7 @@ func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
 	j.Arrived, j.index, a.moved = now, int32(a.counted()), now
 	a.crowd.add(j)
 	a.groupOf(j).start(j.Length)
+	a.shares.roster.touch(j.group.tenant)
 	a.watchStart(j, now)
 }
 
@@ -391,6 +394,7 @@ func (a *Admitter[T]) stop(j *Job[T], now time.Duration) time.Duration {
 	a.running--
 	a.crowd.remove(j)
 	j.group.stop(stint - j.Length)
+	a.shares.roster.touch(j.group.tenant)
 	a.moved = now
 	if j.state&rescued != 0 && a.finder.on { // lengths learned before the level was found are too long
 		a.guard.refund(j.Length - stint)

@@ -18,6 +18,7 @@ const (
 type guard struct {
 	credit time.Duration
 	served [bands]time.Duration // when a waiting job of each band last started without it
+	from   int                  // the first of the waiting tenants that it looks at, if there are many
 }
 
 func (g *guard) earn(served time.Duration, starving bool) {
@@ -48,19 +49,45 @@ func (a *Admitter[T]) rescue(whole, part *Job[T], now time.Duration) {
 	}
 }
 
-// starving returns the job furthest past its target, if that is far enough.
-func (a *Admitter[T]) starving(now time.Duration) *Job[T] {
+// starving returns the job furthest past its target, if that is far enough. Of
+// many tenants it looks at only a few, and at the hungriest so far.
+func (a *Admitter[T]) starving(now time.Duration) (oldest *Job[T]) {
 	if a.config.Unguarded {
 		return nil
 	}
-	var oldest *Job[T]
-	for _, t := range a.shares.waiting {
-		for _, g := range t.groups {
-			for set := g.occupied; set != 0 && g.hasQuota(); set &= set - 1 {
-				j := g.queues[bits.TrailingZeros32(set)].LongestLate()
-				if j != nil && j.Target < now-StarvingAfter && (oldest == nil || hungrier(&a.guard, j, oldest, now)) {
-					oldest = j
-				}
+	tenants := a.shares.waiting
+	if len(tenants) > fewTenants {
+		if t := a.shares.hungriest; t != nil {
+			oldest = a.hungriestOf(t, nil, now)
+		}
+		from := min(a.guard.from, len(tenants)-fewTenants)
+		tenants = tenants[from : from+fewTenants]
+	}
+	for _, t := range tenants {
+		oldest = a.hungriestOf(t, oldest, now)
+	}
+	return oldest
+}
+
+// nextStarving is starving, with the next few tenants in turn.
+func (a *Admitter[T]) nextStarving(now time.Duration) *Job[T] {
+	if a.guard.from += fewTenants; a.guard.from >= len(a.shares.waiting) {
+		a.guard.from = 0
+	}
+	j := a.starving(now)
+	if j != nil {
+		a.shares.hungriest = j.group.tenant
+	}
+	return j
+}
+
+// hungriestOf returns one of t's starving jobs if it is hungrier than oldest, and otherwise that.
+func (a *Admitter[T]) hungriestOf(t *tenant[T], oldest *Job[T], now time.Duration) *Job[T] {
+	for _, g := range t.groups {
+		for set := g.occupied; set != 0 && g.hasQuota(); set &= set - 1 {
+			j := g.queues[bits.TrailingZeros32(set)].LongestLate()
+			if j != nil && j.Target < now-StarvingAfter && (oldest == nil || hungrier(&a.guard, j, oldest, now)) {
+				oldest = j
 			}
 		}
 	}

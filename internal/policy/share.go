@@ -1,10 +1,8 @@
 package policy
 
 import (
-	"cmp"
 	"maps"
 	"math"
-	"slices"
 	"time"
 )
 
@@ -15,6 +13,8 @@ const (
 	// maxWeights is how many weights one tenant's work may have at once. Any
 	// other counts as the nearest of those.
 	maxWeights = 16
+	// fewTenants is how many waiting tenants it is cheap to look at one by one.
+	fewTenants = 8
 
 	// fairWithin is how far ahead in service time a tenant may get, so that
 	// ASETS can still choose between tenants that are about even.
@@ -39,6 +39,7 @@ type tenant[T any] struct {
 	jobs    int // that are assigned to it
 	waiting int
 	listed  int // its index in shares.waiting
+	listing[T]
 }
 
 // A group is one tenant's jobs of one weight, and under one class limit.
@@ -91,7 +92,10 @@ type shares[T any] struct {
 	tenants map[string]*tenant[T]
 	spare   []*tenant[T]
 	waiting []*tenant[T]  // those with waiting jobs
+	roster  roster[T]     // the same, while there are several
 	clock   time.Duration // the most service that the least served of those has had
+
+	hungriest *tenant[T] // whose job the guard last found starving
 
 	classLimits  map[string]*quota
 	tenantLimits map[string]int
@@ -203,22 +207,26 @@ func (s *shares[T]) release(j *Job[T]) {
 	}
 }
 
-func (s *shares[T]) addWaiter(t *tenant[T]) {
-	if t.waiting++; t.waiting > 1 {
+func (s *shares[T]) addWaiter(t *tenant[T], now time.Duration) {
+	if t.waiting > 0 {
+		t.waiting++
 		return
 	}
 	if len(s.waiting) == 0 {
 		// Service that nobody had to wait for is no debt.
 		s.clock = max(s.clock, t.served)
 	} else {
-		s.clock = max(s.clock, slices.MinFunc(s.waiting, byService).served)
+		if alone := s.waiting[0]; alone.at.seq == 0 {
+			s.roster.list(alone)
+		}
+		s.roster.update(now)
+		s.clock = max(s.clock, s.roster.leastAbove(-Never))
+		s.roster.list(t)
 	}
 	t.served = max(t.served, s.clock-fairCredit)
-	t.listed = len(s.waiting)
+	t.waiting, t.listed = 1, len(s.waiting)
 	s.waiting = append(s.waiting, t)
 }
-
-func byService[T any](a, b *tenant[T]) int { return cmp.Compare(a.served, b.served) }
 
 func (s *shares[T]) removeWaiter(t *tenant[T]) {
 	if t.waiting--; t.waiting > 0 {

@@ -1,0 +1,184 @@
+package policy
+
+import (
+	"math/bits"
+	"time"
+)
+
+// A roster keeps waiting tenants in order of service, so that a choice among a
+// thousand looks at only a few. It is a treap, in which each tenant also has an
+// outlook for its whole subtree. It is brought up to date only when it is read.
+type roster[T any] struct {
+	root    *tenant[T]
+	changed []*tenant[T]
+	filed   uint64 // how many times a tenant was put in
+}
+
+// A listing is a tenant's place in the roster.
+type listing[T any] struct {
+	left, right *tenant[T]
+	at          rank // its service when it was put in; seq is zero while it is out
+	changed     bool
+	own, all    outlook
+}
+
+// priority scatters the tenants over the treap's levels.
+func (l *listing[T]) priority() uint64 { return l.at.seq * 0x9e3779b97f4a7c15 }
+
+// An outlook bounds how urgent some waiting jobs can be, now or later. It stays
+// true as time passes, since a job that turns late only falls back.
+type outlook struct {
+	onTime rank   // no job that was on time goes before this
+	late   rank   // nor any late one before this, counted from now
+	bands  uint32 // that they are in
+}
+
+const allBands = ^uint32(0)
+
+func earlier(r, s rank) rank {
+	if s.before(r) {
+		return s
+	}
+	return r
+}
+
+func (o *outlook) add(p *outlook) {
+	o.onTime, o.late, o.bands = earlier(o.onTime, p.onTime), earlier(o.late, p.late), o.bands|p.bands
+}
+
+func (o *outlook) soonest(now time.Duration) rank {
+	if o.late.key == Never {
+		return o.onTime
+	}
+	return earlier(o.onTime, rank{now + o.late.key, o.late.seq})
+}
+
+func (t *tenant[T]) outlook(now time.Duration) outlook {
+	o := outlook{onTime: rank{key: Never}, late: rank{key: Never}}
+	for _, g := range t.groups {
+		for set := g.occupied; set != 0; set &= set - 1 {
+			b := band(bits.TrailingZeros32(set))
+			q := &g.queues[b]
+			if len(q.first.entries) > 0 {
+				top := q.first.entries[0].rank
+				o.onTime = earlier(o.onTime, rank{min(top.key, g.weighted(top.key, now)), top.seq})
+			}
+			if len(q.late.entries) > 0 {
+				top := q.late.entries[0].rank
+				if top.key = g.weighted(top.key, 0); b == unmeasured {
+					top = rank{} // its length may yet turn out to be anything
+				}
+				o.late = earlier(o.late, top)
+			}
+		}
+		if o.bands |= g.occupied; g.occupied&(1<<unmeasured) != 0 {
+			o.bands = allBands
+		}
+	}
+	return o
+}
+
+// touch notes a change to t's service or to its waiting jobs.
+func (r *roster[T]) touch(t *tenant[T]) {
+	if t.at.seq != 0 {
+		r.list(t)
+	}
+}
+
+// list has t put in, moved or taken out, whichever it needs, before the next reading.
+func (r *roster[T]) list(t *tenant[T]) {
+	if !t.changed {
+		t.changed, r.changed = true, append(r.changed, t)
+	}
+}
+
+func (r *roster[T]) update(now time.Duration) {
+	for i, t := range r.changed {
+		if r.changed[i], t.changed = nil, false; t.at.seq != 0 {
+			r.root = r.root.without(t)
+			t.listing = listing[T]{}
+		}
+		if t.waiting > 0 {
+			r.filed++
+			t.at, t.own = rank{t.served, r.filed}, t.outlook(now)
+			r.root = r.root.with(t)
+		}
+	}
+	r.changed = r.changed[:0]
+}
+
+// leastAbove returns the least service of any tenant that has had more than some, or Never.
+func (r *roster[T]) leastAbove(some time.Duration) time.Duration {
+	least := Never
+	for t := r.root; t != nil; {
+		if t.at.key > some {
+			least, t = t.at.key, t.left
+		} else {
+			t = t.right
+		}
+	}
+	return least
+}
+
+// summed renews t's outlook for its subtree, and returns t.
+func (t *tenant[T]) summed() *tenant[T] {
+	if t.all = t.own; t.left != nil {
+		t.all.add(&t.left.all)
+	}
+	if t.right != nil {
+		t.all.add(&t.right.all)
+	}
+	return t
+}
+
+func (t *tenant[T]) with(u *tenant[T]) *tenant[T] {
+	switch {
+	case t == nil || u.priority() > t.priority():
+		u.left, u.right = t.split(u.at)
+		return u.summed()
+	case u.at.before(t.at):
+		t.left = t.left.with(u)
+	default:
+		t.right = t.right.with(u)
+	}
+	t.all.add(&u.own)
+	return t
+}
+
+func (t *tenant[T]) without(u *tenant[T]) *tenant[T] {
+	switch {
+	case t == u:
+		return t.left.joined(t.right)
+	case u.at.before(t.at):
+		t.left = t.left.without(u)
+	default:
+		t.right = t.right.without(u)
+	}
+	return t.summed()
+}
+
+func (t *tenant[T]) split(at rank) (before, after *tenant[T]) {
+	switch {
+	case t == nil:
+		return nil, nil
+	case t.at.before(at):
+		t.right, after = t.right.split(at)
+		return t.summed(), after
+	}
+	before, t.left = t.left.split(at)
+	return before, t.summed()
+}
+
+func (t *tenant[T]) joined(after *tenant[T]) *tenant[T] {
+	switch {
+	case t == nil:
+		return after
+	case after == nil:
+		return t
+	case t.priority() > after.priority():
+		t.right = t.right.joined(after)
+		return t.summed()
+	}
+	after.left = t.joined(after.left)
+	return after.summed()
+}
