@@ -45,7 +45,7 @@ type download struct {
 func (d *download) open(x *exchange, from *upstream, res *http.Response) {
 	d.x, d.from, d.source, d.teaches = x, from, res.Body, res.StatusCode < http.StatusBadRequest
 	d.changed.L = &d.mu
-	if res.ContentLength < 0 && (x.holding.Load() || from.failures.Load() > 0) {
+	if res.ContentLength < 0 && (x.holding.Load() || from.breaks.Load() > 0) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.stream = time.AfterFunc(x.server.config.bounds.stream, d.goesOn)
@@ -107,7 +107,7 @@ func (d *download) readSource(p []byte) int {
 		d.from.answered()
 		d.x.release(d.teaches)
 	default:
-		d.x.blame(d.from, err) // first, so that the next request avoids it
+		d.x.blame(d.from, err) // first, so that the next request knows
 		d.x.countAsFailed(err)
 		d.x.release(false)
 	}
@@ -173,16 +173,20 @@ type events struct {
 	x      *exchange
 	from   *upstream
 	forget func() bool
+	lasted *time.Timer // takes it for an answer, unless it breaks first
 }
 
 func untilDrain(x *exchange, from *upstream, body io.ReadCloser) io.ReadCloser {
-	return events{body, x, from, context.AfterFunc(x.server.serving, func() { x.abort(nil) })}
+	forget := context.AfterFunc(x.server.serving, func() { x.abort(nil) })
+	return events{body, x, from, forget, time.AfterFunc(x.server.config.bounds.stream, from.answered)}
 }
 
 func (e events) Read(p []byte) (int, error) {
 	n, err := e.ReadCloser.Read(p)
 	switch {
-	case err == nil || errors.Is(err, io.EOF):
+	case err == nil:
+	case errors.Is(err, io.EOF):
+		e.from.answered()
 	case e.x.server.serving.Err() != nil:
 		err = io.EOF
 	default:
@@ -193,5 +197,6 @@ func (e events) Read(p []byte) (int, error) {
 
 func (e events) Close() error {
 	e.forget()
+	e.lasted.Stop()
 	return e.ReadCloser.Close()
 }

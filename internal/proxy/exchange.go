@@ -205,7 +205,7 @@ func (x *exchange) roundTrip() (res *http.Response, from *upstream, err error) {
 	}
 }
 
-// blame marks u as failed, unless err was the doing of the client or the proxy.
+// blame counts err against u, unless it was the doing of the client or the proxy.
 // It reports whether it did.
 func (x *exchange) blame(u *upstream, err error) bool {
 	if cause := context.Cause(x.call); errors.Is(cause, errSilent) {
@@ -215,7 +215,7 @@ func (x *exchange) blame(u *upstream, err error) bool {
 	} else if x.grpc && x.work.Err() != nil { // a server resets the stream at its deadline
 		return false
 	}
-	u.failed(err)
+	u.broke(err)
 	return true
 }
 
@@ -233,7 +233,6 @@ func (x *exchange) receive(u *upstream, res *http.Response) error {
 		x.record.stream = true
 		return x.switchProtocols(res)
 	case httpwork.IsEventStream(res.Header):
-		u.answered()
 		x.letGo(false)
 		x.record.stream = true
 		x.relay(res, untilDrain(x, u, res.Body))

@@ -59,12 +59,20 @@ func TestOneConnectionCarriesEveryKindOfMessage(t *testing.T) {
 		fmt.Fprint(c, map[string]string{
 			"/":        okResponse,
 			"/head":    "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n",
+			"/head2":   "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+			"/same":    "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n",
+			"/same2":   "HTTP/1.1 304 Not Modified\r\nTransfer-Encoding: chunked\r\n\r\n",
+			"/old":     "HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 2\r\n\r\nok",
 			"/none":    "HTTP/1.1 204 No Content\r\n\r\n",
 			"/chunked": "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nSum: 1\r\n\r\n",
 		}[r.URL.Path])
 	})
 	f := start(t, Config{}, url)
 	f.do("HEAD", "/head", nil).want(t, 200, "")
+	f.do("HEAD", "/head2", nil).want(t, 200, "")
+	f.get("/same").want(t, 304, "")
+	f.get("/same2").want(t, 304, "")
+	f.get("/old").want(t, 200, "ok")
 	f.get("/none").want(t, 204, "")
 	res := f.begin("/chunked")
 	defer res.Body.Close()
@@ -125,6 +133,8 @@ func TestBadResponsesAreBadGateways(t *testing.T) {
 		"not HTTP":         "SSH-2.0\r\n",
 		"low status":       "HTTP/1.1 042 Odd\r\n\r\n",
 		"two lengths":      "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nok",
+		"negative length":  "HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n",
+		"unknown coding":   "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n",
 		"unasked switch":   "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n",
 		"oversized header": "HTTP/1.1 200 OK\r\nCookie: " + strings.Repeat("x", maxResponseHeader),
 	} {
@@ -133,6 +143,30 @@ func TestBadResponsesAreBadGateways(t *testing.T) {
 			start(t, Config{}, url).get("/", "Connection", "Upgrade", "Upgrade", "h2c").want(t, 502, "Bad Gateway\n")
 		})
 	}
+}
+
+func TestConnectionIsNotKeptAgainstTheUpstreamsWord(t *testing.T) {
+	for _, opening := range []string{"HTTP/1.0 200 OK", "HTTP/1.1 200 OK\r\nConnection: Close"} {
+		url, accepted := rawApp(t, func(c net.Conn, _ *http.Request) { fmt.Fprint(c, opening, "\r\nContent-Length: 2\r\n\r\nok") })
+		f := start(t, Config{}, url)
+		f.get("/").want(t, 200, "ok")
+		f.get("/").want(t, 200, "ok")
+		if n := accepted.Load(); n != 2 {
+			t.Errorf("two of %q took %d connections", opening, n)
+		}
+	}
+}
+
+func TestInformationalResponseIsNotSilence(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
+		for range 12 {
+			fmt.Fprint(c, "HTTP/1.1 102 Processing\r\n\r\n")
+			time.Sleep(timeout / 10)
+		}
+		fmt.Fprint(c, okResponse)
+	})
+	start(t, Config{Timeout: timeout}, url).get("/").want(t, 200, "ok")
 }
 
 func TestIdleConnectionsAreClosed(t *testing.T) {
@@ -178,6 +212,8 @@ func TestBreakInMidBodyMarksTheUpstream(t *testing.T) {
 	for name, half := range map[string]string{
 		"sized":   "Content-Length: 10\r\n\r\nhalf",
 		"chunked": "Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
+		"garbled": "Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\nzz\r\n",
+		"trailer": "Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n0\r\nSum",
 		"events":  "Content-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,7 +227,7 @@ func TestBreakInMidBodyMarksTheUpstream(t *testing.T) {
 			for range 10 {
 				f.do("POST", "/", nil)
 			}
-			if n := accepted.Load(); n != 1 {
+			if n := accepted.Load(); n != breaksToFail {
 				t.Errorf("the broken upstream got %d requests in 10", n)
 			}
 		})
@@ -206,7 +242,7 @@ func TestClientThatLeavesMarksNoUpstream(t *testing.T) {
 	f.begin("/events").Body.Close()
 	f.begin("/watch").Body.Close()
 	f.await("closed", func(waggle.Stats) bool { return open.Load() == 0 && f.connections.open.Load() == 0 })
-	if f.upstreams.all[0].failures.Load() > 0 {
+	if f.upstreams.all[0].breaks.Load() > 0 {
 		t.Error("the upstream got the blame")
 	}
 }

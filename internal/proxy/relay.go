@@ -32,6 +32,7 @@ func dropHopHeaders(h http.Header) {
 
 // inform passes on an informational response, such as early hints.
 func (x *exchange) inform(status int, header textproto.MIMEHeader) {
+	x.heard()
 	if !x.request.ProtoAtLeast(1, 1) {
 		return // it would be taken for the answer
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -13,14 +12,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/waggle/waggle/internal/serving"
 )
-
-const maxDoubling = 4 // of the time for which a failed upstream is avoided
 
 // An upstream is one server behind the proxy.
 type upstream struct {
@@ -29,14 +24,8 @@ type upstream struct {
 	network, address string
 	pool             *pool // for HTTP/1 without TLS; nil if plain carries that
 	plain, grpc      *http.Transport
-	rest             time.Duration
-	log              *slog.Logger
-
-	busy     atomic.Int64 // slots in use here
-	failures atomic.Int64 // in a row; written under mu
-
-	mu      sync.Mutex
-	retryAt time.Time
+	busy             atomic.Int64 // slots in use here
+	condition
 }
 
 type upstreams struct {
@@ -54,7 +43,7 @@ func newUpstreams(c Config) (*upstreams, error) {
 	}
 	us := new(upstreams)
 	for _, name := range c.Upstreams {
-		u := &upstream{name: name, rest: c.bounds.rest, log: c.Log}
+		u := &upstream{name: name, condition: condition{rest: c.bounds.rest, log: c.Log}}
 		http2, err := u.parse()
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", name, err)
@@ -119,34 +108,6 @@ func (u *upstream) parse() (http2 bool, err error) {
 	}
 	u.network, u.address = "tcp", net.JoinHostPort(to.Hostname(), port)
 	return http2, nil
-}
-
-func (u *upstream) answered() {
-	if u.failures.Load() > 0 && u.failures.Swap(0) > 0 {
-		u.log.Info("upstream is answering again", "upstream", u.name)
-	}
-}
-
-func (u *upstream) failed(err error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.failures.CompareAndSwap(0, 1) {
-		u.retryAt = time.Now().Add(u.rest)
-		u.log.Warn("upstream failed", "upstream", u.name, "error", err)
-	}
-}
-
-// due reports whether a failed upstream gets this request as a trial. It then
-// gets no other for twice as long as last time, unless it answers.
-func (u *upstream) due() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	now, failures := time.Now(), u.failures.Load()
-	if failures == 0 || now.Before(u.retryAt) || !u.failures.CompareAndSwap(failures, failures+1) {
-		return false
-	}
-	u.retryAt = now.Add(u.rest << min(failures, maxDoubling))
-	return true
 }
 
 // pick returns the least busy upstream that is not in tried, taking turns among

@@ -125,8 +125,9 @@ func TestFrozenUpstreamIsAvoided(t *testing.T) {
 	c := limit(1)
 	c.Timeout, c.bounds.rest = 200*time.Millisecond, time.Hour
 	f := start(t, c, app(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), app(t, ok))
-	f.get("/")
-	f.get("/") // one of these two timed out
+	for range 2 * breaksToFail {
+		f.get("/") // half of these time out
+	}
 	for range 4 {
 		f.get("/").want(t, 200, "ok")
 	}
