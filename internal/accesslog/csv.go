@@ -1,6 +1,8 @@
 package accesslog
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"io"
@@ -9,7 +11,12 @@ import (
 	"strings"
 )
 
-const maxTitleLines = 100
+const (
+	maxTitleLines = 100
+	maxCells      = 1 << 16 // package csv takes 80 bytes for each, however empty
+)
+
+var errWideRow = errors.New("the row has more than 65,536 cells")
 
 const (
 	errBadQuotes  skipError = "a quotation mark is out of place"
@@ -74,10 +81,11 @@ func csvRows(comma rune, headerLine int, header []string) func(*cursor) iter.Seq
 // records yields CSV records, and errBadQuotes for each line that is in none.
 func (c *cursor) records(comma rune) iter.Seq2[[]string, error] {
 	return func(yield func([]string, error) bool) {
-		limited := &io.LimitedReader{R: c.text}
+		row := &rowReader{text: bufio.NewReader(c.text), comma: []byte(string(comma))}
+		limited := &io.LimitedReader{R: row}
 		r := newCSVReader(limited, comma)
 		for before := c.line; ; {
-			limited.N = maxLine
+			limited.N, row.commas, row.quoted = maxLine, 0, false
 			cells, err := r.Read()
 			bad, malformed := errors.AsType[*csv.ParseError](err)
 			switch {
@@ -93,6 +101,8 @@ func (c *cursor) records(comma rune) iter.Seq2[[]string, error] {
 			}
 			if limited.N == 0 {
 				c.err = errLongLine
+			} else if errors.Is(err, errWideRow) {
+				c.line++
 			}
 			if c.err != nil || !malformed && !yield(cells, nil) {
 				return
@@ -104,6 +114,35 @@ func (c *cursor) records(comma rune) iter.Seq2[[]string, error] {
 			}
 		}
 	}
+}
+
+// A rowReader counts a row's cells before they are stored. It gives at most one
+// line at a time, so that nothing is read ahead of the row.
+type rowReader struct {
+	text   *bufio.Reader
+	comma  []byte
+	commas int
+	quoted bool
+}
+
+func (r *rowReader) Read(p []byte) (int, error) {
+	if _, err := r.text.Peek(1); err != nil {
+		return 0, err
+	}
+	line, _ := r.text.Peek(min(len(p), r.text.Buffered()))
+	if end := bytes.IndexByte(line, '\n'); end >= 0 {
+		line = line[:end+1]
+	}
+	r.quoted = !r.quoted
+	for part := range bytes.SplitSeq(line, []byte(`"`)) {
+		if r.quoted = !r.quoted; !r.quoted {
+			r.commas += bytes.Count(part, r.comma)
+		}
+	}
+	if r.commas >= maxCells {
+		return 0, errWideRow
+	}
+	return r.text.Discard(copy(p, line))
 }
 
 func newCSVReader(text io.Reader, comma rune) *csv.Reader {

@@ -30,6 +30,8 @@ func TestReadingStopsSoonAfterALimit(t *testing.T) {
 		{"", "x", "log: the line is longer than 16 MiB", maxLine},
 		{`{"start":1,"duration_ms":5}` + "\n", "[", "log:2: the line is longer than 16 MiB", maxLine},
 		{header + `2,5,"`, strings.Repeat("x", 99) + "\n", "log:3: the line is longer than 16 MiB", maxLine},
+		{header, ",", "log:3: the row has more than 65,536 cells", maxCells},
+		{header + `2,5,"`, ",", "log:3: the line is longer than 16 MiB", maxLine},
 		{header, "2,5,a\n", "log:1002: there are more than 50 million requests", 0},
 	} {
 		collector, _ := newCollector(Options{})
