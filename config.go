@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // An Order is a rule for which waiting work goes next.
@@ -93,6 +94,7 @@ func (c Config) Validate() error {
 	}
 	check(c.Room >= 0, "Room is negative (%d)", c.Room)
 	check(c.MaxWait >= 0, "MaxWait is negative (%v)", c.MaxWait)
+	faults = append(faults, work.CheckUnit("waggle: Config.MaxWait", c.MaxWait))
 	check(c.Order <= FCFS, "Order is unknown (%d)", c.Order)
 	return errors.Join(faults...)
 }

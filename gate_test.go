@@ -370,6 +370,7 @@ func TestABadConfigNamesEveryField(t *testing.T) {
 	for fields, c := range map[string]waggle.Config{
 		"Limit Level Room MaxWait Order": {Limit: -1, Level: -1, Room: -1, MaxWait: -1, Order: 99},
 		"Level":                          {Limit: 2, Level: 3},
+		"MaxWait":                        {MaxWait: 30},
 	} {
 		func() {
 			defer func() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/series"
 )
 
 // Handler returns a read-only page about the sources. It ignores the request's
@@ -19,11 +20,9 @@ import (
 // The page shows the names of classes to anyone who can reach it: keep it off
 // the public port, or put it behind your own authentication.
 func Handler(sources ...waggle.Source) http.Handler {
+	series.CheckSources(sources)
 	h := &handler{watches: make([]watch, len(sources))}
 	for i, source := range sources {
-		if source == nil {
-			panic(fmt.Sprintf("dashboard: source %d is nil", i))
-		}
 		h.watches[i].source = source
 	}
 	return h

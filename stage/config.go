@@ -9,6 +9,7 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // RuntimeConfig sets up a [Runtime]. The zero value is right for most programs.
@@ -160,6 +161,8 @@ func (c Config) Validate() error {
 		checkRange("Config.MinCohort", c.MinCohort, maxCohort),
 		checkRange("Config.Linger", c.Linger, maxDuration),
 		checkRange("Config.SpareRecords", c.SpareRecords, unlimited),
+		work.CheckUnit("stage: Config.Timeout", c.Timeout),
+		work.CheckUnit("stage: Config.Linger", c.Linger),
 	}
 	if c.Level > 0 && c.MinLevel > 0 {
 		faults = append(faults, errors.New("stage: Config.MinLevel and Level are both set"))

@@ -86,6 +86,8 @@ func newStage(rt *Runtime, name string, k kind, c Config) *stage {
 		panic(fmt.Errorf("%w (for %q)", err, name))
 	}
 	switch {
+	case rt == nil:
+		panic(fmt.Sprintf("stage: the runtime of %q is nil", name))
 	case c.Partitions != 0 && k != partitioned:
 		panic(fmt.Sprintf("stage: Config.Partitions is set, but %q is %v", name, k))
 	case c.Limit != 0 && k != shared:

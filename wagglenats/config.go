@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/waggle/waggle/internal/work"
 )
 
 // Config sets up a [Node]. The zero value runs every stage in this process, on
@@ -78,6 +80,7 @@ func (c Config) Validate() error {
 	fault(c.CallsOnly && len(c.Runs) > 0, "CallsOnly and Runs are both set")
 	fault(c.Lease != 0 && (c.Lease < 100*time.Millisecond || c.Lease > time.Hour), "Lease is %v, outside 100ms to 1h", c.Lease)
 	fault(c.MaxWait < 0, "MaxWait is %v, below 0", c.MaxWait)
+	faults = append(faults, work.CheckUnit("wagglenats: Config.MaxWait", c.MaxWait))
 	fault(c.Replicas < 0 || c.Replicas > 5, "Replicas is %d, outside 0 to 5", c.Replicas)
 	for _, name := range c.Runs {
 		fault(!validName.MatchString(name), "Runs has %q, and %s", name, nameRule)

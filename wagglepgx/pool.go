@@ -60,6 +60,9 @@ func NewWithConfig(ctx context.Context, gate *waggle.Gate, config *pgxpool.Confi
 	if gate == nil {
 		panic("wagglepgx: a pool needs a gate")
 	}
+	if config == nil || config.ConnConfig == nil {
+		panic("wagglepgx: a pool needs a config from pgxpool.ParseConfig")
+	}
 	p := &Pool{gate: gate, classes: sqlslot.NewClassifier(sqlclass.Postgres), size: int(config.MaxConns)}
 	config = config.Copy()
 	if theirs := config.ConnConfig.Tracer; theirs != nil {

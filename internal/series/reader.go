@@ -2,6 +2,7 @@ package series
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -17,8 +18,18 @@ type Reader struct {
 	classes classLabels
 }
 
+// CheckSources panics if a source is nil, or is a nil gate or runtime.
+func CheckSources(sources []waggle.Source) {
+	for i, s := range sources {
+		if v := reflect.ValueOf(s); s == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+			panic(fmt.Sprintf("waggle: source %d is nil", i))
+		}
+	}
+}
+
 // NewReaders returns a Reader for each source.
 func NewReaders(sources []waggle.Source) []*Reader {
+	CheckSources(sources)
 	readers, taken := make([]*Reader, len(sources)), labelSet{}
 	for i, s := range sources {
 		readers[i] = &Reader{Label: taken.add(s.Stats().Name), source: s}
