@@ -242,11 +242,11 @@ func TestSharedWorkGoesToTheNodesThatHaveRoom(t *testing.T) {
 func TestWorkWaitsForANodeAndThenDoesNotRun(t *testing.T) {
 	t.Parallel()
 	here := hub(t, wagglenats.Config{Lease: shortLease, MaxWait: 2 * time.Second})
+	there := join(t, wagglenats.Config{URL: here.URL()})
 	late, never := wagglenats.Remote[int, int](here.Node, "late"), wagglenats.Remote[int, int](here.Node, "never")
 	first, second := send(bg, t, late, 0), send(bg, t, never, 0)
 	misdeclared := send(bg, t, wagglenats.Remote[int, int](here.Node, "keyed"), 0)
 
-	there := join(t, wagglenats.Config{URL: here.URL()})
 	wagglenats.Shared(there.Node, "late", echo[int](), stage.Config{})
 	wagglenats.Partitioned(there.Node, "keyed", itself, always(echo[int]()), stage.Config{})
 	ctx, cancel := context.WithTimeout(bg, 50*ms)

@@ -141,7 +141,7 @@ func TestClosingCostsNoJobItsAttempt(t *testing.T) {
 	const jobs = 100
 	once := wagglenats.DurableConfig{Attempts: 1}
 	for name, closeIt := range map[string]func(node){
-		"the node":         func(n node) { go n.Close(bg) }, //nolint:errcheck // the cleanup waits for it
+		"the node":         func(n node) { go n.Close(bg) },
 		"only its runtime": func(n node) { wantOK(t, n.rt.Close(bg)) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "16") // most of their time is spent waiting for leases
+	_ = flag.Set("test.parallel", "4") // most of their time is spent waiting for leases
 	goleak.VerifyTestMain(m)
 }
 

@@ -137,7 +137,7 @@ func (n *Node) repair(ctx context.Context, create func(context.Context) error) {
 
 // persist repeats a request for MaxWait, as JetStream answers none while it elects a leader.
 func (n *Node) persist(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, n.config.MaxWait)
+	ctx, cancel := context.WithTimeout(ctx, max(n.config.MaxWait, n.config.Lease)) // one whole attempt at least
 	defer cancel()
 	for {
 		attempt, cancel := context.WithTimeout(ctx, n.config.Lease)

@@ -78,6 +78,7 @@ func TestJoinSaysWhyItCannot(t *testing.T) {
 		"Config.CallsOnly": {CallsOnly: true, Runs: []string{"stock"}},
 		"Config.Port and":  {URL: embedded.String(), StoreDir: t.TempDir()},
 		"Config.MaxWait":   {MaxWait: -1},
+		"give it a unit":   {MaxWait: 30},
 	} {
 		wantText(t, joinError(c), want)
 	}
@@ -160,7 +161,7 @@ func TestWhenAHostGivesUpOnClosingItsCallersAreTold(t *testing.T) {
 func TestNodesThatCloseTogetherDrainThroughEachOther(t *testing.T) {
 	t.Parallel()
 	l, url := &ledger{t: t}, hub(t, wagglenats.Config{}).URL()
-	a, b := join(t, wagglenats.Config{URL: url, MaxWait: 5 * time.Second}), join(t, wagglenats.Config{URL: url, MaxWait: 5 * time.Second})
+	a, b := join(t, wagglenats.Config{URL: url}), join(t, wagglenats.Config{URL: url})
 	var outcomes []<-chan error
 	open := make(chan struct{})
 	held := stage.Each(func(_ context.Context, e event) (event, error) { <-open; return e, nil })

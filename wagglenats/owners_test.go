@@ -143,7 +143,7 @@ type cable struct {
 
 func (c *cable) config(url string, lease time.Duration) wagglenats.Config {
 	return wagglenats.Config{URL: url, Lease: lease, Options: []nats.Option{
-		nats.SetCustomDialer(c), nats.ReconnectWait(10 * ms), nats.ReconnectJitter(0, 0),
+		nats.SetCustomDialer(c), nats.ReconnectWait(10 * ms), nats.ReconnectJitter(0, 0), nats.Timeout(forever),
 	}}
 }
 
@@ -309,7 +309,7 @@ func TestTokensGoOnRisingAfterATemporaryStoreIsGone(t *testing.T) {
 
 func TestCallersOfTheLastOwnerGetAnOutcomeWhileItLeaves(t *testing.T) {
 	t.Parallel()
-	here := hub(t, wagglenats.Config{Lease: shortLease, MaxWait: 300 * ms})
+	here := hub(t, wagglenats.Config{MaxWait: 300 * ms})
 	there, started := join(t, wagglenats.Config{URL: here.URL()}), make(chan struct{})
 	deaf := always(stage.Each(func(context.Context, int) (int, error) {
 		close(started)
