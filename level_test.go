@@ -83,3 +83,28 @@ func TestLongWorkThatWaitsForItsOwnKindIsNotStuck(t *testing.T) {
 		}
 	})
 }
+
+// Work that fails can show only that it is too slow for a knee, and never that the knee has gone.
+func TestLongWorkThatEndsInErrorsIsNotHeldForEver(t *testing.T) {
+	withGate(t, waggle.Config{}, func(t *testing.T, g *waggle.Gate) {
+		var running atomic.Int64
+		mix := func(cores int64, failure error) func(time.Duration) {
+			return func(length time.Duration) {
+				wantErr(t, g.Do(class("short"), sleep(ms)), nil)
+				wantErr(t, g.Do(class("long"), func(context.Context) error {
+					defer running.Add(-1)
+					time.Sleep(100 * ms * time.Duration(max(running.Add(1), cores)) / time.Duration(cores))
+					return failure
+				}), failure)
+			}
+		}
+		send(0.1, 20*time.Second, mix(4, nil))
+		send(0.8, 2*time.Second, mix(4, nil))
+		const span = 20 * time.Second
+		start := time.Now()
+		send(2, span, mix(1000, errBroken))
+		if behind := time.Since(start) - span; behind > time.Second {
+			t.Errorf("the work ended %v after the last of it came", behind)
+		}
+	})
+}

@@ -111,7 +111,9 @@ func (a *Admitter[T]) unwatch(j *Job[T], now time.Duration, o Outcome) {
 	if l.level > 0 {
 		j.served = min(j.served, time.Duration(w.share*l.knee))
 	}
-	l.moved = now
+	if o == Finished { // others can only speak for a lower level
+		l.moved = now
+	}
 	a.fitLong(now, l.level+1+l.level/mostWatched)
 }
 

@@ -17,6 +17,8 @@ func (m *throughput) add(done float64, over time.Duration, slowed bool) {
 	m.recent += (rate - m.recent) * min(float64(over)/float64(min(m.age, recentSpan)), 1)
 	if slowed {
 		rate *= costlyBelow
+	} else {
+		rate *= 1.2 // it had room to spare
 	}
 	m.usual += (rate - m.usual) * min(float64(over)/float64(m.age), 1)
 }

@@ -65,7 +65,10 @@ func (f *finder) planTrial(r reading, now time.Duration) {
 		f.blameOthers(now) // the gain went with the trial
 	case !r.draining && (t.costly >= trialWindows || now-t.since > trialAfter<<t.failures):
 		t.on, t.since, t.during = true, now, sighting{}
-		f.level = 2 * min(max(f.level, int(r.crowd)), 2*crowdPerSlot*f.level)
+		if now >= max(f.sharedUntil, f.pressedUntil) { // much of the crowd has passed the level
+			f.level = min(max(f.level, int(r.crowd)), 2*crowdPerSlot*f.level)
+		}
+		f.level *= 2
 	}
 }
 
@@ -76,7 +79,11 @@ func (f *finder) tries(r reading, now time.Duration) bool {
 		*t = trial{}
 	}
 	// The first to finish in a new crowd are the short ones, so they do not count.
-	if !t.on || float64(now-t.since) < 3*r.elapsed {
+	settling := 3 * r.elapsed
+	if f.firstCome { // there they finish in turn
+		settling = r.elapsed
+	}
+	if !t.on || float64(now-t.since) < settling {
 		return t.on
 	}
 	if t.during.add(r, f.capacityShown(r)); t.during.windows == trialWindows {
@@ -121,7 +128,7 @@ func (f *finder) verdict() verdict {
 	}
 	finishing := f.done.recent > got/8 // jobs that are cut off seem as slow in any crowd
 	switch {
-	case larger > worthwhile && got > max(needed, 0.85*f.done.usual) && finishing:
+	case (larger > worthwhile || t.costly > 0) && got > max(needed, 0.85*f.done.usual) && finishing:
 		return gained
 	case !t.during.held && 1/worthwhile < larger && larger <= worthwhile:
 		return idle
