@@ -1,0 +1,55 @@
+package main
+
+import (
+	"slices"
+	"strings"
+)
+
+// A part is one section of docs/benchmarks.md. Its steps run at the top of the repository.
+type part struct {
+	name  string
+	steps []step
+}
+
+var parts = []part{
+	{"demo", slices.Concat(seeds(demo("--json")), []step{demo("--json --steady --duration 5s")})},
+	{"proxy-bursts", []step{program("./proxy -rounds 2 -cycles 2 bursts")}},
+	{"sql-bursts", append(seeds(program("./sql -row burst")), program("./sql -row half -time 4s"))},
+	{"overload", []step{program("./overload")}},
+	{"core", []step{program(". -rows ^(send|call|lone|counters|children|tables|realistic|waiting|gate) -plot ../docs/img/cohorts.svg")}},
+	{"sizes", []step{program(". -rows ^(kinds|values|stages|labels|procs) -repeats 3")}},
+	{"commits", []step{benchmark("-C bench -bench Commit -benchtime 8192x -count 3")}},
+	{"workers", []step{{strings.Fields("test ./stage -run FlowThatFails -seeds 30 -v"), verbatim}, program("./bees")}},
+	{"watched", []step{program(". -rows ^watched"), benchmark("./dashboard -bench Report")}},
+	{"http", []step{program(". -rows ^http")}},
+	{"grpc", []step{program("./proxy -rounds 12 grpc")}},
+	{"sql-cost", []step{program("./sql -row cost")}},
+	{"proxy-cost", []step{program("./proxy -rounds 5 cost")}},
+	{"serve", []step{program("./serve -seconds 1 -plot ../docs/img/serve.svg")}},
+	{"cluster", []step{program("./nats -rounds 21 -length 150ms cost"), program("./nats scale"), program("./nats faults")}},
+	{"simulator", []step{
+		{strings.Fields("test ./sim -run ClosedForms|RealGate -v"), verbatim},
+		benchmark("-C bench -bench AgainstRealTime"), benchmark("-C bench -bench Sim$ -count 3"),
+		benchmark("./internal/accesslog -bench Read"),
+	}},
+	{"commands", []step{program("./commands")}},
+	{"soak", []step{{program("./soak proxy").args, verbatim}, {program("./soak stages").args, verbatim}}},
+}
+
+func program(line string) step { return step{args: strings.Fields("run -C bench " + line)} }
+
+func benchmark(line string) step {
+	return step{strings.Fields("test " + line + " -run ^$"), benchmarkTable}
+}
+
+func demo(flags string) step {
+	return step{strings.Fields("run ./cmd/waggle demo " + flags), demoTable}
+}
+
+// seeds returns a step once for each of three seeds.
+func seeds(s step) (all []step) {
+	for _, seed := range []string{"1", "2", "3"} {
+		all = append(all, step{slices.Concat(s.args, []string{"--seed", seed}), s.format})
+	}
+	return all
+}
