@@ -174,13 +174,9 @@ func TestLatencyThatTriplesForGoodDoesNoLastingHarm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onBothKinds(t, 8, func(t *testing.T, b sim.Backend) {
 				traffic := sim.Traffic{Classes: sim.Mix(8, sim.LogNormal(0.5)), Phases: []sim.Phase{{For: end, Load: 0.5}}, Duration: end}
-				negligible := ms / 2
-				if name == "by waiting" && b.Kind == sim.FirstCome {
-					negligible = 2 * ms // a known miss: this is the weaker bound that holds
-				}
 				for seed := range uint64(3) {
 					requests := edited(traffic, seed, func(r *sim.Request) bool { return r.Arrival < triples || slow(r) })
-					wantNoHarm(t, play(b, &sim.Gate{}, traffic, requests).between(settled, end), play(b, nil, traffic, requests).between(settled, end), negligible)
+					wantNoHarm(t, play(b, &sim.Gate{}, traffic, requests).between(settled, end), play(b, nil, traffic, requests).between(settled, end), ms/2)
 				}
 			})
 		})

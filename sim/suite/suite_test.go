@@ -60,7 +60,7 @@ func TestTargetsAreMetOrKnownMissesHoldAWeakerBound(t *testing.T) {
 // The target is that none is harmed. This is the weaker bound that holds.
 func TestFewRandomServicesAreHarmed(t *testing.T) {
 	t.Parallel()
-	const cases, mostHarmed, leastHelped = 50, 3, 15
+	const cases, mostHarmed, leastHelped = 50, 1, 15
 	var harmed []int
 	helped := 0
 	for number := 1; number <= cases; number++ {
