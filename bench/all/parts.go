@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -12,16 +13,19 @@ type part struct {
 }
 
 var parts = []part{
-	{"demo", slices.Concat(seeds(demo("--json")), []step{demo("--json --steady --duration 5s")})},
+	{"demo", slices.Concat(
+		seeds(6, demo("")), seeds(3, demo("--level 2")),
+		seeds(3, demo("--procs 2 --duration 5s")), seeds(1, demo("--steady --duration 5s")),
+	)},
 	{"proxy-bursts", []step{program("./proxy -rounds 2 -cycles 2 bursts")}},
-	{"sql-bursts", append(seeds(program("./sql -row burst")), program("./sql -row half -time 4s"))},
+	{"sql-bursts", append(seeds(3, program("./sql -row burst")), program("./sql -row half -time 4s"))},
 	{"overload", []step{program("./overload")}},
 	{"core", []step{program(". -rows ^(send|call|lone|counters|children|tables|realistic|waiting|gate) -plot ../docs/img/cohorts.svg")}},
 	{"sizes", []step{program(". -rows ^(kinds|values|stages|labels|procs) -repeats 3")}},
 	{"commits", []step{benchmark("-C bench -bench Commit -benchtime 8192x -count 3")}},
 	{"workers", []step{{strings.Fields("test ./stage -run FlowThatFails -seeds 30 -v"), verbatim}, program("./bees")}},
 	{"watched", []step{program(". -rows ^watched"), benchmark("./dashboard -bench Report")}},
-	{"http", []step{program(". -rows ^http")}},
+	{"http", []step{program(". -rows ^http -repeats 3")}},
 	{"grpc", []step{program("./proxy -rounds 12 grpc")}},
 	{"sql-cost", []step{program("./sql -row cost")}},
 	{"proxy-cost", []step{program("./proxy -rounds 5 cost")}},
@@ -30,9 +34,8 @@ var parts = []part{
 	{"simulator", []step{
 		{strings.Fields("test ./sim -run ClosedForms|RealGate -v"), verbatim},
 		benchmark("-C bench -bench AgainstRealTime"), benchmark("-C bench -bench Sim$ -count 3"),
-		benchmark("./internal/accesslog -bench Read"),
 	}},
-	{"commands", []step{program("./commands")}},
+	{"commands", []step{program("./commands"), benchmark("./internal/accesslog -bench Read")}},
 	{"soak", []step{{program("./soak proxy").args, verbatim}, {program("./soak stages").args, verbatim}}},
 }
 
@@ -43,13 +46,13 @@ func benchmark(line string) step {
 }
 
 func demo(flags string) step {
-	return step{strings.Fields("run ./cmd/waggle demo " + flags), demoTable}
+	return step{strings.Fields("run ./cmd/waggle demo --json " + flags), demoTable}
 }
 
-// seeds returns a step once for each of three seeds.
-func seeds(s step) (all []step) {
-	for _, seed := range []string{"1", "2", "3"} {
-		all = append(all, step{slices.Concat(s.args, []string{"--seed", seed}), s.format})
+// seeds returns a step once for each seed from 1 to n.
+func seeds(n int, s step) (all []step) {
+	for i := range n {
+		all = append(all, step{slices.Concat(s.args, []string{"--seed", strconv.Itoa(i + 1)}), s.format})
 	}
 	return all
 }
