@@ -89,7 +89,7 @@ func TestLongWorkThatEndsInErrorsIsNotHeldForEver(t *testing.T) {
 	withGate(t, waggle.Config{}, func(t *testing.T, g *waggle.Gate) {
 		var running atomic.Int64
 		mix := func(cores int64, failure error) func(time.Duration) {
-			return func(length time.Duration) {
+			return func(time.Duration) {
 				wantErr(t, g.Do(class("short"), sleep(ms)), nil)
 				wantErr(t, g.Do(class("long"), func(context.Context) error {
 					defer running.Add(-1)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -152,4 +153,37 @@ func TestAPanicInAnOrderedCallbackStopsTheFlow(t *testing.T) {
 		l.open()
 		next.fails(stage.ErrStopped, stage.ErrOutcomeUnknown)
 	})
+}
+
+// A lane is ready because something in it could start. By the time that a worker
+// comes, the guard may be looking at other tenants, or the level have moved.
+func TestALaneThatWasReadyStillRunsSomething(t *testing.T) {
+	for seed := uint64(64); seed < 80; seed++ {
+		bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+			f := stage.Shared(rt, "call", withWorkers(4), stage.Config{Level: 4})
+			r := rand.New(rand.NewPCG(seed, 1))
+			var done sync.WaitGroup
+			for i := range 3000 {
+				w, length := waggle.Work{Class: "short"}, 4*ms
+				if r.IntN(10) == 0 {
+					w.Class, length = "long", 100*ms
+				}
+				if r.IntN(8) < 5 {
+					w.Tenant = strconv.Itoa(i % 20)
+				}
+				done.Add(1)
+				err := f.Send(waggle.With(bg, w), about(r, length), func(_ int, err error) {
+					if err != nil {
+						t.Error(err)
+					}
+					done.Done()
+				})
+				if err != nil {
+					t.Fatal(err)
+				}
+				time.Sleep(time.Duration(r.ExpFloat64() * float64(ms)))
+			}
+			done.Wait()
+		})
+	}
 }

@@ -20,6 +20,10 @@ const (
 func (l *lane) take(w *worker) {
 	rt := l.rt
 	head := l.admitter.Peek(rt.now)
+	if head == nil {
+		// Time alone can undo what made the lane ready, but not use up its limit.
+		head = l.admitter.Best(rt.now)
+	}
 	l.admitter.Split(head, &w.slot, rt.now)
 	most, budget := l.cohortSize(l.waiting), rt.budget()
 	var otherTenants []*parcel
