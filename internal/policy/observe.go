@@ -148,11 +148,12 @@ func (a *Admitter[T]) expectedSlowdown(j *Job[T], now time.Duration) float64 {
 
 func (a *Admitter[T]) sample(j *Job[T], elapsed, crowd float64, now time.Duration) {
 	w, p := &a.finder.window, &j.Class.profile
+	baseline := math.Exp(p.mean)
 	// Jobs far shorter than the mean say little, however many: a kernel runs them first.
-	say := min(4*max(p.length, math.Exp(p.mean))/a.finder.meanLength, 1)
+	say := min(4*max(p.length, baseline)/a.finder.meanLength, 1)
 	weight := say * say / max(p.variance, leastVariance)
 	w.samples++
-	w.longest = max(w.longest, math.Exp(p.mean))
+	w.longest = max(w.longest, baseline)
 	w.held = w.held || a.waiting > 0
 	w.weight += weight
 	w.slowdown += weight * (math.Log(elapsed) - p.mean)
