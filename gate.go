@@ -65,7 +65,8 @@ func NewGate(c Config) *Gate {
 }
 
 // Do waits for a slot, calls fn, and returns its result. The slot is freed
-// even if fn panics.
+// even if fn panics. An error matches [ErrOverloaded] only if fn was not called:
+// see [Interrupted].
 func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 	p, err := g.Enter(ctx)
 	if err != nil {
@@ -73,7 +74,7 @@ func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 	}
 	end := panicked
 	defer func() { p.leave(end) }()
-	if err = fn(p.Context()); err != nil {
+	if err = Interrupted(fn(p.Context())); err != nil {
 		end = p.endingWith(err)
 		return err
 	}

@@ -106,7 +106,7 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 			}
 		case g.now-since >= g.config.MaxWait:
 			g.ledger.refuse(policy.Stalled)
-			return &OverloadError{Reason: ErrStalled, RetryAfter: g.admitter.Backlog()}
+			return &interruptedError{ErrStalled}
 		default:
 			g.admitter.Arrive(s, g.now)
 			if s.Running() {

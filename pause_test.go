@@ -106,7 +106,7 @@ func TestResumingFailsOnlyByContextOrStall(t *testing.T) {
 		for _, c := range []struct {
 			timeout, took time.Duration
 			want          error
-		}{{time.Second, time.Second, context.DeadlineExceeded}, {time.Hour, 30 * time.Second, waggle.ErrStalled}} {
+		}{{time.Second, time.Second, context.DeadlineExceeded}, {time.Hour, 30 * time.Second, waggle.ErrInterrupted}} {
 			withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
 				ctx, cancel := context.WithTimeout(work(time.Second, 0), c.timeout)
 				defer cancel()
