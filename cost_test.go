@@ -11,25 +11,24 @@ import (
 	"github.com/waggle/waggle"
 )
 
-func TestAFreeSlotCostsNoAllocation(t *testing.T) {
+func TestAFreeSlotCostsOneAllocation(t *testing.T) {
 	labelled, cancel := context.WithTimeout(waggle.With(background, fullWork), time.Hour)
 	defer cancel()
 	g, nothing := waggle.NewGate(waggle.Config{}), sleep(0)
 	held := enter(background, t, g)
 	defer held.Leave()
-	for name, op := range map[string]func(){
-		"Enter":          func() { enter(background, t, g).Leave() },
-		"Enter labelled": func() { enter(labelled, t, g).Leave() },
-		"Do":             func() { _ = g.Do(labelled, nothing) },
-		"Yield":          func() { _ = waggle.Yield(held.Context()) },
-		"Outside":        func() { _ = waggle.Outside(held.Context(), nothing) },
+	for name, c := range map[string]struct {
+		op   func()
+		want float64
+	}{
+		"Enter":          {func() { enter(background, t, g).Leave() }, 1},
+		"Enter labelled": {func() { enter(labelled, t, g).Leave() }, 1},
+		"Do":             {func() { _ = g.Do(labelled, nothing) }, 1},
+		"Yield":          {func() { _ = waggle.Yield(held.Context()) }, 0},
+		"Outside":        {func() { _ = waggle.Outside(held.Context(), nothing) }, 0},
 	} {
-		if n := testing.AllocsPerRun(5, func() {
-			for range 1000 {
-				op()
-			}
-		}); n >= 50 {
-			t.Errorf("%s makes %v allocations in 1,000 calls", name, n)
+		if n := testing.AllocsPerRun(1000, c.op); n > c.want {
+			t.Errorf("%s makes %v allocations, want %v", name, n, c.want)
 		}
 	}
 }
@@ -67,8 +66,30 @@ func TestAnIdleGateHasNoTimer(t *testing.T) {
 	})
 }
 
-// Permits share slabs, and a slab that pointed to an older one would keep every
-// request that there ever was.
+func TestAKeptContextKeepsOnlyItsOwnValues(t *testing.T) {
+	type key struct{}
+	g := waggle.NewGate(waggle.Config{})
+	var kept []context.Context
+	var others []weak.Pointer[[64]byte]
+	for i := range 1000 {
+		body := new([64]byte)
+		p := enter(context.WithValue(background, key{}, body), t, g)
+		if p.Leave(); i%50 == 0 {
+			kept = append(kept, p.Context())
+		} else {
+			others = append(others, weak.Make(body))
+		}
+	}
+	runtime.GC()
+	for i, body := range others {
+		if body.Value() != nil {
+			t.Fatalf("request %d is kept alive by another's context, or by the idle gate", i)
+		}
+	}
+	runtime.KeepAlive(kept)
+	runtime.KeepAlive(g)
+}
+
 func TestOldRequestsAreForgotten(t *testing.T) {
 	a, b := waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})
 	for name, inner := range map[string][2]*waggle.Gate{"re-entry": {a, b}, "two gates, both ways": {b, a}} {

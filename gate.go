@@ -15,6 +15,7 @@ import (
 // no goroutine of its own, and needs no closing.
 type Gate struct {
 	config  policy.Config
+	limited bool // Config.Limit was set
 	clock   work.Clock
 	tracer  Tracer
 	journal watch.Journal[Decision]
@@ -25,7 +26,6 @@ type Gate struct {
 	mu       sync.Mutex
 	now      time.Duration
 	admitter *policy.Admitter[occupants]
-	permits  []Permit // the rest of the current slab
 	spare    []*seat
 	timer    *time.Timer
 	alarm    time.Duration // when timer fires, or Never
@@ -53,6 +53,7 @@ func NewGate(c Config) *Gate {
 	config := c.withDefaults()
 	g := &Gate{
 		config:   config,
+		limited:  c.Limit > 0,
 		clock:    work.NewClock(),
 		admitter: policy.NewAdmitter[occupants](config),
 		alarm:    policy.Never,

@@ -159,7 +159,7 @@ func TestLeavingTwiceFreesOneSlot(t *testing.T) {
 		first.Leave()
 		defer enter(background, t, g).Leave()
 		first.Leave()
-		first.Fail()
+		first.IgnoreLength()
 		wantLoad(t, g, 1, 0)
 	})
 }
@@ -325,7 +325,7 @@ func TestWhatTeachesALength(t *testing.T) {
 		"slow failure":    {after(300*ms, errBroken), 200 * ms},
 		"cancelled early": {byPermit(ms, cancelled), 100 * ms},
 		"cancelled late":  {byPermit(300*ms, cancelled), 200 * ms},
-		"Fail":            {byPermit(300*ms, func(p *waggle.Permit, _ context.CancelFunc) { p.Fail() }), 100 * ms},
+		"IgnoreLength":    {byPermit(300*ms, func(p *waggle.Permit, _ context.CancelFunc) { p.IgnoreLength() }), 100 * ms},
 	} {
 		withGate(t, waggle.Config{}, func(t *testing.T, g *waggle.Gate) {
 			after(100*ms, nil)(g)

@@ -55,8 +55,8 @@ func (l *Lease) SetIdle(idle bool) {
 	}
 }
 
-// Fail says that the work's length teaches nothing. Call it before Leave.
-func (l *Lease) Fail() { (*Permit)(l).Fail() }
+// IgnoreLength is [Permit.IgnoreLength].
+func (l *Lease) IgnoreLength() { (*Permit)(l).IgnoreLength() }
 
 // SetError is [Permit.SetError].
 func (l *Lease) SetError(err error) { (*Permit)(l).SetError(err) }

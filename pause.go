@@ -24,12 +24,11 @@ func Yield(ctx context.Context) error {
 	g := p.gate
 	g.lock()
 	defer g.mu.Unlock()
-	if g.admitter.Waiting() == 0 {
-		return nil
-	}
-	if s := p.pauseLocked(); s != nil {
-		g.admitter.Enqueue(s, g.now)
-		g.dispatchLocked()
+	if g.admitter.Waiting() > 0 {
+		if s := p.pauseLocked(); s != nil {
+			g.admitter.Enqueue(s, g.now)
+			g.dispatchLocked()
+		}
 	}
 	return p.resumeLocked(ctx)
 }

@@ -19,7 +19,9 @@ type Permit struct {
 	target  time.Duration // its seat's, for nested work
 	arrived time.Duration
 	turns   *[]turn // who waits to borrow from this permit
-	*origin
+	given   *Permit // the gate's innermost permit in parent
+	lender  *Permit // the one below it on the seat; nil for the first holder
+	waited  time.Duration
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler
@@ -28,45 +30,13 @@ type Permit struct {
 	traced  bool           // parent is a *tracedContext
 }
 
-// An origin is how a permit came about. It never changes, and most permits share
-// the plain one, which keeps them small.
-type origin struct {
-	given  *Permit // the gate's innermost permit in parent
-	lender *Permit // the one below it on the seat; nil for the first holder
-	waited time.Duration
-}
-
-var plainOrigin origin
-
-// A caller may keep a permit's context for ever, so a permit is never reused.
-// Cutting them from a slab makes the allocations few; this many fill 4 KB.
-const permitsPerSlab = 56
-
-// newPermitLocked returns a permit with only its origin. That of nested work, whose
-// context came from a gate or a stage, is in no slab: a slab lives while any part of
-// it does, so slabs that pointed into older ones would keep every request for ever.
-func (g *Gate) newPermitLocked(e *entrant, s *seat) *Permit {
-	if e.nested || g.now != e.arrived {
-		both := &struct {
-			permit Permit
-			origin origin
-		}{origin: origin{e.given, s.Owner.top, g.now - e.arrived}}
-		both.permit.origin = &both.origin
-		return &both.permit
-	}
-	if len(g.permits) == 0 {
-		g.permits = make([]Permit, permitsPerSlab)
-	}
-	p := &g.permits[0]
-	g.permits, p.origin = g.permits[1:], &plainOrigin
-	return p
-}
-
-// permitLocked returns a permit on top of the seat's others.
+// permitLocked returns a permit on top of the seat's others. A caller may keep
+// its context for ever, so a permit is never reused and shares no memory.
 func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
-	p := g.newPermitLocked(e, s)
-	p.parent, p.gate, p.seat = ctx, g, s
-	p.target, p.arrived = s.Target, e.arrived
+	p := &Permit{
+		parent: ctx, gate: g, seat: s, given: e.given, lender: s.Owner.top,
+		target: s.Target, arrived: e.arrived, waited: g.now - e.arrived,
+	}
 	if s.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
 	}
@@ -83,9 +53,9 @@ func (p *Permit) Context() context.Context { return (*permitContext)(p) }
 // Waited returns how long Enter waited for the slot.
 func (p *Permit) Waited() time.Duration { return p.waited }
 
-// Fail says that the work's length teaches nothing, as a stream's does not. It
-// is still counted as Finished, unless SetError is called. Call it before Leave.
-func (p *Permit) Fail() { p.report(ending{outcome: policy.Void}) }
+// IgnoreLength keeps the work's class from learning how long it took, as suits a
+// stream. It does not change how the work is counted. Call it before Leave.
+func (p *Permit) IgnoreLength() { p.report(ending{outcome: policy.Void}) }
 
 // SetError says that the work ended with err, if that is not nil: it is counted
 // as Failed, and would have taken at least as long as it did. Call it before Leave.
@@ -201,7 +171,26 @@ func (c *permitContext) Done() <-chan struct{}       { return c.parent.Done() }
 func (c *permitContext) Err() error                  { return c.parent.Err() }
 func (c *permitContext) Admitted() bool              { return !c.left.Load() }
 
-// Target makes it a work.Permit.
+// Limited, Hurry and Target make it a work.Permit.
+
+func (c *permitContext) Limited() bool {
+	g := c.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return !c.left.Load() && (g.limited || c.seat.HasOwnLimit())
+}
+
+func (c *permitContext) Hurry() {
+	g := c.gate
+	g.lock()
+	defer g.mu.Unlock()
+	if p := (*Permit)(c).holderLocked(); p != nil && p.seat.Waiting() && g.admitter.WithinLimits(p.seat) {
+		g.admitter.Start(p.seat, g.now)
+		startedLocked(p.seat)
+		g.dispatchLocked()
+	}
+}
+
 func (c *permitContext) Target(clock *work.Clock) time.Duration {
 	if c.untimed || c.left.Load() {
 		return policy.Never

@@ -44,7 +44,7 @@ func TestEachWayToEndIsCountedOnce(t *testing.T) {
 		work func(*waggle.Gate)
 		want [3]uint64
 	}{
-		"Fail":                   {withPermit(func(p *waggle.Permit, _ context.CancelFunc) { p.Fail(); p.SetError(nil) }), finished},
+		"IgnoreLength":           {withPermit(func(p *waggle.Permit, _ context.CancelFunc) { p.IgnoreLength(); p.SetError(nil) }), finished},
 		"SetError":               {withPermit(func(p *waggle.Permit, _ context.CancelFunc) { p.SetError(errBroken) }), failed},
 		"SetError, then cancel":  {withPermit(func(p *waggle.Permit, cancel context.CancelFunc) { p.SetError(errBroken); cancel() }), failed},
 		"cancel":                 {withPermit(func(_ *waggle.Permit, cancel context.CancelFunc) { cancel() }), cancelled},

@@ -2,6 +2,7 @@ package wagglegrpc_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -238,6 +239,24 @@ func TestFailuresFreeTheSlotAndKeepTheirCode(t *testing.T) {
 	}
 	if s := gate.Stats(); s.Running != 0 || samples(gate, unaryMethod) == 0 {
 		t.Errorf("the gate is at %+v", s)
+	}
+}
+
+func TestARefusalInsideAHandlerInvitesNoRetry(t *testing.T) {
+	refusal := &waggle.OverloadError{Reason: waggle.ErrRoomFull}
+	seen := make(chan error, 1)
+	outer := grpc.ChainUnaryInterceptor(func(ctx context.Context, r any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		reply, err := next(ctx, r)
+		seen <- err
+		return reply, err
+	})
+	inner := grpc.ChainUnaryInterceptor(func(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler) (any, error) { return nil, refusal })
+	c := serve(t, append(append([]grpc.ServerOption{outer}, wagglegrpc.ServerOptions(waggle.NewGate(waggle.Config{}))...), inner))
+	var trailer metadata.MD
+	_, err := c.UnaryCall(t.Context(), &pb.SimpleRequest{}, grpc.Trailer(&trailer))
+	wantCode(t, err, codes.Unknown)
+	if err := <-seen; errors.Is(err, waggle.ErrOverloaded) || trailer["grpc-retry-pushback-ms"] != nil {
+		t.Errorf("the handler ran, yet its call ended with %v and %v", err, trailer)
 	}
 }
 

@@ -19,7 +19,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -29,6 +28,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/wire"
 )
 
@@ -93,9 +93,9 @@ func (c Config) Validate() error {
 }
 
 type interceptor struct {
-	config Config
-	gate   *waggle.Gate
-	silent sync.Map // the set of methods whose last stream outlasted its opening
+	config  Config
+	gate    *waggle.Gate
+	streams slot.Streams
 }
 
 func (c Config) interceptor(gate *waggle.Gate) *interceptor {
@@ -113,16 +113,14 @@ func (i *interceptor) unary(ctx context.Context, request any, info *grpc.UnarySe
 	if i.bypasses(ctx, info.FullMethod) {
 		return handler(ctx, request)
 	}
-	admitted := false
-	err = i.gate.Do(i.describe(ctx, info.FullMethod), func(ctx context.Context) (err error) {
-		admitted = true
-		reply, err = handler(ctx, request)
-		return err
-	})
-	if !admitted {
+	var s slot.Slot
+	if err := s.Enter(i.describe(ctx, info.FullMethod), i.gate); err != nil {
 		return nil, refuse(ctx, err)
 	}
-	return reply, err
+	defer s.Abort()
+	reply, err = handler(s.Context(), request)
+	s.Finish(err)
+	return reply, waggle.Interrupted(err)
 }
 
 func (i *interceptor) bypasses(ctx context.Context, method string) bool {

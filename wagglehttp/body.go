@@ -2,6 +2,7 @@ package wagglehttp
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 	"sync"
@@ -20,7 +21,7 @@ const maxReadAhead = 64 << 10
 // deadline, or answer a client that sends only after the answer has begun.
 type body struct {
 	source io.ReadCloser
-	slot   *slot
+	io     *clientIO
 
 	timer   *time.Timer // starts the reading ahead
 	stopped atomic.Bool // the wait is over
@@ -68,9 +69,12 @@ func (b *body) Read(p []byte) (int, error) {
 	if n, err := b.readBuffer(p); n > 0 || err != nil {
 		return n, err
 	}
-	b.slot.begin(0) // or a trickle of bytes would hold the slot by their graces
+	b.io.begin(0) // or a trickle of bytes would hold the slot by their graces
 	n, err := b.readSource(p)
-	return n, b.slot.end(err)
+	if lost := b.io.end(); lost != nil {
+		return 0, lost // a decoder that got its last bytes would not look at the error
+	}
+	return n, err
 }
 
 func (b *body) readBuffer(p []byte) (int, error) {
@@ -93,6 +97,6 @@ func (b *body) readSource(p []byte) (int, error) {
 
 // Close can block too: it reads what is left, so that the connection can be reused.
 func (b *body) Close() error {
-	b.slot.begin(0)
-	return b.slot.end(b.source.Close())
+	b.io.begin(0)
+	return cmp.Or(b.source.Close(), b.io.end())
 }

@@ -155,8 +155,14 @@ func TestSlowReadersHoldNoSlot(t *testing.T) {
 }
 
 func TestStreamsHoldNoSlot(t *testing.T) {
+	// With no limit, a flush ends the work that can be seen, and its class learns that.
+	t.Run("level", func(t *testing.T) { testStreams(t, waggle.Config{Level: 4}, 50) })
+	t.Run("limit", func(t *testing.T) { testStreams(t, waggle.Config{Limit: 4}, 0) })
+}
+
+func testStreams(t *testing.T, config waggle.Config, samples uint64) {
 	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
-		gate := waggle.NewGate(waggle.Config{Limit: 4})
+		gate := waggle.NewGate(config)
 		mux := muxOf(ok, "/short")
 		mux.HandleFunc("/events", func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "Text/Event-Stream; charset=utf-8")
@@ -186,7 +192,7 @@ func TestStreamsHoldNoSlot(t *testing.T) {
 		awaitIdle(t, gate, 100)
 		s.get("/short").want(t, 200, "ok")
 		wantSamples(t, gate, "GET /events", 0)
-		wantSamples(t, gate, "GET /watch", 50) // of the work before the flush
+		wantSamples(t, gate, "GET /watch", samples)
 	})
 }
 

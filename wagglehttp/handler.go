@@ -21,6 +21,7 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/wire"
 )
 
@@ -104,13 +105,13 @@ type handler struct {
 	probes   httpwork.Probes
 	routes   httpwork.Routes
 	classes  httpwork.Classes
+	streams  slot.Streams
 }
-
-var errPanicked = errors.New("the handler panicked")
 
 // An exchange is all that one request needs, in one allocation.
 type exchange struct {
-	slot     slot
+	slot     slot.Slot
+	io       clientIO
 	body     body
 	response response
 }
@@ -137,13 +138,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x := new(exchange)
-	x.body = body{source: r.Body, slot: &x.slot}
+	x.io.slot = &x.slot
+	x.body = body{source: r.Body, io: &x.io}
 	x.body.startReadAhead(r)
 	var arrived time.Time
 	if h.timing {
 		arrived = time.Now()
 	}
-	permit, err := h.gate.Enter(waggle.With(ctx, work))
+	err := x.slot.Enter(waggle.With(ctx, work), h.gate)
 	x.body.stopReadAhead()
 	if err != nil {
 		if h.timing {
@@ -152,28 +154,26 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpwork.Refuse(w, r, err)
 		return
 	}
-	x.slot.permit = permit
-	x.response = response{ResponseWriter: w, slot: &x.slot, arrived: arrived}
-	admitted := r.WithContext(permit.Context())
+	x.response = response{ResponseWriter: w, slot: &x.slot, io: &x.io, streams: &h.streams, class: work.Class, arrived: arrived}
+	admitted := r.WithContext(x.slot.Context())
 	if r.Body != nil && r.Body != http.NoBody {
 		admitted.Body = &x.body
 	}
 
-	teaches, fault := false, errPanicked // until the handler returns
 	defer func() {
-		permit.SetError(fault)
-		x.slot.leave(teaches)
+		x.slot.Abort()
 		// The server removes an upload's temporary files through its own request,
 		// and outer middleware reads the pattern there.
 		r.MultipartForm, r.Pattern = admitted.MultipartForm, admitted.Pattern
 	}()
 	h.next.ServeHTTP(&x.response, admitted)
-	fault = nil
 	if x.response.status == 0 {
 		x.response.addTiming() // net/http sends the header
 	}
-	// A request that was cut off says how long it takes at least, whatever its status.
-	teaches = !x.response.failed() || ctx.Err() != nil
+	x.slot.Finish(nil)
+	if x.response.cut {
+		panic(http.ErrAbortHandler) // or half a response would pass for a whole one
+	}
 }
 
 // describe returns a request's work, and whether it needs a slot at all.
@@ -189,7 +189,7 @@ func (h *handler) describe(r *http.Request, route httpwork.Route) (work waggle.W
 		work = h.classify(r)
 	}
 	work.Within = cmp.Or(work.Within, route.Within)
-	if work.Class == "" && waggle.From(r.Context()).Class == "" {
+	if work.Class = cmp.Or(work.Class, waggle.From(r.Context()).Class); work.Class == "" {
 		work.Class = h.classes.Name(r, pattern, route.Pattern)
 	}
 	return work, true

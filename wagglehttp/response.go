@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/slot"
 )
 
 // buffered is how much of a response net/http takes without touching the connection.
@@ -17,13 +18,26 @@ const buffered = 2048
 // A response is a ResponseWriter that frees the slot of a stream or a slow reader.
 type response struct {
 	http.ResponseWriter
-	slot    *slot
-	status  int       // zero until the final header
-	arrived time.Time // zero for no Server-Timing
-	written int       // counted as far as buffered
+	slot        *slot.Slot
+	io          *clientIO
+	streams     *slot.Streams
+	class       string
+	hadLostSlot bool      // before its header: the handler was told by a read, and may answer with an error
+	cut         bool      // a write failed for want of a slot, so the body may be incomplete
+	status      int       // zero until the final header
+	arrived     time.Time // zero for no Server-Timing
+	written     int       // counted as far as buffered
 }
 
-func (w *response) failed() bool { return w.status >= http.StatusBadRequest }
+// sent ends a call to the client that wrote n bytes.
+func (w *response) sent(n int, err error) error {
+	w.slot.Sent(n)
+	if lost := w.io.end(); lost != nil && !w.hadLostSlot {
+		w.cut = true
+		return lost
+	}
+	return err
+}
 
 // Unwrap lets an [http.ResponseController] reach the methods that need no watching.
 func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }
@@ -34,9 +48,9 @@ func (w *response) WriteHeader(status int) {
 		w.ResponseWriter.WriteHeader(status)
 		return
 	}
-	w.slot.begin(grace) // an informational header is sent at once
+	w.io.begin(grace) // an informational header is sent at once
 	w.ResponseWriter.WriteHeader(status)
-	_ = w.slot.end(nil) // the request's context tells of a failure
+	_ = w.io.end() // the next read or write tells of a failure
 }
 
 // start notes the final status, and lets go of a response that will not end soon.
@@ -44,19 +58,17 @@ func (w *response) start(status int) {
 	if w.status != 0 {
 		return
 	}
-	w.status = status
+	w.status, w.hadLostSlot = status, w.io.err() != nil
 	w.addTiming()
-	if status >= http.StatusInternalServerError {
-		w.slot.permit.SetError(httpwork.ErrStatus)
-	}
+	w.slot.SetStatus(status)
 	if status == http.StatusSwitchingProtocols || httpwork.IsEventStream(w.Header()) {
-		w.slot.leave(false)
+		w.slot.Detach()
 	}
 }
 
 func (w *response) addTiming() {
 	if !w.arrived.IsZero() {
-		waited := w.slot.permit.Waited()
+		waited := w.slot.Waited()
 		httpwork.AddTiming(w.Header(), waited, time.Since(w.arrived)-waited)
 	}
 }
@@ -72,18 +84,18 @@ func (w *response) Write(p []byte) (int, error) {
 	if !w.mayBlock(len(p)) {
 		return w.ResponseWriter.Write(p)
 	}
-	w.slot.begin(grace)
+	w.io.begin(grace)
 	n, err := w.ResponseWriter.Write(p)
-	return n, w.slot.end(err)
+	return n, w.sent(n, err)
 }
 
 func (w *response) WriteString(s string) (int, error) {
 	if !w.mayBlock(len(s)) {
 		return io.WriteString(w.ResponseWriter, s)
 	}
-	w.slot.begin(grace)
+	w.io.begin(grace)
 	n, err := io.WriteString(w.ResponseWriter, s)
-	return n, w.slot.end(err)
+	return n, w.sent(n, err)
 }
 
 // ReadFrom keeps sendfile for files. Reading any other source may be the
@@ -94,9 +106,9 @@ func (w *response) ReadFrom(src io.Reader) (int64, error) {
 		return io.Copy(struct{ io.Writer }{w}, src)
 	}
 	w.mayBlock(buffered)
-	w.slot.begin(grace)
+	w.io.begin(grace)
 	n, err := to.ReadFrom(src)
-	return n, w.slot.end(err)
+	return n, w.sent(int(n), err)
 }
 
 func isFile(src io.Reader) bool {
@@ -114,20 +126,25 @@ func (w *response) Flush() { _ = w.FlushError() }
 
 // FlushError takes a response of unknown length for a stream: between flushes,
 // waiting for the next event cannot be told from working. What came before the
-// first flush is the length that its class learns.
+// first flush is the length that its class learns. Under a limit that guess is
+// not enough, so the slot is kept until the response shows itself to be a stream.
 func (w *response) FlushError() error {
 	w.start(http.StatusOK)
-	if w.Header()["Content-Length"] == nil {
-		w.slot.leave(!w.failed())
+	switch {
+	case w.Header()["Content-Length"] != nil:
+	case w.slot.Limited():
+		w.slot.WatchForStream(w.streams, w.class, nil)
+	default:
+		w.slot.Release()
 	}
-	w.slot.begin(grace)
-	return w.slot.end(http.NewResponseController(w.ResponseWriter).Flush())
+	w.io.begin(grace)
+	return w.sent(0, http.NewResponseController(w.ResponseWriter).Flush())
 }
 
 func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffer, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
-		w.slot.leave(false)
+		w.slot.Detach()
 	}
 	return conn, buffer, err
 }

@@ -158,10 +158,17 @@ func TestOneTargetThroughTwoGates(t *testing.T) {
 	}
 }
 
+// The writer's slot goes to a request that waits for the writer's lock. The level
+// gives way to that. A limit never does, so there the write fails once the gate stalls.
 func TestWriteUnderALockIsNoDeadlock(t *testing.T) {
+	t.Run("level", func(t *testing.T) { testWriteUnderALock(t, waggle.Config{Level: 1}, true) })
+	t.Run("limit", func(t *testing.T) { testWriteUnderALock(t, waggle.Config{Limit: 1, MaxWait: time.Second}, false) })
+}
+
+func testWriteUnderALock(t *testing.T, config waggle.Config, whole bool) {
 	const size = 32 << 20 // more than sockets hold
 	var state sync.Mutex
-	gate := waggle.NewGate(waggle.Config{Limit: 1})
+	gate := waggle.NewGate(config)
 	s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		state.Lock()
 		defer state.Unlock()
@@ -176,7 +183,7 @@ func TestWriteUnderALockIsNoDeadlock(t *testing.T) {
 	defer dump.Body.Close()
 	blocked := s.background("GET", "/", nil)
 	await(t, gate, "in the writer's slot", func(s waggle.Stats) bool { return s.Admitted == 2 })
-	if n, err := io.Copy(io.Discard, dump.Body); n != size || err != nil {
+	if n, err := io.Copy(io.Discard, dump.Body); (err == nil) != whole || whole && n != size {
 		t.Errorf("got %d bytes, %v", n, err)
 	}
 	(<-blocked).want(t, 200, "")

@@ -237,3 +237,9 @@ func (s *shares[T]) removeWaiter(t *tenant[T]) {
 	s.waiting[t.listed], last.listed = last, t.listed
 	s.waiting[n], s.waiting = nil, s.waiting[:n]
 }
+
+// HasOwnLimit reports whether the job's class or tenant has a limit.
+func (j *Job[T]) HasOwnLimit() bool { return j.group.class != nil || j.group.tenant.quota.limit > 0 }
+
+// WithinLimits reports whether the limits allow a job to start, whatever the level.
+func (a *Admitter[T]) WithinLimits(j *Job[T]) bool { return a.running < a.limit && j.group.hasQuota() }

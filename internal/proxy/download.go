@@ -124,7 +124,7 @@ func (d *download) fetch() {
 		return
 	}
 	d.fetching, d.ahead.room = true, &d.x.server.room
-	d.x.permit.Fail() // the wait for the client would count as work
+	d.x.permit.IgnoreLength() // the wait for the client would count as work
 	chunk := getBuffer(chunkSize)
 	defer putBuffer(chunk)
 	for d.x.holding.Load() && !d.closed {

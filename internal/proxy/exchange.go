@@ -135,7 +135,7 @@ func (x *exchange) release(teaches bool) {
 	}
 	x.countAt(nil) // first, so that the next request finds the free upstream
 	if !teaches {
-		x.permit.Fail()
+		x.permit.IgnoreLength()
 	}
 	x.permit.Leave()
 }
@@ -200,7 +200,7 @@ func (x *exchange) roundTrip() (res *http.Response, from *upstream, err error) {
 		}
 		out = out.Clone(x.call) // the last transport may still be reading it
 		if x.permit != nil {
-			x.permit.Fail() // the failed attempt would count as work
+			x.permit.IgnoreLength() // the failed attempt would count as work
 		}
 	}
 }

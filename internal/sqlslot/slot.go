@@ -119,7 +119,7 @@ func (s *Slot) look() {
 func (s *Slot) Note(err error) { s.lease.SetError(err) }
 
 // Void says that this use teaches its class nothing.
-func (s *Slot) Void() { s.lease.Fail() }
+func (s *Slot) Void() { s.lease.IgnoreLength() }
 
 // Leave frees the slot. A use that was mostly not the work teaches nothing.
 func (s *Slot) Leave() {

@@ -135,6 +135,12 @@ type Permit interface {
 	// Target returns the target that its work has at the gate, be it only the
 	// default, as a time on the given clock. It is never once that work has left.
 	Target(*Clock) time.Duration
+
+	// Limited reports whether its work counts against a limit that the user set.
+	Limited() bool
+
+	// Hurry starts its work above the level, if that waits to resume and the limits allow it.
+	Hurry()
 }
 
 // ScopeValue is the Value method of a Scope s whose parent context is parent.
