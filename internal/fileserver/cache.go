@@ -17,7 +17,7 @@ const (
 	// entryOverhead covers an entry's structs, header values and map slot.
 	entryOverhead = 512
 
-	// A partition holds many files of the largest size, or its evictions would be erratic.
+	// Each partition has room for 16 of the largest files, so that one file cannot evict most of it.
 	minPartitionSize = 16 * maxCachedFile
 	maxPartitions    = 64
 )
@@ -28,25 +28,26 @@ type cache struct {
 	start time.Time // times are offsets from it
 }
 
-// A lookup asks for a file as it was at some time since oldest. That is fixed on
-// arrival, so however slow a read is, it answers those that waited for it.
+// A lookup accepts an entry that was checked against the disk at oldest or later.
+// That time is fixed when the request arrives, so that even a slow read is
+// fresh enough for the requests that waited for it.
 type lookup struct {
 	name   string
 	oldest time.Duration
 }
 
-func newCache(rt *stage.Runtime, size int64, read func(context.Context, reading) (*file, error)) *cache {
+func newCache(rt *stage.Runtime, size int64, read func(context.Context, readRequest) (*file, error)) *cache {
 	c := &cache{start: time.Now()}
 	disk := stage.Shared(rt, "disk", stage.Each(read), stage.Config{})
 	newPartition := func(p stage.Partition) stage.Handler[lookup, *file] {
 		files := newLRU(size / int64(p.Count))
 		return stage.Steps(func(_ context.Context, op *stage.Op[*file], in lookup) stage.Next {
-			known := files.get(in.name)
-			if known.file != nil && known.checked >= in.oldest {
-				return op.Done(known.file, nil)
+			cached := files.get(in.name)
+			if cached.file != nil && cached.checked >= in.oldest {
+				return op.Done(cached.file, nil)
 			}
 			checked := time.Since(c.start)
-			child := stage.Spawn(op, disk, reading{in.name, known.file})
+			child := stage.Spawn(op, disk, readRequest{in.name, cached.file})
 			return op.Join(func() stage.Next {
 				f, err := child.Result()
 				if err == nil {
@@ -62,8 +63,9 @@ func newCache(rt *stage.Runtime, size int64, read func(context.Context, reading)
 	return c
 }
 
-// get takes no context. A read serves every client that waits for it, and net/http
-// also cancels the request of a client that has only closed its sending half.
+// get ignores the request's context for two reasons. One read serves every client
+// that waits for it, and net/http also cancels the request of a client that has
+// closed only its sending half and still expects an answer.
 func (c *cache) get(name string) (*file, error) {
 	return c.flow.TryCall(context.Background(), lookup{name, time.Since(c.start) - freshFor})
 }
@@ -110,7 +112,7 @@ func (c *lru) put(e entry) {
 	for c.used+e.size() > c.limit {
 		c.remove(c.byUse.Back())
 	}
-	// The name is cut from the request line, and would keep all of that alive.
+	// The name is a substring of the request line, and would keep all of it in memory.
 	kept := &entry{strings.Clone(e.name), e.file, e.checked}
 	c.byName[kept.name] = c.byUse.PushFront(kept)
 	c.used += kept.size()

@@ -32,7 +32,7 @@ func newCountedCache(t *testing.T, dir string, size int64) *countedCache {
 		root.close()
 	})
 	c := new(countedCache)
-	c.cache = newCache(rt, size, func(ctx context.Context, in reading) (*file, error) {
+	c.cache = newCache(rt, size, func(ctx context.Context, in readRequest) (*file, error) {
 		c.reads.Add(1)
 		if c.before != nil {
 			if err := c.before(in.name); err != nil {
@@ -110,7 +110,7 @@ func TestUnchangedFilesAreNotReadAgain(t *testing.T) {
 	}
 	dir, written := write(t, t.TempDir(), map[string]string{"a": "a"}), time.Now()
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(written) - clockTick)
+		time.Sleep(time.Until(written) - coarseClockTick)
 		c := newCountedCache(t, dir, minCacheSize)
 		sameAfter := func(d time.Duration) bool {
 			first, _ := c.get("/a")

@@ -21,9 +21,11 @@ const (
 	// maxName is the longest name looked for: Linux's PATH_MAX.
 	maxName = 4096
 
-	// clockTick is the coarsest timestamp of a file system, FAT's. A file that
-	// changed less than this ago could change again and keep its version.
-	clockTick = 2 * time.Second
+	// A file that changed less than a clock tick ago could change again and keep
+	// its version. The coarse tick is FAT's, the longest of any file system. The
+	// fine one covers those that record fractions of a second.
+	coarseClockTick = 2 * time.Second
+	fineClockTick   = 20 * time.Millisecond
 )
 
 // A disk reads the served directory. Its names are clean, and begin with a slash.
@@ -41,15 +43,15 @@ func (d disk) hides(name string) bool {
 	return !d.dotfiles && strings.Contains(name, "/.")
 }
 
-// A reading is the disk stage's input.
-type reading struct {
-	name  string
-	known *file // returned as it is if the file has not changed; may be nil
+// A readRequest is the disk stage's input.
+type readRequest struct {
+	name   string
+	cached *file // returned as it is if the file has not changed; may be nil
 }
 
-// read is the disk stage's handler. Its errors are those that may pass, and
-// so must not be cached, such as running out of file descriptors.
-func (d disk) read(_ context.Context, in reading) (f *file, err error) {
+// read is the disk stage's handler. It returns an error only for a temporary
+// failure that must not be cached, such as running out of file descriptors.
+func (d disk) read(_ context.Context, in readRequest) (f *file, err error) {
 	if dir, ok := strings.CutSuffix(in.name, listingSuffix); ok && dir != "" {
 		f, err = d.list(dir)
 	} else {
@@ -63,10 +65,10 @@ func (d disk) read(_ context.Context, in reading) (f *file, err error) {
 	return f, err
 }
 
-func (d disk) load(in reading) (*file, error) {
-	if in.known != nil && in.known.version != (version{}) {
-		if info, err := d.stat(in.name); err == nil && versionOf(info) == in.known.version {
-			return in.known, nil
+func (d disk) load(in readRequest) (*file, error) {
+	if in.cached != nil && in.cached.version != (version{}) {
+		if info, err := d.stat(in.name); err == nil && versionOf(info) == in.cached.version {
+			return in.cached, nil
 		}
 	}
 	began := time.Now()
@@ -94,7 +96,7 @@ func (d disk) load(in reading) (*file, error) {
 		contentType = http.DetectContentType(body)
 	}
 	loaded := smallFile(body, contentType, info.ModTime())
-	if v := versionOf(info); began.Sub(time.Unix(0, v.changed)) >= clockTick {
+	if v := versionOf(info); began.Sub(time.Unix(0, v.changed)) >= coarseClockTick {
 		loaded.version = v
 	}
 	return loaded, nil

@@ -9,14 +9,14 @@ import (
 // A file is what the disk stage found at a name. It never changes, so responses share it.
 type file struct {
 	kind    kind
-	refusal error // why, if it is refused
+	refusal error // the reason, if kind is refused
 
 	// The rest is for a small file.
 	body     []byte
 	modified time.Time
-	version  version // zero if it cannot prove the body unchanged
+	version  version // zero if the file could change and keep its version
 
-	contentType, contentLength, lastModified [1]string // as header values
+	contentType, contentLength, lastModified, etag [1]string // ready for use as header values
 }
 
 type kind uint8
@@ -40,7 +40,8 @@ func smallFile(body []byte, contentType string, modified time.Time) *file {
 	f := &file{body: body, modified: modified}
 	f.contentType[0] = contentType
 	f.contentLength[0] = strconv.Itoa(len(body))
-	if !modified.IsZero() && !modified.Equal(time.Unix(0, 0)) { // which ServeContent takes for unknown
+	f.etag[0] = contentTag(body)
+	if isKnown(modified) {
 		f.lastModified[0] = modified.UTC().Format(http.TimeFormat)
 	}
 	return f

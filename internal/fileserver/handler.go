@@ -44,7 +44,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case wantsWhole(r):
 		c.Gather(w, func() { sendWhole(w, f) })
 	default:
-		http.ServeContent(w, r, name, f.modified, bytes.NewReader(f.body))
+		serveContent(w, r, name, f.etag[0], f.modified, bytes.NewReader(f.body))
 	}
 }
 
@@ -100,12 +100,13 @@ func (h *handler) find(name string) (*file, error) {
 	return f, err
 }
 
-// sendWhole does what [http.ServeContent] would, without formatting the headers or copying the body.
+// sendWhole does what serveContent would, without formatting the headers or copying the body.
 func sendWhole(w http.ResponseWriter, f *file) {
 	header := w.Header()
 	header["Content-Type"] = f.contentType[:]
 	header["Accept-Ranges"] = acceptRanges[:]
 	header["Content-Length"] = f.contentLength[:]
+	header["Etag"] = f.etag[:]
 	if f.lastModified[0] != "" {
 		header["Last-Modified"] = f.lastModified[:]
 	}
@@ -136,7 +137,7 @@ func (h *handler) stream(w http.ResponseWriter, r *http.Request, name string) {
 		h.fail(w, r, fs.ErrNotExist)
 		return
 	}
-	http.ServeContent(w, r, name, info.ModTime(), f)
+	serveContent(w, r, name, versionTag(info), info.ModTime(), f)
 }
 
 func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {

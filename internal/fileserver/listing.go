@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// listingSuffix after a directory's name names its listing in the cache.
-	// No clean name ends with it, but for the root's own.
+	// A listing's key in the cache is its directory's name followed by listingSuffix.
+	// That cannot clash with a file's key, as only the clean name "/" ends in a slash.
 	listingSuffix = "/"
 
 	maxListedNames = 250_000
@@ -49,7 +49,7 @@ func (d disk) list(dir string) (*file, error) {
 			page = fmt.Appendf(page, "<a href=\"%s\">%s</a>\n", html.EscapeString(link.String()), html.EscapeString(label))
 		}
 	}
-	// No modification time: the directory's misses changes to what its links point at.
+	// A listing has no modification time. The directory's own does not change when a symlink's target does.
 	return smallFile(append(page, "</pre>\n"...), "text/html; charset=utf-8", time.Time{}), nil
 }
 

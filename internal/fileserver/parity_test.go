@@ -66,9 +66,14 @@ func (p pair) compare(t *testing.T, method, target string, headers ...string) in
 	return got.status
 }
 
-// normal removes what differs between any two responses.
+// normal removes what differs between any two responses, and the ETag, which
+// http.FileServer lacks. In a 304 the ETag takes the place of Last-Modified.
 func normal(r response) response {
 	r.header.Del("Date")
+	r.header.Del("ETag")
+	if r.status == http.StatusNotModified {
+		r.header.Del("Last-Modified")
+	}
 	if kind, params, _ := mime.ParseMediaType(r.header.Get("Content-Type")); kind == "multipart/byteranges" {
 		r.header.Set("Content-Type", kind)
 		r.body = strings.ReplaceAll(r.body, params["boundary"], "")

@@ -27,7 +27,7 @@ func openRoot(dir string) (*root, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With the separator, opening a FIFO fails where it would block.
+	// The trailing separator makes opening a FIFO fail instead of block.
 	r := &root{path: abs + string(filepath.Separator)}
 	return r, r.reopen()
 }
@@ -52,7 +52,7 @@ func (r *root) reopen() error {
 }
 
 func (r *root) close() {
-	r.mu.RLock() // a read that hangs must not hold up the exit
+	r.mu.RLock() // not Lock, which would wait for a read that hangs
 	defer r.mu.RUnlock()
 	r.dir.Close()
 }
@@ -87,7 +87,7 @@ func (r *root) stat(name string) (fs.FileInfo, error) { return inRoot(r, name, (
 // open opens a regular file or a directory. Anything else does not exist.
 func (r *root) open(name string) (*os.File, fs.FileInfo, error) {
 	f, err := inRoot(r, name, func(dir *os.Root, name string) (*os.File, error) {
-		// The flags keep a FIFO from blocking the open, and a terminal from becoming ours.
+		// The flags keep a FIFO from blocking the open, and a terminal from becoming the controlling one.
 		return dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	})
 	if err != nil {

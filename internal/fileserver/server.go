@@ -39,14 +39,14 @@ type Config struct {
 	timeouts timeouts // tests shorten them
 }
 
-// timeouts free what slow clients hold. None limits a response that is moving.
+// timeouts close the connections of silent clients. None limits a download that makes progress.
 type timeouts struct {
 	request time.Duration // to send a whole request
 	idle    time.Duration // between requests
 	stall   time.Duration // without taking any of a response
 }
 
-// Validate returns the fault that c shows by itself, or nil.
+// Validate checks what it can of c without touching the disk or the network.
 func (c Config) Validate() error {
 	if c.CacheSize != 0 && c.CacheSize < minCacheSize {
 		return fmt.Errorf("a cache of %d bytes is too small: the least is %s", c.CacheSize, humanize.IBytes(minCacheSize))

@@ -87,10 +87,10 @@ func TestStopGivesUpAfterDrain(t *testing.T) {
 	}
 }
 
-var hasty = timeouts{request: 200 * time.Millisecond, idle: 200 * time.Millisecond, stall: 200 * time.Millisecond}
+var shortTimeouts = timeouts{request: 200 * time.Millisecond, idle: 200 * time.Millisecond, stall: 200 * time.Millisecond}
 
 func TestSilentClientsAreDropped(t *testing.T) {
-	s := start(t, Config{Dir: t.TempDir(), timeouts: hasty})
+	s := start(t, Config{Dir: t.TempDir(), timeouts: shortTimeouts})
 	var conns []net.Conn
 	for _, sent := range []string{"", "GET / HT", request("/"), "GET / HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\n"} {
 		conns = append(conns, s.dial(t, sent))
@@ -103,7 +103,7 @@ func TestSilentClientsAreDropped(t *testing.T) {
 }
 
 func TestStalledDownloadsAreDropped(t *testing.T) {
-	s, body := startHuge(t, Config{timeouts: hasty})
+	s, body := startHuge(t, Config{timeouts: shortTimeouts})
 	must(t, s.stop()) // it waits for the response, which only the timeout can end
 	if _, err := io.Copy(io.Discard, body); err == nil {
 		t.Error("the download was not cut off")
