@@ -3,7 +3,8 @@ groups:
   - name: waggle
     rules:
       - alert: WaggleWorkIsLate
-        expr: rate(waggle_late_total[5m]) / rate(waggle_latency_seconds_count[5m]) > 0.05
+        # The count has one name from waggleprom, and another through OpenTelemetry.
+        expr: rate(waggle_late_total[5m]) / (rate(waggle_latency_seconds_count[5m]) or rate(waggle_latency_count_total[5m])) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -1,3 +1,3 @@
 // Package monitoring has no code. It holds a Grafana dashboard and Prometheus
-// alert rules for waggleprom's metrics, and the tests that keep them in step.
+// alert rules, and tests that they match the metrics of both waggleprom and waggleotel.
 package monitoring

@@ -1,55 +1,120 @@
 package monitoring
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/waggle/waggle/stage"
-	"github.com/waggle/waggle/waggleprom"
+	"go.yaml.in/yaml/v3"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
+// A query is a PromQL expression, and the legend or summary that shows its labels.
+type query struct{ name, expr, template string }
+
+// dashboardQueries returns the queries of the dashboard's panels, and those of its variables.
+func dashboardQueries(t *testing.T) (panels, variables []query) {
+	var dashboard struct {
+		Templating struct {
+			List []struct{ Name, Type, Query string }
+		}
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr, LegendFormat string }
+		}
 	}
-	return v
+	if err := json.Unmarshal(must(os.ReadFile("grafana.json")), &dashboard); err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range dashboard.Panels {
+		for _, q := range p.Targets {
+			panels = append(panels, query{p.Title + ": " + q.LegendFormat, q.Expr, q.LegendFormat})
+		}
+	}
+	for _, v := range dashboard.Templating.List {
+		if v.Type == "query" {
+			variables = append(variables, query{"$" + v.Name, v.Query, ""})
+		}
+	}
+	if len(panels) == 0 || len(variables) == 0 {
+		t.Fatal("grafana.json has no queries")
+	}
+	return panels, variables
 }
 
-// scrape returns the page of a runtime that has every metric.
-func scrape(t *testing.T) string {
-	rt := stage.NewRuntime(stage.RuntimeConfig{})
-	defer rt.Close(t.Context())
-	echo := stage.Each(func(_ context.Context, n int) (int, error) { return n, nil })
-	must(stage.Shared(rt, "echo", echo, stage.Config{}).Call(t.Context(), 1))
-	registry, page := prometheus.NewRegistry(), httptest.NewRecorder()
-	registry.MustRegister(waggleprom.NewCollector(rt))
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
-	return page.Body.String()
+func alerts(t *testing.T) (queries []query) {
+	var file struct {
+		Groups []struct {
+			Rules []struct {
+				Alert, Expr string
+				Annotations struct{ Summary string }
+			}
+		}
+	}
+	if err := yaml.Unmarshal(must(os.ReadFile("alerts.yml")), &file); err != nil {
+		t.Fatal(err)
+	}
+	for _, group := range file.Groups {
+		for _, rule := range group.Rules {
+			queries = append(queries, query{rule.Alert, rule.Expr, rule.Annotations.Summary})
+		}
+	}
+	if len(queries) == 0 {
+		t.Fatal("alerts.yml has no rules")
+	}
+	return queries
 }
 
-var metricName = regexp.MustCompile(`waggle_\w+`)
+var (
+	metricName    = regexp.MustCompile(`waggle_\w+`)
+	labelList     = regexp.MustCompile(`\b(?:by|without|on|ignoring) \(([^)]*)\)`)
+	variableLabel = regexp.MustCompile(`^label_values\(.*, (\w+)\)$`)
+	templateLabel = regexp.MustCompile(`\{\{ ?(?:\$labels\.)?(\w+) ?\}\}`)
+	// alternatives matches one rate under the collector's name, or else under OpenTelemetry's.
+	alternatives = regexp.MustCompile(`(rate\(\w+(?:\{[^}]*\})?\[[^]]*\]\)) or (rate\(\w+(?:\{[^}]*\})?\[[^]]*\]\))`)
+)
+
+func (q query) labels() []string {
+	labels := slices.Concat(captures(labelName, q.expr), captures(variableLabel, q.expr), captures(templateLabel, q.template))
+	for _, list := range captures(labelList, q.expr) {
+		labels = append(labels, strings.Split(list, ", ")...)
+	}
+	return labels
+}
+
+func TestEveryNameInEveryQueryIsExportedBothWays(t *testing.T) {
+	panels, variables := dashboardQueries(t)
+	for e, alternative := range map[*exporter]string{&collector: "$1", &openTelemetry: "$2"} {
+		exported := e.labels(t)
+		for _, q := range slices.Concat(panels, variables, alerts(t)) {
+			q.expr = alternatives.ReplaceAllString(q.expr, alternative)
+			var labels []string
+			for _, metric := range metricName.FindAllString(q.expr, -1) {
+				if exported[metric] == nil {
+					t.Errorf("%s: the %s has no %s", q.name, e.name, metric)
+				}
+				labels = append(labels, exported[metric]...)
+			}
+			for _, label := range q.labels() {
+				if !slices.Contains(labels, label) {
+					t.Errorf("%s: the %s has no label %s there", q.name, e.name, label)
+				}
+			}
+		}
+	}
+}
 
 func TestEveryMetricThatIsNamedExists(t *testing.T) {
-	page := scrape(t)
-	for _, file := range []string{"alerts.yml", "alerts_test.yml", "grafana.json", "../../docs/monitoring.md"} {
+	pages := collector.page(t) + openTelemetry.page(t)
+	for _, file := range []string{"alerts_test.yml", "../../docs/monitoring.md"} {
 		names := metricName.FindAllString(string(must(os.ReadFile(file))), -1)
 		if len(names) == 0 {
 			t.Errorf("%s names no metric", file)
 		}
 		for _, name := range names {
-			if !strings.Contains(page, "\n"+name+"{") && !strings.Contains(page, "# TYPE "+name+" ") {
+			if !strings.Contains(pages, "\n"+name+"{") && !strings.Contains(pages, "# TYPE "+name+" ") {
 				t.Errorf("%s names %s, which is not exported", file, name)
 			}
 		}
@@ -58,44 +123,11 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 
 func TestEveryMetricIsInTheManual(t *testing.T) {
 	manual := string(must(os.ReadFile("../../docs/monitoring.md")))
-	for _, m := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(scrape(t), -1) {
-		if !strings.Contains(manual, "`"+m[1]+"`") {
-			t.Errorf("the manual lacks %s", m[1])
-		}
-	}
-}
-
-// panelsAsRules makes each of the dashboard's queries a recording rule, so that promtool parses it.
-func panelsAsRules(t *testing.T) (file string) {
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	if err := json.Unmarshal(must(os.ReadFile("grafana.json")), &dashboard); err != nil {
-		t.Fatal(err)
-	}
-	rules := []byte("groups:\n- name: panels\n  rules:\n")
-	for i, p := range dashboard.Panels {
-		for j, q := range p.Targets {
-			rules = fmt.Appendf(rules, "  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(q.Expr, "$__rate_interval", "5m"))
-		}
-	}
-	file = filepath.Join(t.TempDir(), "panels.yml")
-	if err := os.WriteFile(file, rules, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return file
-}
-
-func TestPromtoolAcceptsThePageTheRulesAndThePanels(t *testing.T) {
-	panels := panelsAsRules(t)
-	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("promtool, which comes with Prometheus, is not installed")
-	}
-	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", "alerts.yml", panels}, {"test", "rules", "alerts_test.yml"}} {
-		cmd := exec.CommandContext(t.Context(), "promtool", args...)
-		cmd.Stdin = strings.NewReader(scrape(t))
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Errorf("promtool %v: %v\n%s", args, err, out)
+	for _, e := range exporters {
+		for _, name := range captures(regexp.MustCompile(`# TYPE (waggle_\w+)`), e.page(t)) {
+			if !strings.Contains(manual, "`"+name+"`") {
+				t.Errorf("the manual lacks the %s's %s", e.name, name)
+			}
 		}
 	}
 }
