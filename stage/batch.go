@@ -57,6 +57,7 @@ func (b *batch[I, O]) run(c *cohort) {
 			c.keying.hashNextKey()
 		}
 	}
+	c.keying = nil
 }
 
 func (b *batch[I, O]) call(c *cohort) {
@@ -64,7 +65,6 @@ func (b *batch[I, O]) call(c *cohort) {
 	if buf == nil {
 		buf = new(buffers[I, O])
 	}
-	c.keying = nil
 	in := buf.in[:0]
 	for _, o := range c.ops {
 		if o.begin(c.started) {
@@ -81,13 +81,13 @@ func (b *batch[I, O]) call(c *cohort) {
 		if c.rt.config.Tracer != nil {
 			fn = fn.traced(c)
 		}
-		err := fn(ctx, in[:n:n], out[:n:n])
+		err := afterStart(fn(ctx, in[:n:n], out[:n:n]))
 		for i, o := range c.batch {
 			switch {
 			case err != nil:
 				o.fail(err)
 			case out[i].Err != nil:
-				o.fail(out[i].Err)
+				o.fail(afterStart(out[i].Err))
 			default:
 				*cell[O](o, o.pos+1) = out[i].Value
 			}
@@ -104,8 +104,10 @@ func (*batch[I, O]) crashed(c *cohort, err *PanicError) {
 		c.keying.fail(err)
 		return
 	}
-	for _, o := range c.batch {
-		o.fail(err)
+	for _, o := range c.ops { // a context may have panicked before all had joined the batch
+		if o.err == nil {
+			o.fail(err)
+		}
 	}
 }
 
@@ -124,47 +126,58 @@ func (c *cohort) batchContext() (context.Context, func()) {
 	if config.Timeout == 0 {
 		return handler, release
 	}
-	ctx, cancel := withTimeout(handler, config.Timeout)
-	return ctx, func() { cancel(); release() }
+	timed := withTimeout(handler, config.Timeout)
+	return timed, func() { timed.release(); release() }
 }
 
 // untilAllEnd returns a context that ends with life, or once every member's
 // has. It watches one member at a time. After stop, nothing ends it, so work
 // that the handler sent with it goes on.
 func untilAllEnd(parent, life context.Context, members []*op) (_ context.Context, stop func()) {
-	w := &memberWatch{members: make([]context.Context, 0, len(members))}
-	for _, o := range members {
-		w.members = append(w.members, o.ctx)
+	contexts := make([]context.Context, len(members))
+	for i, o := range members {
+		contexts[i] = o.ctx
 	}
-	parent, w.cancel = context.WithCancelCause(parent)
-	stopLife := context.AfterFunc(life, func() { w.cancel(ErrClosed) })
-	w.watchNext()
-	return parent, func() {
+	ctx, cancel := context.WithCancelCause(parent)
+	w := &memberWatch{cancel: cancel}
+	stopLife := context.AfterFunc(life, func() { cancel(ErrClosed) })
+	w.watch(contexts)
+	return ctx, func() {
 		stopLife()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.stopWatch()
-		w.stopped = true
+		w.stop()
 	}
 }
 
 type memberWatch struct {
 	cancel context.CancelCauseFunc
 
-	mu        sync.Mutex
-	members   []context.Context // those not yet watched
-	stopWatch func() bool
-	stopped   bool
+	mu      sync.Mutex // never held around a call to a context
+	stops   []func() bool
+	stopped bool
 }
 
-func (w *memberWatch) watchNext() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch {
-	case w.stopped:
-	case len(w.members) == 0:
+// watch waits for the first of members to end, and then watches the rest.
+func (w *memberWatch) watch(members []context.Context) {
+	if len(members) == 0 {
 		w.cancel(nil)
-	default:
-		w.stopWatch, w.members = context.AfterFunc(w.members[0], w.watchNext), w.members[1:]
+		return
+	}
+	stop := context.AfterFunc(members[0], func() { w.watch(members[1:]) })
+	w.mu.Lock()
+	w.stops = append(w.stops, stop)
+	late := w.stopped
+	w.mu.Unlock()
+	if late {
+		w.stop()
+	}
+}
+
+func (w *memberWatch) stop() {
+	w.mu.Lock()
+	stops := w.stops
+	w.stops, w.stopped = nil, true
+	w.mu.Unlock()
+	for _, stop := range stops {
+		stop()
 	}
 }

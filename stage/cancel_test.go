@@ -58,7 +58,7 @@ func TestCancellationStopsAFlowBetweenSharedStages(t *testing.T) {
 		ctx, cancel := context.WithCancel(bg)
 		defer cancel()
 		f := stage.Then(shared(rt, "parse", do(func(int) { cancel() })), exclusive(rt, "save", do(func(int) { t.Error("it ran") })))
-		send(ctx, t, f, 1).fails(context.Canceled)
+		send(ctx, t, f, 1).fails(context.Canceled, stage.ErrOutcomeUnknown)
 	})
 }
 
@@ -99,7 +99,7 @@ func TestATimeoutEndsEvenWorkThatRunsRegardless(t *testing.T) {
 		t.Run(style, func(t *testing.T) {
 			bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 				f := stage.Then(exclusive(rt, "stock", echo()), stage.Shared(rt, "save", h, stage.Config{Timeout: time.Minute}))
-				o := send(expiring(t, time.Second), t, f, 1).fails(context.DeadlineExceeded)
+				o := send(expiring(t, time.Second), t, f, 1).fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown)
 				wantEqual(t, "time taken", o.took, time.Minute)
 			})
 		})

@@ -4,7 +4,7 @@ import "fmt"
 
 // Spawn makes a child that runs in through f, once this step has returned. The
 // child inherits the operation's target, deadline, tenant and cancellation, and
-// never waits for a place in f.
+// never waits for a place in f. If the operation runs regardless, so does the child.
 func Spawn[P, I, O any](op *Op[P], f Flow[I, O], in I) *Child[O] {
 	j := &op.join
 	parent, fl := j.running(), f.must()

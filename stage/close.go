@@ -35,6 +35,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 	}
 	rt.drain()
 	rt.unlock()
+	rt.beginStop()
 
 	select {
 	case <-rt.stopped:
@@ -66,7 +67,6 @@ func (rt *Runtime) drain() {
 		return
 	}
 	rt.phase = draining
-	rt.beginStop()
 	rt.collect() // from here on, every sender needs the runtime's lock
 	for l := range rt.timed {
 		l.touch()
@@ -154,9 +154,7 @@ func (rt *Runtime) checkDrained() {
 
 // closeOnce needs a lock that all who close c hold.
 func closeOnce(c chan struct{}) {
-	select {
-	case <-c:
-	default:
+	if !isClosed(c) {
 		close(c)
 	}
 }

@@ -8,15 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/waggle/waggle/stage"
 )
 
 func TestAnUnusedRuntimeHasNoGoroutine(t *testing.T) {
 	rt := stage.NewRuntime(stage.RuntimeConfig{})
 	stage.Then(shared(rt, "a", echo()), byTens(rt, "b", echo(), stage.Config{}))
-	goleak.VerifyNone(t)
+	if left := strayGoroutines(); len(left) > 0 {
+		t.Errorf("goroutines: %v", left)
+	}
 }
 
 func TestCloseDrainsWhatWasAcceptedAndRefusesTheRest(t *testing.T) {
@@ -146,7 +146,7 @@ func TestWhenCloseGivesUpItEndsEveryHandlersContext(t *testing.T) {
 func TestAHandlerCannotWaitForItsOwnRuntimeToClose(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := shared(rt, "quit", stage.Each(func(ctx context.Context, n int) (int, error) { return n, rt.Close(ctx) }))
-		call(bg, t, f, 0).fails(stage.ErrCycle)
+		call(bg, t, f, 0).fails(stage.ErrCycle, stage.ErrOutcomeUnknown)
 	})
 }
 

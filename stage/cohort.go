@@ -1,7 +1,6 @@
 package stage
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 )
@@ -24,8 +23,7 @@ type cohort struct {
 	goroutine   atomic.Uint64 // its id, once it has run a callback
 	at          int           // the index of the operation that it runs
 	began, took time.Duration
-	ran         int // how many calls it made to the handler
-	contexts    []handlerContext
+	ran         int                 // how many calls it made to the handler
 	heldKeys    map[uint64]struct{} // of the parents that began to wait in this cohort
 	keying      *op                 // the operation of a finished batch whose next key is being read
 	children    anyChildren
@@ -51,9 +49,9 @@ func (o *op) begin(now time.Duration) bool {
 
 func (o *op) beginUnlessStopped(now time.Duration) bool {
 	err := o.whyStop(now)
-	if err == nil && o.traits&(isSend|cancellable) == cancellable && !o.has(begun) &&
-		o.receiver.waiter().state.Or(started)&abandoned != 0 {
-		err = o.ctx.Err()
+	// Err may know before Done does, as the context of a lease can.
+	if err == nil && (o.ctx.Err() != nil || o.abandonedBeforeStart()) {
+		err = &contextError{o.ctx, o.has(begun)}
 	}
 	if err != nil {
 		o.fail(err)
@@ -63,19 +61,10 @@ func (o *op) beginUnlessStopped(now time.Duration) bool {
 	return true
 }
 
-// whyStop returns why an operation that is not committed should go no further, or nil.
-func (o *op) whyStop(now time.Duration) error {
-	if o.stopped() {
-		return unknownIf(o.has(begun), ErrStopped)
-	}
-	if err := o.ctx.Err(); err != nil {
-		return err
-	}
-	// The context's own timer can lag. No deadline is before the target.
-	if o.is(hasDeadline) && o.target <= now && o.flow().rt.clock.Deadline(o.ctx) <= now {
-		return context.DeadlineExceeded
-	}
-	return nil
+// abandonedBeforeStart settles a new operation's race with a Call that gives up on it.
+func (o *op) abandonedBeforeStart() bool {
+	return o.traits&(isSend|cancellable) == cancellable && !o.has(begun) &&
+		o.receiver.waiter().state.Or(started)&abandoned != 0
 }
 
 // hashNextKey finishes an operation whose output is stored. The key function is

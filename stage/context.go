@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -10,10 +11,11 @@ import (
 
 // A handlerContext is what a handler gets. It has the caller's values, and
 // tells nested work which handler it comes from. A handler may keep it for
-// ever, so none is reused.
+// ever, so none is reused, or allocated together with another.
 type handlerContext struct {
 	parent context.Context
-	*site
+	site
+	link   atomic.Pointer[link] // for withCaller, once it is needed
 	ending ending
 
 	// Where its handler runs. Guarded by the runtime's lock once the handler has it.
@@ -22,8 +24,7 @@ type handlerContext struct {
 	epoch  uint32
 }
 
-// A site is the part of a context that a worker's contexts share, to keep them
-// small. A parent, which moves between workers, has its own.
+// A site is where a handler runs. That of a parent changes with each step, under the lock.
 type site struct {
 	rt     *Runtime
 	worker *worker
@@ -40,31 +41,14 @@ const (
 
 type handlerKey struct{}
 
-const contextsPerSlab = 255 // 8 KB
-
-func (c *cohort) contextFor(o *op) *handlerContext {
-	if !o.is(fromHandler) {
-		return c.newContext(o.lineage())
-	}
-	// In a slab it would point to an older slab, and so on back to the first.
+func (c *cohort) newContext(parent context.Context, e ending) *handlerContext {
 	ctx := new(handlerContext)
-	parent, ending := o.lineage()
-	c.fill(parent, ending, ctx)
-	return ctx
-}
-
-func (c *cohort) newContext(parent context.Context, ending ending) *handlerContext {
-	if len(c.contexts) == 0 {
-		c.contexts = make([]handlerContext, contextsPerSlab)
-	}
-	ctx := &c.contexts[len(c.contexts)-1]
-	c.contexts = c.contexts[:len(c.contexts)-1]
-	c.fill(parent, ending, ctx)
+	c.fill(parent, e, ctx)
 	return ctx
 }
 
 func (c *cohort) fill(parent context.Context, e ending, ctx *handlerContext) {
-	ctx.parent, ctx.site, ctx.epoch, ctx.ending = parent, &c.site, c.epoch, e
+	ctx.parent, ctx.site, ctx.epoch, ctx.ending = parent, c.site, c.epoch, e
 	ctx.index = uint16(c.at)
 }
 
@@ -119,23 +103,25 @@ func (c *handlerContext) Deadline() (time.Time, bool) {
 }
 
 func (c *handlerContext) Err() error {
-	if c.ending == withRuntime {
-		return c.rt.life.Err()
+	if c.ending != withCaller {
+		return c.ender().Err()
 	}
-	if err := c.parent.Err(); err != nil || c.ending == withParent {
-		return err
+	// While neither has ended, there is no need to make the link.
+	err := c.parent.Err()
+	if err == nil {
+		err = c.rt.life.Err()
 	}
-	return c.rt.life.Err()
+	if err != nil {
+		if first := c.ender().Err(); first != nil {
+			return first
+		}
+	}
+	return err
 }
 
 func (c *handlerContext) Done() <-chan struct{} { return c.ender().Done() }
 
-// AfterFunc spares the context package a goroutine for each derived context.
-func (c *handlerContext) AfterFunc(f func()) (stop func() bool) {
-	return context.AfterFunc(c.ender(), f)
-}
-
-// ender returns a context that ends exactly when this one does.
+// ender returns a context that ends exactly when this one does: always the same.
 func (c *handlerContext) ender() context.Context {
 	switch c.ending {
 	case withRuntime:
@@ -143,20 +129,19 @@ func (c *handlerContext) ender() context.Context {
 	case withParent:
 		return c.parent
 	default:
-		return c.rt.links.to(c.parent)
+		if c.link.Load() == nil {
+			c.link.CompareAndSwap(nil, c.rt.links.to(c.parent, c.rt.life))
+		}
+		return c.link.Load().ctx
 	}
 }
 
 func (c *handlerContext) Value(key any) any {
-	if key == (handlerKey{}) {
+	switch key {
+	case handlerKey{}:
 		return c
-	}
-	// The runtime's context has only the context package's own key, by which
-	// context.Cause must find it, and not the caller's.
-	if c.ending == withRuntime || c.ending == withCaller && c.rt.life.Err() != nil {
-		if v := c.rt.life.Value(key); v != nil {
-			return v
-		}
+	case cancelKey: // so derived contexts are plain children of the ender, and have its cause
+		return c.ender().Value(key)
 	}
 	return work.ScopeValue(c, c.parent, key)
 }

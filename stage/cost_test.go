@@ -7,6 +7,7 @@ package stage_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"testing"
@@ -24,22 +25,29 @@ func heapNow() int64 {
 	return int64(m.HeapAlloc)
 }
 
-func TestOperationsDoNotAllocate(t *testing.T) {
+// Each has a context of its own here, so no two share a handler's. A batch has one for all.
+func TestAnOperationAllocatesOnlyAContextForEachStage(t *testing.T) {
 	const operations = 5000
 	rt := newRuntime(t, stage.RuntimeConfig{Room: 1024})
 	one, names := shared(rt, "one", echo()), []string{"a", "bb", "ccc"}
 	keyed := stage.Partitioned(rt, "keyed", func(n int) string { return names[n%3] }, func(stage.Partition) handler { return echo() }, stage.Config{})
 	four := stage.Then(stage.Then(one, shared(rt, "two", echo())), stage.Then(keyed, exclusive(rt, "four", echo())))
-	flows := map[string]flow{
-		"one stage": one, "four stages": four, "Ordered": stage.Ordered(four),
-		"Batch": exclusive(rt, "batch", batching(func(context.Context, []int) error { return nil })),
+	contexts := make([]context.Context, operations)
+	for n := range contexts {
+		contexts[n] = context.WithValue(bg, secretKey{}, n)
 	}
-	for name, f := range flows {
+	for name, f := range map[string]struct {
+		flow
+		allocations float64
+	}{
+		"one stage": {one, 1}, "four stages": {four, 4}, "Ordered": {stage.Ordered(four), 4},
+		"Batch": {stage.Exclusive(rt, "batch", batching(func(context.Context, []int) error { return nil }), stage.Config{MaxCohort: 1}), 1},
+	} {
 		var wg sync.WaitGroup
 		done := func(int, error) { wg.Done() }
 		for form, submit := range map[string]func(int){
-			"Send": func(n int) { wg.Add(1); wantOK(t, f.Send(bg, n, done)) },
-			"Call": func(n int) { _, err := f.Call(bg, n); wantOK(t, err) },
+			"Send": func(n int) { wg.Add(1); wantOK(t, f.Send(contexts[n], n, done)) },
+			"Call": func(n int) { _, err := f.Call(contexts[n], n); wantOK(t, err) },
 		} {
 			each := testing.AllocsPerRun(3, func() {
 				for n := range operations {
@@ -47,8 +55,8 @@ func TestOperationsDoNotAllocate(t *testing.T) {
 				}
 				wg.Wait()
 			}) / operations
-			if each >= 0.05 {
-				t.Errorf("%s, %s: %.3f allocations each", form, name, each)
+			if math.Abs(each-f.allocations) >= 0.05 {
+				t.Errorf("%s, %s: %.3f allocations each, want %v", form, name, each, f.allocations)
 			}
 		}
 	}

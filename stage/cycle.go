@@ -29,7 +29,7 @@ func (s *search) failIfEndless(o *op) bool {
 		return false
 	}
 	slices.Reverse(s.path)
-	o.fail(fmt.Errorf("%w: %s", ErrCycle, chain(append(s.path, s.path[0]))))
+	o.fail(unknownIf(o.has(begun), fmt.Errorf("%w: %s", ErrCycle, chain(append(s.path, s.path[0])))))
 	return true
 }
 

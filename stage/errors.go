@@ -1,8 +1,12 @@
 package stage
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/waggle/waggle"
 )
 
 var (
@@ -10,7 +14,8 @@ var (
 	ErrClosed = errors.New("stage: the runtime is closed")
 
 	// ErrOutcomeUnknown comes with another error, and means that the operation
-	// had begun: some or all of it may have taken effect.
+	// had begun: some or all of it may have taken effect. Without it, ErrClosed,
+	// ErrCycle, ErrStopped and a context's errors mean that no handler was called.
 	ErrOutcomeUnknown = errors.New("stage: the outcome is unknown")
 
 	// ErrCycle means that a wait could never end. Its text names the stages.
@@ -30,10 +35,18 @@ func (e *Error) Error() string { return fmt.Sprintf("stage %q: %v", e.Stage, e.E
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// orNil keeps a nil *Error from becoming an error that is not nil.
+// orNil returns e as its caller gets it, and keeps a nil *Error from becoming an
+// error that is not nil. No lock may be held.
 func (e *Error) orNil() error {
 	if e == nil {
 		return nil
+	}
+	return e.read()
+}
+
+func (e *Error) read() *Error {
+	if ended, ok := e.Err.(*contextError); ok { //nolint:errorlint // it is never wrapped
+		return &Error{e.Stage, ended.read()}
 	}
 	return e
 }
@@ -51,10 +64,23 @@ func (e *PanicError) Error() string {
 	return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack)
 }
 
-// Unwrap returns the panic's value, if that is an error.
+// Unwrap returns the panic's value, if that is an error, as if the handler had returned it.
 func (e *PanicError) Unwrap() error {
 	err, _ := e.Value.(error)
-	return err
+	return afterStart(err)
+}
+
+// notRun are the errors, other than refusals, that tell a caller that nothing ran.
+var notRun = []error{ErrClosed, ErrCycle, ErrStopped, context.Canceled, context.DeadlineExceeded}
+
+// afterStart returns the error of an operation that has begun, such that it does
+// not say that nothing ran. It calls err's methods, so no lock may be held.
+func afterStart(err error) (told error) {
+	told = err
+	defer func() { _ = recover() }() // an error whose methods panic, as a typed nil's may, stays as it is
+	told = waggle.Interrupted(err)
+	matches := func(target error) bool { return errors.Is(told, target) }
+	return unknownIf(slices.ContainsFunc(notRun, matches) && !matches(ErrOutcomeUnknown), told)
 }
 
 // unknownIf adds ErrOutcomeUnknown to the error of an operation that had begun.

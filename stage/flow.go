@@ -181,7 +181,7 @@ func (f *flow) stopAfter(o *op) {
 // stopped reports whether an error before o has stopped its Ordered flow.
 func (o *op) stopped() bool { return o.is(isOrdered) && o.seq >= o.flow().stopFrom.Load() }
 
-// fail gives an operation its error.
+// fail gives an operation its error. One from a handler must come through afterStart.
 func (o *op) fail(err error) {
 	o.err = o.step().stage.fail(err)
 	if _, panicked := err.(*PanicError); !panicked && o.contextEnded() { //nolint:errorlint // the lock may be held, so err's methods must not run
@@ -190,11 +190,4 @@ func (o *op) fail(err error) {
 	if o.is(isOrdered) {
 		o.flow().stopAfter(o)
 	}
-}
-
-// contextEnded reports whether o's context has ended, while that could stop it.
-func (o *op) contextEnded() bool {
-	clock := &o.flow().rt.clock
-	return o.is(cancellable) && !o.has(committed) &&
-		(o.ctx.Err() != nil || o.is(hasDeadline) && clock.Deadline(o.ctx) <= clock.Now())
 }

@@ -105,7 +105,7 @@ func TestCheckCountsCallsThatItHasSeenButNotSends(t *testing.T) {
 		}))
 		call(bg, t, f, 1).is(1)
 		wantOK(t, rt.Check())
-		call(bg, t, f, 2).fails(stage.ErrCycle)
+		call(bg, t, f, 2).fails(stage.ErrCycle, stage.ErrOutcomeUnknown)
 		wantErr(t, rt.Check(), stage.ErrCycle)
 	})
 }
@@ -119,7 +119,7 @@ func TestCheckFindsAWaitBehindItsOwnSend(t *testing.T) {
 			}
 			return n, nil
 		})), exclusive(rt, "second", echo()))
-		send(bg, t, f, 0).fails(stage.ErrCycle)
+		send(bg, t, f, 0).fails(stage.ErrCycle, stage.ErrOutcomeUnknown)
 		wantErr(t, rt.Check(), stage.ErrCycle)
 	})
 }

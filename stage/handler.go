@@ -40,9 +40,9 @@ func (fn each[I, O]) run(c *cohort) {
 	if timeout := c.lane.stage.config.Timeout; timeout > 0 {
 		plain := fn
 		fn = func(ctx context.Context, in I) (O, error) {
-			ctx, release := withTimeout(ctx, timeout)
-			defer release()
-			return plain(ctx, in)
+			timed := withTimeout(ctx, timeout)
+			defer timed.release()
+			return plain(timed, in)
 		}
 	}
 	if c.rt.config.Tracer != nil {
@@ -68,7 +68,7 @@ func (fn each[I, O]) run(c *cohort) {
 			sharing = !o.step().mayHoldUpOthers()
 		}
 		if share := sharing && !o.is(isNested); !share || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
-			last.ctx, last.progress, ctx = o.ctx, o.progress, c.contextFor(o) //nolint:fatcontext // it replaces ctx, and does not wrap it
+			last.ctx, last.progress, ctx = o.ctx, o.progress, c.newContext(o.lineage()) //nolint:fatcontext // it replaces ctx, and does not wrap it
 			ctx.shared = share
 		}
 		i := o.index % pageSize
@@ -77,7 +77,7 @@ func (fn each[I, O]) run(c *cohort) {
 		c.ran++
 		out, err := fn(ctx, in)
 		if err != nil {
-			o.fail(err)
+			o.fail(afterStart(err))
 		} else if outputs[i] = out; keyed {
 			o.hashNextKey()
 		}

@@ -3,20 +3,46 @@ package stage_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// TestMain finds the goroutines that tests under the real clock leave behind. A bubble finds its own.
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if left := strayGoroutines(); code == 0 && len(left) > 0 {
+		fmt.Printf("goroutines were left:\n\n%s\n", strings.Join(left, "\n\n"))
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// strayGoroutines returns the stacks of the goroutines that are not package
+// testing's own, once those that are ending have had time to.
+func strayGoroutines() (stacks []string) {
+	buf := make([]byte, 1<<20)
+	for wait := ms; ; wait *= 2 {
+		stacks = slices.DeleteFunc(strings.Split(string(buf[:runtime.Stack(buf, true)]), "\n\n"), func(stack string) bool {
+			return strings.Contains(stack, "\nmain.main(") || strings.Contains(stack, "\ntesting.tRunner(") ||
+				strings.Contains(stack, "\nos/signal.loop(")
+		})
+		if len(stacks) == 0 || wait > 5*time.Second {
+			return stacks
+		}
+		time.Sleep(wait)
+	}
+}
 
 const (
 	ms = time.Millisecond

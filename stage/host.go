@@ -22,8 +22,7 @@ type Stay[O any] struct {
 	IsSend bool
 	// Partition, if not negative, is where its sender expects it to run.
 	Partition int
-	// Asked is set if the operation runs regardless. It is the context that its
-	// caller gave, which still ends its children.
+	// Asked is not used: the children of an operation that runs regardless do so too.
 	Asked context.Context
 	// IsEcho says that it left through a port of this same runtime, whose totals so have it already.
 	IsEcho bool
@@ -45,7 +44,6 @@ func (v *Stay[O]) waiter() *caller { return &v.caller }
 // A stay is a Stay without its type.
 type stay interface {
 	guest() any
-	asked() context.Context
 	isEcho() bool
 }
 
@@ -55,26 +53,6 @@ func (v *Stay[O]) guest() any {
 }
 
 func (v *Stay[O]) isEcho() bool { return v.IsEcho }
-
-func (v *Stay[O]) asked() context.Context { return v.Asked }
-
-// asked returns the Asked of an operation that is a stay, or nil.
-func (o *op) asked() context.Context {
-	if !o.is(hasCallback) {
-		return nil
-	}
-	if v, ok := o.receiver.(stay); ok {
-		return v.asked()
-	}
-	return nil
-}
-
-func (o *op) childrenContext() context.Context {
-	if asked := o.asked(); asked != nil {
-		return asked
-	}
-	return o.ctx
-}
 
 func (v *Stay[O]) receive(o *op) {
 	out, err := outcome[O](o)
@@ -201,7 +179,7 @@ func (o *op) waitingGuest() (guest any, holds Holds) {
 			}
 			continue
 		}
-		from, _ := o.ctx.Value(handlerKey{}).(*handlerContext)
+		from := o.receiver.waiter().from
 		if from == nil || from.running() == nil || len(from.worker.mine) == 0 ||
 			!slices.Contains(from.worker.calls, o.receiver.waiter()) {
 			return nil, HoldsNothing

@@ -129,7 +129,7 @@ func (f *flow) awaitPlace(s *submission, nested bool) error {
 	_, ticket.Length = s.labels.Kind()
 	f.door.Push(ticket)
 	f.mu.Unlock()
-	changed := rt.closing.Done()
+	changed := rt.closingDone
 	if nested || rt.phase == draining {
 		changed = rt.changed // a new edge may close a cycle, or Close give up
 	}
@@ -187,7 +187,7 @@ func (f *flow) post(s *submission, o *op) {
 	if o.is(isNested) {
 		rt.readClock()
 		c := o.receiver.waiter()
-		c.op = o
+		c.op, c.from = o, s.from
 		rt.suspend(s.from.worker, c)
 		s.suspended = true
 	}

@@ -12,21 +12,14 @@ import (
 type join struct {
 	op       *op // nil once it is done
 	ctx      handlerContext
-	site     site
 	then     func() Next // the step after its children
 	children *caller     // the last spawned
 	pending  int32
 	passed   bool
-	timeout  *timeout
-	span     *span // nil unless a Tracer follows it
+	timeout  *timedContext // for it and its children; nil unless the stage has a Timeout
+	span     *span         // nil unless a Tracer follows it
 	started  time.Duration
 	after    time.Duration // the expected length of what follows this stage
-}
-
-// A timeout is a stage's Timeout, for a parent and for its children.
-type timeout struct {
-	children context.Context
-	cancel   func()
 }
 
 // start returns the context for all of an operation's steps.
@@ -39,25 +32,22 @@ func (j *join) start(c *cohort, o *op) context.Context {
 		}
 	}
 	c.fill(parent, ending, &j.ctx)
-	j.site, j.ctx.site = c.site, &j.site
 	limit := c.lane.stage.config.Timeout
 	if limit == 0 {
 		return &j.ctx
 	}
-	ctx, cancel := withTimeout(&j.ctx, limit)
-	if j.span == nil || o.asked() != nil {
-		parent = o.childrenContext()
-	}
-	children, cancelChildren := context.WithTimeout(parent, limit)
-	j.timeout = &timeout{children, func() { cancel(); cancelChildren() }}
-	return ctx
+	j.timeout = withTimeout(&j.ctx, limit)
+	return j.timeout
 }
 
-func (j *join) end() {
-	if j.timeout != nil {
-		j.timeout.cancel()
+func (j *join) end() { j.op.join, j.op, j.then = nil, nil, nil }
+
+// giveUp ends a parent that Close gave up on, and whose context so has ended.
+func (j *join) giveUp() {
+	if s, err := j.span, j.op.err; s != nil {
+		go func() { s.finish(err.orNil()) }() // the lock is held
 	}
-	j.op.join, j.op, j.then = nil, nil, nil
+	j.end()
 }
 
 func (j *join) running() *op {
@@ -70,26 +60,24 @@ func (j *join) running() *op {
 // adopt returns the record of a new child in f. It starts when its parent's step is settled.
 func (j *join) adopt(f *flow, r receiver) *op {
 	parent := j.op
+	ctx, inherited := parent.ctx, parent.progress&committed
+	switch {
+	case j.timeout != nil:
+		if ctx = j.timeout; !j.passed {
+			inherited = 0 // the timeout ends it, and the caller does only if it could end the parent
+		}
+	case j.span != nil && !j.passed: // a successor may have one of its own, and so on for ever
+		ctx = j.span.ctx
+	}
+	expiry := f.rt.expiryOf(ctx)
 	f.mu.Lock()
 	o := f.records.get(f)
 	f.held++
+	o.traits = parent.traits&fromHandler | hasTarget | isNested | f.traits()
+	o.setExpiry(expiry)
 	f.mu.Unlock()
-	o.ctx, o.labels, o.receiver, o.target = parent.ctx, parent.labels.Nested(), r, parent.target
-	o.traits = parent.traits&(cancellable|hasDeadline|fromHandler) | hasTarget | isNested | f.traits()
-	if j.span != nil && !j.passed { // a successor may have one of its own, and so on for ever
-		o.ctx = j.span.ctx
-	}
-	if asked := parent.asked(); asked != nil && !j.passed {
-		o.ctx = asked
-		o.traits |= cancellable
-	}
-	if j.timeout != nil {
-		o.ctx = j.timeout.children
-		o.traits |= cancellable
-	}
-	if j.passed {
-		o.progress = parent.progress & committed
-	}
+	o.ctx, o.labels, o.receiver, o.target = ctx, parent.labels.Nested(), r, parent.target
+	o.progress = inherited
 	c := r.waiter()
 	c.op, c.parent, c.sibling, j.children = o, j, j.children, c
 	j.pending++
@@ -118,7 +106,7 @@ func (rt *Runtime) stepped(l *lane, o *op) bool {
 		rt.awaitChildren(l, o)
 		return false
 	case j != nil: // Close gave up on it
-		j.end()
+		j.giveUp()
 	}
 	l.freeKey(o)
 	o.undetain()

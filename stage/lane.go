@@ -93,7 +93,7 @@ func (l *lane) shortenLinger(o *op, length time.Duration) {
 // givenTarget is the operation's target, if that is not just the default.
 func (o *op) givenTarget() (time.Duration, bool) {
 	if !o.is(hasTarget) && o.is(hasDeadline) {
-		return o.flow().rt.clock.Deadline(o.ctx), true
+		return o.expiry().deadline, true
 	}
 	return o.target, o.is(hasTarget)
 }

@@ -2,75 +2,122 @@ package stage
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"weak"
 )
 
 // links are children of callers' contexts that Close can also cancel. One is
-// made only when a handler asks for Done, and serves all of that caller's
-// operations: one for each would pile up in a context that lives long.
+// made only when a handler asks for Done, and serves all the contexts that have
+// one Done channel: one for each would pile up in a context that lives long.
 type links struct {
-	mu        sync.Mutex
-	byDone    map[<-chan struct{}]weak.Pointer[link] // weak, as a caller may never cancel
-	sweepAt   int
-	cancelled bool
+	mu      sync.Mutex                             // never held around a call to a context
+	byDone  map[<-chan struct{}]weak.Pointer[link] // weak, as a caller may never cancel
+	sweepAt int
 }
 
 // A link is the direct parent of its ctx, so it lives as long as that does.
 type link struct {
-	context.Context // the caller's
+	context.Context // what ends it
 	ctx             context.Context
-	cancel          context.CancelFunc
+	cancel          context.CancelCauseFunc
 }
 
-func (ls *links) to(parent context.Context) context.Context {
+// AfterFunc hides nothing of the caller's context from package context.
+func (l *link) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(l.Context, f) }
+
+// to returns a link that ends when parent or life does.
+func (ls *links) to(parent, life context.Context) *link {
+	switch {
+	case parent.Err() != nil:
+		return &link{ctx: parent}
+	case life.Err() != nil:
+		return &link{ctx: life}
+	}
 	done := parent.Done()
 	ls.mu.Lock()
 	l := ls.byDone[done].Value()
 	ls.mu.Unlock()
 	if l != nil {
-		return l.ctx
+		return l
 	}
-	if parent.Err() != nil {
-		return parent
+	l = &link{Context: ownerOfDone(parent)}
+	l.ctx, l.cancel = context.WithCancelCause(l)
+	first := ls.add(done, l)
+	if first != l || life.Err() != nil { // cancelAll may have missed it
+		l.cancel(ErrClosed)
 	}
-	l = &link{Context: parent}
-	l.ctx, l.cancel = context.WithCancel(l) // calls into the parent, so not under the lock
-	return ls.add(done, l)
+	return first
 }
 
-func (ls *links) add(done <-chan struct{}, l *link) context.Context {
+// add returns the link for done, which is l unless another came first.
+func (ls *links) add(done <-chan struct{}, l *link) *link {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if first := ls.byDone[done].Value(); first != nil {
-		l.cancel()
-		return first.ctx
+		return first
 	}
 	if len(ls.byDone) >= ls.sweepAt {
 		kept := map[<-chan struct{}]weak.Pointer[link]{}
 		for done, ref := range ls.byDone {
-			if l := ref.Value(); l != nil && l.ctx.Err() == nil {
+			if !isClosed(done) && ref.Value() != nil {
 				kept[done] = ref
 			}
 		}
 		ls.byDone, ls.sweepAt = kept, 2*len(kept)+64
 	}
-	if ls.byDone[done] = weak.Make(l); ls.cancelled {
-		l.cancel()
-	}
-	return l.ctx
+	ls.byDone[done] = weak.Make(l)
+	return l
 }
 
+// cancelAll follows the end of the runtime's life.
 func (ls *links) cancelAll() {
 	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.cancelled = true
-	for _, ref := range ls.byDone {
+	all := slices.Collect(maps.Values(ls.byDone))
+	ls.mu.Unlock()
+	for _, ref := range all {
 		if l := ref.Value(); l != nil {
-			l.cancel()
+			l.cancel(ErrClosed)
 		}
 	}
 }
 
-// AfterFunc hides nothing of the caller's context from the context package.
-func (l *link) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(l.Context, f) }
+// ownerOfDone returns the ancestor that made ctx's Done channel, or ctx if
+// package context did not make it. A link to that ancestor keeps none of the
+// values that its first user added.
+func ownerOfDone(ctx context.Context) context.Context {
+	if owner, ok := ctx.Value(cancelKey).(context.Context); ok && owner.Done() == ctx.Done() {
+		return owner
+	}
+	return ctx
+}
+
+// cancelKey is the key by which package context asks a context for the one that
+// cancels it. It is not exported, so we note what context.Cause asks for.
+var cancelKey = func() any {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	r := &keyRecorder{Context: ended}
+	_ = context.Cause(r)
+	return r.key
+}()
+
+type keyRecorder struct {
+	context.Context
+	key any
+}
+
+func (r *keyRecorder) Value(key any) any {
+	r.key = key
+	return nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

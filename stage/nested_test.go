@@ -154,7 +154,7 @@ func TestAWaitThatCanNeverEndFailsAtOnce(t *testing.T) {
 				var f flow
 				f = build(rt, &f)
 				for range 2 { // and the stage is none the worse
-					o := send(bg, t, f, 0).fails(stage.ErrCycle)
+					o := send(bg, t, f, 0).fails(stage.ErrCycle, stage.ErrOutcomeUnknown)
 					if o.by(0); o.err == nil || !strings.Contains(o.err.Error(), cycle) {
 						t.Errorf("the error does not name the cycle: %v", o.err)
 					}
@@ -178,7 +178,7 @@ func TestOfTwoStagesThatWaitForEachOtherOneFails(t *testing.T) {
 		}
 		a, b = exclusive(rt, "a", callAfter(ms, &b)), exclusive(rt, "b", callAfter(2*ms, &a))
 		first, second := send(bg, t, a, 1), send(bg, t, b, 1)
-		second.fails(stage.ErrCycle).by(2 * ms)
+		second.fails(stage.ErrCycle, stage.ErrOutcomeUnknown).by(2 * ms)
 		first.is(0)
 	})
 }

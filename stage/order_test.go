@@ -246,9 +246,9 @@ func TestASendThatFailsUpstreamReleasesThoseBehindIt(t *testing.T) {
 			return crashOnOneAndTwo(ctx, n)
 		})), exclusive(rt, "save", echo()))
 		head, crashed, behind := send(expiring(t, time.Second), t, f, 0), send(bg, t, f, 1), send(bg, t, f, 3)
-		send(expiring(t, ms), t, f, 4).fails(context.DeadlineExceeded).by(soon)
+		send(expiring(t, ms), t, f, 4).fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown).by(soon)
 		crashed.fails(errBoom).by(soon)
-		head.fails(context.DeadlineExceeded)
+		head.fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown)
 		behind.is(3).by(time.Second)
 	})
 }

@@ -11,10 +11,10 @@ import (
 // Refusing it now costs nothing, where dropping it later would waste the stages
 // that it had passed.
 func (f *flow) cannotMeet(o *op, arrived int) bool {
-	if o.is(fromHandler) {
+	if o.is(fromHandler) || o.expiry().admitted {
 		return false // it is part of work that has begun
 	}
-	left := f.rt.clock.Deadline(o.ctx) - f.rt.now
+	left := o.expiry().deadline - f.rt.now
 	// Counting all that waits is quick, and nearly always shows that there is time.
 	return f.timeToFinish(o, arrived, (*lane).waitingInStage) > left &&
 		f.timeToFinish(o, 0, func(l *lane) int { return l.waitingBefore(o) }) > left

@@ -48,7 +48,7 @@ type Trip[I, O any] struct {
 	Partition int
 	IsSend    bool // later operations may not pass it
 	IsNested  bool // a handler or a parent waits for it, so it must not wait for a place
-	// Regardless says that the end of Context stops only the operation's children.
+	// Regardless says that the end of Context does not stop the operation.
 	Regardless bool
 
 	// Waiter is the Guest of the [Stay] that waits for this trip, if any, and
@@ -179,12 +179,18 @@ func (t *Trip[I, O]) land() {
 			err = catch(o.hashNextKey)
 		}
 	}
-	if named, ok := err.(*Error); ok { //nolint:errorlint // only the outermost names this stage
-		o.fail(named.Err)
-		o.err.Stage = named.Stage
-	} else if err != nil {
-		o.fail(err)
+	if err == nil {
+		return
 	}
+	name := o.step().stage.name
+	if named, ok := err.(*Error); ok { //nolint:errorlint // only the outermost names this stage
+		name, err = named.Stage, named.Err
+	}
+	if o.pos > 0 { // the other side does not know that a stage has run here
+		err = afterStart(err)
+	}
+	o.fail(err)
+	o.err.Stage = name
 }
 
 // catch returns the panic of a user's function as an error.

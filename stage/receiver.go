@@ -19,8 +19,10 @@ func outcome[O any](o *op) (out O, err *Error) {
 		stopped := unknownIf(o.has(begun), ErrStopped)
 		if o.err == nil {
 			o.err = o.step().stage.fail(stopped)
-		} else if o.is(isSend) && !errors.Is(o.err, ErrStopped) {
-			o.err = &Error{o.err.Stage, fmt.Errorf("%w; besides: %w", stopped, o.err.Err)}
+		} else if o.is(isSend) { // whose outcome is given with no lock held
+			if o.err = o.err.read(); !errors.Is(o.err, ErrStopped) {
+				o.err = &Error{o.err.Stage, fmt.Errorf("%w; besides: %w", stopped, o.err.Err)}
+			}
 		}
 	}
 	if o.err != nil {
@@ -39,10 +41,11 @@ func (r *reply[O]) receive(o *op) { r.value, r.err = outcome[O](o) }
 
 // A caller is the side of a reply that does not depend on its type.
 type caller struct {
-	sleeper *sleeper // for a Call
-	parent  *join    // for a child
-	sibling *caller  // the parent's previous child
-	op      *op      // for nested work, until it is answered
+	sleeper *sleeper        // for a Call
+	from    *handlerContext // for a handler's Call, until it is answered
+	parent  *join           // for a child
+	sibling *caller         // the parent's previous child
+	op      *op             // for nested work, until it is answered
 	err     *Error
 	state   atomic.Uint32 // of a Call whose context can end
 }
@@ -85,7 +88,7 @@ func (rt *Runtime) finish(o *op) {
 	}
 	o.receiver.receive(o)
 	c := o.receiver.waiter()
-	c.op = nil
+	c.op, c.from = nil, nil
 	switch {
 	case c.parent != nil:
 		rt.childFinished(c)
@@ -112,7 +115,11 @@ func (rt *Runtime) retire(f *flow, places int, ops []*op, at time.Duration) {
 	rt.ledger.end(f, ops, at)
 	rt.live -= len(ops)
 	if rt.phase >= aborted {
-		ops = nil // a handler that Close gave up on may still write to its record
+		// A handler that Close gave up on may still write to its record, so none is reused.
+		f.mu.Lock()
+		f.records.forget()
+		f.mu.Unlock()
+		ops = nil
 	}
 	for _, o := range ops {
 		o.wipe()

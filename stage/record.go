@@ -84,13 +84,14 @@ type page struct {
 	steps   []step
 	columns []anyColumn // the input of each step
 
-	queued *column[time.Duration] // when each began to wait for its step: only for the dance or a Tracer
+	queued   *column[time.Duration] // when each began to wait for its step: only for the dance or a Tracer
+	expiries *column[expiry]        // nil until one of them is cancellable
 
 	// Guarded by the flow's lock.
 	free   uint64 // a bit for each record
 	listed int    // its index in records.partial, while free is not zero
 
-	_   [40]byte // with the allocator's header, puts each record on just two cache lines
+	_   [32]byte // with the allocator's header, puts each record on just two cache lines
 	ops [opsPerPage]op
 }
 
@@ -195,6 +196,9 @@ func (r *records) unlist(p *page) {
 	r.partial[n], r.partial = nil, r.partial[:n]
 }
 
+// forget lets go of every page, and so of what its records point to.
+func (r *records) forget() { r.current, r.unused, r.partial, r.empty = nil, 0, nil, 0 }
+
 // wipe makes a finished record ready for reuse, and lets go of what it points to.
 func (o *op) wipe() {
 	if o.err != nil {
@@ -202,6 +206,9 @@ func (o *op) wipe() {
 			c.clear(o.index)
 		}
 		o.err = nil
+	}
+	if o.is(cancellable) {
+		o.page.expiries.clear(o.index)
 	}
 	o.ctx, o.labels, o.receiver = nil, work.View{}, nil
 	o.pos, o.progress = 0, 0

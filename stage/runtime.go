@@ -19,17 +19,19 @@ type Runtime struct {
 	config RuntimeConfig // with defaults filled in
 	clock  work.Clock
 
-	closing   context.Context // ends when Close is called
-	beginStop context.CancelFunc
-	life      context.Context // ends when Close gives up
-	endLife   context.CancelCauseFunc
-	links     links
-	journal   watch.Journal[waggle.Decision]
+	closing     context.Context // ends when Close is called
+	closingDone <-chan struct{}
+	beginStop   context.CancelFunc
+	life        context.Context // ends when Close gives up
+	endLife     context.CancelCauseFunc
+	links       links
+	journal     watch.Journal[waggle.Decision]
 
 	_ [64]byte // what senders read is above; what workers write is below
 
 	// mu guards what follows, and every stage, lane, barrier and worker. It is
-	// taken once for each cohort, and never held around a handler or a callback.
+	// taken once for each cohort, and never held around code that is not ours:
+	// a handler, a callback, a cancel function, or a method of a context or an error.
 	// The unexported methods of these types expect it to be held.
 	mu     mutex
 	now    time.Duration
@@ -117,6 +119,7 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 		rt.recruiter = policy.NewDancingRecruiter(c.Workers, policy.DanceConfig(c.Dance), chance)
 	}
 	rt.closing, rt.beginStop = context.WithCancel(context.Background())
+	rt.closingDone = rt.closing.Done()
 	rt.life, rt.endLife = context.WithCancelCause(context.Background())
 	for i := range rt.processors {
 		rt.processors[i].id = i

@@ -56,10 +56,10 @@ func TestSampledOperationsAreStillSharedOutAmongTheirClasses(t *testing.T) {
 func TestStatsTellACallersDeadlineFromAStagesTimeout(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := stage.Shared(rt, "hung", stage.Each(untilDone), stage.Config{Timeout: time.Minute})
-		send(expiring(t, time.Second), t, f, 0).fails(context.DeadlineExceeded)
+		send(expiring(t, time.Second), t, f, 0).fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown)
 		pass(0)
 		wantEqual(t, "cancelled", rt.Stats().Cancelled, 1)
-		send(expiring(t, time.Hour), t, f, 0).fails(context.DeadlineExceeded)
+		send(expiring(t, time.Hour), t, f, 0).fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown)
 		pass(0)
 		wantEqual(t, "counts", rt.Stats().Counts, waggle.Counts{Arrived: 2, Accepted: 2, Cancelled: 1, Failed: 1})
 	})

@@ -120,10 +120,12 @@ func (c *cohort) follow(o *op, next Next) {
 		c.holdKey(o)
 		return
 	}
-	j.end()
+	if j.end(); j.timeout != nil {
+		j.timeout.release()
+	}
 	switch {
 	case next.err != nil:
-		o.fail(next.err)
+		o.fail(afterStart(next.err))
 	case !next.done:
 		o.fail(errZeroNext)
 	default:

@@ -189,7 +189,7 @@ func TestAPassFromAStatefulStageRunsRegardless(t *testing.T) {
 		rest := stage.Then(shared(rt, "slow", sleep(time.Minute)), shared(rt, "last", echo()))
 		passOn := stepping(func(op *stage.Op[int], n int) stage.Next { return stage.Pass(op, rest, n) })
 		send(expiring(t, time.Second), t, exclusive(rt, "stateful", passOn), 1).is(1)
-		send(expiring(t, time.Second), t, shared(rt, "stateless", passOn), 1).fails(context.DeadlineExceeded)
+		send(expiring(t, time.Second), t, shared(rt, "stateless", passOn), 1).fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown)
 	})
 }
 
@@ -226,8 +226,8 @@ func TestChildrenAreCancelledAndTheirParentResumes(t *testing.T) {
 		deadline, timeout time.Duration
 	}{
 		"by the caller":                  {false, time.Second, 0},
-		"by the caller, after state":     {true, time.Second, 0},
 		"by the timeout of their parent": {false, time.Hour, time.Second},
+		"by that timeout, after state":   {true, time.Hour, time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
@@ -235,9 +235,10 @@ func TestChildrenAreCancelledAndTheirParentResumes(t *testing.T) {
 				f := stage.Shared(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next {
 					running, waiting := stage.Spawn(op, disk, n), stage.Spawn(op, disk, n)
 					return op.Join(func() stage.Next {
-						for _, child := range []*stage.Child[int]{running, waiting} {
-							_, err := child.Result()
-							wantErr(t, err, context.DeadlineExceeded)
+						_, err := running.Result()
+						wantErr(t, err, context.DeadlineExceeded, stage.ErrOutcomeUnknown)
+						if _, err = waiting.Result(); !errors.Is(err, context.DeadlineExceeded) { // it may just have begun
+							t.Errorf("the child that waited gave %v", err)
 						}
 						return op.Done(n, nil)
 					})
@@ -247,6 +248,22 @@ func TestChildrenAreCancelledAndTheirParentResumes(t *testing.T) {
 				}
 				send(expiring(t, c.deadline), t, f, 1).is(1).by(time.Second + soon)
 			})
+		})
+	}
+}
+
+func TestAfterAStatefulStageChildrenRunRegardlessToo(t *testing.T) {
+	for _, timeout := range []time.Duration{0, time.Hour} {
+		bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+			disk := stage.Shared(rt, "disk", stage.Each(func(ctx context.Context, n int) (int, error) {
+				time.Sleep(time.Minute)
+				return n, ctx.Err()
+			}), stage.Config{Limit: 1})
+			save := stage.Shared(rt, "save", stepping(func(op *stage.Op[int], n int) stage.Next {
+				return joinOne(op, disk, n)
+			}), stage.Config{Timeout: timeout})
+			f, ctx := stage.Then(exclusive(rt, "stock", echo()), save), expiring(t, time.Second)
+			wantEchoes(send(ctx, t, f, 1), send(ctx, t, f, 2))
 		})
 	}
 }

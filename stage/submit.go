@@ -43,10 +43,41 @@ func (f Flow[I, O]) send(ctx context.Context, in I, done func(O, error), wait bo
 
 func (f Flow[I, O]) untracedSend(ctx context.Context, in I, done func(O, error), wait bool) error {
 	s := submission{ctx: ctx, traits: isSend, wait: wait}
-	if done != nil {
-		s.receiver, s.traits = callback[O](done), isSend|hasCallback
+	if err := s.read(f.flow); err != nil {
+		return err
 	}
-	return submit(f.flow, &s, &in)
+	var held timeouts
+	if s.from != nil {
+		if held = holdTimeouts(ctx); held != nil {
+			done = f.releasing(held, done)
+		}
+	}
+	if done != nil {
+		s.receiver = callback[O](done)
+		s.traits |= hasCallback
+	}
+	err := submit(f.flow, &s, &in)
+	if err != nil {
+		held.release()
+	}
+	return err
+}
+
+// releasing returns a callback that releases held after done, which may still use its context.
+func (f Flow[I, O]) releasing(held timeouts, done func(O, error)) func(O, error) {
+	return func(out O, err error) {
+		defer held.release()
+		f.tell(done, out, err)
+	}
+}
+
+// tell gives an outcome to a Send's own callback, which may be nil.
+func (f Flow[I, O]) tell(done func(O, error), out O, err error) {
+	if done != nil {
+		done(out, err)
+	} else if _, panicked := errors.AsType[*PanicError](err); panicked {
+		f.flow.rt.logUntoldPanic(f.flow.name, err)
+	}
 }
 
 func (f Flow[I, O]) call(ctx context.Context, in I, wait bool) (O, error) {
@@ -57,12 +88,16 @@ func (f Flow[I, O]) call(ctx context.Context, in I, wait bool) (O, error) {
 }
 
 func (f Flow[I, O]) untracedCall(ctx context.Context, in I, wait bool) (out O, err error) {
+	s := submission{ctx: ctx, wait: wait}
+	if err := s.read(f.flow); err != nil {
+		return out, err
+	}
 	r, _ := f.flow.replies.Get().(*reply[O])
 	if r == nil {
 		r = new(reply[O])
 		r.sleeper = newSleeper()
 	}
-	s := submission{ctx: ctx, receiver: r, wait: wait}
+	s.receiver = r
 	if err := submit(f.flow, &s, &in); err != nil {
 		f.flow.replies.Put(r)
 		return out, err
@@ -92,7 +127,7 @@ func asIfAbandoned(ctx context.Context, err error) error {
 	case ended == nil:
 		return err
 	case errors.Is(err, ended):
-		return unknownIf(true, err)
+		return afterStart(err)
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return unknownIf(true, ended)
 	}
@@ -101,8 +136,8 @@ func asIfAbandoned(ctx context.Context, err error) error {
 
 // A submission is an operation on its way into a flow.
 type submission struct {
-	ctx      context.Context
-	done     <-chan struct{}
+	ctx context.Context
+	expiry
 	labels   work.View
 	target   time.Duration
 	hash     uint64
@@ -116,11 +151,8 @@ type submission struct {
 	suspended bool            // from's worker is not counted until resume
 }
 
-// submit accepts an operation into f, or says why not.
+// submit accepts an operation into f, or says why not. The submission has been read.
 func submit[I any](f *flow, s *submission, in *I) error {
-	if err := s.read(f); err != nil {
-		return err
-	}
 	if k := f.stages[0].keyer; k != nil {
 		var err error
 		if s.hash, err = hashKey(f, k, *in); err != nil {
@@ -155,25 +187,20 @@ func (s *submission) read(f *flow) error {
 	if s.target = clock.Target(s.labels); s.target != policy.Never {
 		s.traits |= hasTarget
 	}
-	if s.done = ctx.Done(); s.done != nil {
+	if s.expiry = f.rt.expiryOf(ctx); s.done != nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.traits |= cancellable
-		if deadline := clock.Deadline(ctx); deadline != policy.Never {
-			s.traits |= hasDeadline
-			s.target = min(s.target, deadline)
-		}
+		s.target = min(s.target, s.deadline)
 	}
 	if !scoped {
 		return nil
 	}
 	if s.from, _ = ctx.Value(handlerKey{}).(*handlerContext); s.from != nil {
-		if s.traits |= fromHandler; s.traits&isSend != 0 {
-			noteSentWith(ctx)
-		}
-	} else if s.traits&(isSend|hasTarget) == 0 {
-		if permit, ok := work.ScopeOf(ctx).(work.Permit); ok {
+		s.traits |= fromHandler
+	} else if scope := work.ScopeOf(ctx); scope != nil {
+		s.admitted = scope.Admitted()
+		if permit, ok := scope.(work.Permit); ok && s.traits&(isSend|hasTarget) == 0 {
 			s.target = min(s.target, permit.Target(clock))
 		}
 	}
@@ -198,6 +225,7 @@ func (f *flow) accept(s *submission) *op {
 	o := f.records.get(f)
 	o.ctx, o.labels, o.receiver = s.ctx, s.labels, s.receiver
 	o.seq, o.traits, o.target, o.hash = f.sends, s.traits|f.traits(), s.target, s.hash
+	o.setExpiry(s.expiry)
 	if s.traits&isSend != 0 {
 		f.sends++
 	}

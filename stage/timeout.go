@@ -6,13 +6,23 @@ import (
 	"time"
 )
 
-// A timedContext is a handler's context under a stage's Timeout.
+// A timedContext is a handler's context under a stage's Timeout. It is cancelled,
+// which frees its timer, once the handler and all that it sent have finished.
 type timedContext struct {
 	context.Context
-	sent atomic.Bool // work was sent with it, and outlives the handler
+	cancel context.CancelFunc
+	users  atomic.Int64
 }
 
 type timedKey struct{}
+
+// withTimeout returns a context whose first user is the handler.
+func withTimeout(parent context.Context, timeout time.Duration) *timedContext {
+	c := new(timedContext)
+	c.Context, c.cancel = context.WithTimeout(parent, timeout)
+	c.users.Store(1)
+	return c
+}
 
 func (c *timedContext) Value(key any) any {
 	if key == (timedKey{}) {
@@ -21,20 +31,28 @@ func (c *timedContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// withTimeout is context.WithTimeout, except that release does not cancel work
-// that the handler sent. That has until the timeout.
-func withTimeout(parent context.Context, timeout time.Duration) (_ context.Context, release func()) {
-	ctx, cancel := context.WithTimeout(parent, timeout)
-	timed := &timedContext{Context: ctx}
-	return timed, func() {
-		if !timed.sent.Load() {
-			cancel()
-		}
+func (c *timedContext) release() {
+	if c.users.Add(-1) == 0 {
+		c.cancel()
 	}
 }
 
-func noteSentWith(ctx context.Context) {
-	if timed, ok := ctx.Value(timedKey{}).(*timedContext); ok {
-		timed.sent.Store(true)
+// timeouts are the timed contexts that a Send derives from. It may outlive all their handlers.
+type timeouts []*timedContext
+
+func holdTimeouts(ctx context.Context) (held timeouts) {
+	for {
+		c, ok := ctx.Value(timedKey{}).(*timedContext)
+		if !ok {
+			return held
+		}
+		c.users.Add(1)
+		held, ctx = append(held, c), c.Context //nolint:fatcontext // it walks up
+	}
+}
+
+func (held timeouts) release() {
+	for _, c := range held {
+		c.release()
 	}
 }

@@ -31,11 +31,8 @@ func (f Flow[I, O]) tracedSend(ctx context.Context, in I, done func(O, error), w
 		return f.untracedSend(ctx, in, done, wait)
 	}
 	err := f.untracedSend(ctx, in, func(out O, err error) {
-		if end(err); done != nil {
-			done(out, err)
-		} else if _, panicked := errors.AsType[*PanicError](err); panicked {
-			f.flow.rt.logUntoldPanic(f.flow.name, err)
-		}
+		end(err)
+		f.tell(done, out, err)
 	}, wait)
 	if err != nil {
 		end(err)
@@ -66,7 +63,14 @@ func (fn each[I, O]) traced(c *cohort) each[I, O] {
 // A span is a parent's part in a trace. Its children are under it.
 type span struct {
 	ctx context.Context
-	end func(error)
+	end func(error) // nil once it has been called
+}
+
+func (s *span) finish(err error) {
+	if end := s.end; end != nil {
+		s.end = nil
+		end(err)
+	}
 }
 
 // traced follows a parent from its first step until it is done or passed on.
@@ -83,7 +87,7 @@ func (j *join) tracedStep(step func() Next) (next Next) {
 	next.err = errPanicked
 	defer func() {
 		if then := next.then; then == nil || j.passed {
-			j.span.end(next.err)
+			j.span.finish(next.err)
 		} else {
 			next.then = func() Next { return j.tracedStep(then) }
 		}
