@@ -21,22 +21,22 @@ import (
 // the public port, or put it behind your own authentication.
 func Handler(sources ...waggle.Source) http.Handler {
 	series.CheckSources(sources)
-	h := &handler{watches: make([]watch, len(sources))}
+	h := &handler{histories: make([]history, len(sources))}
 	for i, source := range sources {
-		h.watches[i].source = source
+		h.histories[i].source = source
 	}
 	return h
 }
 
-// interval is the least time between snapshots, however many people look. It is
-// just under the page's own second.
+// interval is the least time between snapshots, however many pages are open. It is
+// just under the second at which a page polls.
 const interval = 900 * time.Millisecond
 
 type handler struct {
-	mu      sync.Mutex
-	watches []watch
-	sampled time.Time
-	expiry  *time.Timer // frees the watches' memory once nobody looks
+	mu        sync.Mutex
+	histories []history
+	sampled   time.Time
+	expiry    *time.Timer // frees the histories once nobody polls
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -46,15 +46,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the dashboard is read-only", http.StatusMethodNotAllowed)
 		return
 	}
-	page := thePage()
+	page := loadPage()
 	header.Set("Content-Security-Policy", page.policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 
 	query := r.URL.Query()
 	if !query.Has("report-after") {
-		header.Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = w.Write(page.html) // fails only if the reader has left
+		send(w, "text/html; charset=utf-8", page.html)
 		return
 	}
 	after, err := strconv.ParseInt(query.Get("report-after"), 10, 64)
@@ -62,8 +61,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "report-after must be a time in Unix milliseconds", http.StatusBadRequest)
 		return
 	}
-	header.Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(h.report(after)) // likewise
+	body, _ := json.Marshal(h.report(after)) // a report always encodes
+	send(w, "application/json", body)
+}
+
+// send states the body's length, which is how an HTTP/1.0 client can tell if it is cut short.
+func send(w http.ResponseWriter, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	_, _ = w.Write(body) // fails only if the client has left
 }
 
 // report returns the latest figures, and the charts' points that are newer than after.
@@ -72,20 +78,20 @@ func (h *handler) report(after int64) report {
 	defer h.mu.Unlock()
 	if now := time.Now(); now.Sub(h.sampled) >= interval {
 		h.sampled = now
-		for i := range h.watches {
-			h.watches[i].sample(now)
+		for i := range h.histories {
+			h.histories[i].sample(now)
 		}
 		if h.expiry != nil {
 			h.expiry.Stop()
 		}
 		h.expiry = time.AfterFunc(chartSpan, h.forget)
 	}
-	r := report{Time: h.sampled.UnixMilli(), Sources: make([]sourceReport, len(h.watches))}
-	namesakes := map[string]int{}
-	for i := range h.watches {
-		s := h.watches[i].report(after)
-		if namesakes[s.Name]++; namesakes[s.Name] > 1 {
-			s.Name = fmt.Sprintf("%s#%d", s.Name, namesakes[s.Name])
+	r := report{Time: h.sampled.UnixMilli(), Sources: make([]sourceReport, len(h.histories))}
+	nameCounts := map[string]int{}
+	for i := range h.histories {
+		s := h.histories[i].report(after)
+		if nameCounts[s.Name]++; nameCounts[s.Name] > 1 {
+			s.Name = fmt.Sprintf("%s#%d", s.Name, nameCounts[s.Name])
 		}
 		r.Sources[i] = s
 	}
@@ -96,8 +102,8 @@ func (h *handler) forget() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Since(h.sampled) >= chartSpan {
-		for i, w := range h.watches {
-			h.watches[i] = watch{source: w.source}
+		for i, old := range h.histories {
+			h.histories[i] = history{source: old.source}
 		}
 	}
 }

@@ -24,8 +24,8 @@ func ask(t *testing.T, h http.Handler, method, target string) *httptest.Response
 	return response
 }
 
-// look asks as the page does. What is null reads as zero.
-func look(t *testing.T, h http.Handler, after int64) (r report) {
+// poll asks for a report as the page does. A null in it reads as zero.
+func poll(t *testing.T, h http.Handler, after int64) (r report) {
 	t.Helper()
 	response := ask(t, h, http.MethodGet, fmt.Sprint("/?report-after=", after))
 	if err := json.Unmarshal(response.Body.Bytes(), &r); err != nil {
@@ -50,14 +50,14 @@ func TestAGatesFigures(t *testing.T) {
 		gate := waggle.NewGate(waggle.Config{Limit: 1, Level: 1, Room: 3})
 		h := Handler(gate)
 		sleepAt(t.Context(), gate, waggle.Work{Class: "before anyone looked", Within: 1}, time.Second)
-		look(t, h, 0)
+		poll(t, h, 0)
 
 		// One is refused, and four end after 0.1, 0.2, 0.3 and 0.4 s.
 		for range 5 {
 			go sleepAt(t.Context(), gate, waggle.Work{Class: "search", Within: 250 * time.Millisecond}, 100*time.Millisecond)
 		}
 		time.Sleep(2 * time.Second)
-		s := look(t, h, 0).Sources[0]
+		s := poll(t, h, 0).Sources[0]
 		if len(s.Points) != 1 || len(s.Classes) != 2 || s.Classes[0].Name != "search" || s.Classes[1].Ended != 0 || s.IsRuntime {
 			t.Fatalf("got %+v", s)
 		}
@@ -77,7 +77,7 @@ func TestAGatesFigures(t *testing.T) {
 
 		for range 10 {
 			time.Sleep(time.Second)
-			s = look(t, h, 0).Sources[0]
+			s = poll(t, h, 0).Sources[0]
 		}
 		if s.Recent.Arrived != 0 || s.Recent.Late != 0 || len(s.Points) != 11 {
 			t.Errorf("ten idle seconds later: %+v, and %d points", s.Recent, len(s.Points))
@@ -95,12 +95,12 @@ func TestARuntimesFigures(t *testing.T) {
 		defer rt.Close(t.Context())
 		flow := stage.Then(stage.Shared(rt, "parse", pause(0), stage.Config{}), stage.Exclusive(rt, "save", pause(100*time.Millisecond), stage.Config{}))
 		h := Handler(rt)
-		look(t, h, 0)
+		poll(t, h, 0)
 		for n := range 4 {
 			go func() { _, _ = flow.Call(t.Context(), n) }()
 		}
 		time.Sleep(time.Second)
-		s := look(t, h, 0).Sources[0]
+		s := poll(t, h, 0).Sources[0]
 		if !s.IsRuntime || len(s.Stages) != 2 || len(s.Edges) != 1 || s.Edges[0] != (edge{From: 0, To: 1}) || s.Stages[1].Kind != "exclusive" {
 			t.Fatalf("got %+v", s)
 		}
@@ -130,10 +130,10 @@ func TestCostFollowsTimeSpentLookingNotReaders(t *testing.T) {
 		if gate.snapshots != 0 {
 			t.Errorf("%d snapshots before anyone looked", gate.snapshots)
 		}
-		kept := func() watch {
+		kept := func() history {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			return h.watches[0]
+			return h.histories[0]
 		}
 
 		const seconds = 400
@@ -143,7 +143,7 @@ func TestCostFollowsTimeSpentLookingNotReaders(t *testing.T) {
 				time.Sleep(time.Duration(reader) * 200 * time.Millisecond)
 				var after int64
 				for range seconds {
-					r := look(t, h, after)
+					r := poll(t, h, after)
 					if n := len(r.Sources[0].Points); after > 0 && n != 1 {
 						t.Errorf("%d new points in a second", n)
 					}
@@ -153,13 +153,13 @@ func TestCostFollowsTimeSpentLookingNotReaders(t *testing.T) {
 			})
 		}
 		readers.Wait()
-		if w := kept(); gate.snapshots != seconds || len(w.points) != 301 || len(w.marks) > 7 {
-			t.Errorf("%d snapshots, of which %d points and %d marks are kept", gate.snapshots, len(w.points), len(w.marks))
+		if w := kept(); gate.snapshots != seconds || len(w.points) != 301 || len(w.baselines) > 7 {
+			t.Errorf("%d snapshots, of which %d points and %d baselines are kept", gate.snapshots, len(w.points), len(w.baselines))
 		}
 
 		time.Sleep(time.Hour)
-		if w := kept(); gate.snapshots != seconds || w.points != nil || w.marks != nil {
-			t.Errorf("after the readers left: %d snapshots, %d points and %d marks", gate.snapshots, len(w.points), len(w.marks))
+		if w := kept(); gate.snapshots != seconds || w.points != nil || w.baselines != nil {
+			t.Errorf("after the readers left: %d snapshots, %d points and %d baselines", gate.snapshots, len(w.points), len(w.baselines))
 		}
 	})
 }
@@ -170,7 +170,7 @@ func TestTimeThatNobodyWatchedIsAGap(t *testing.T) {
 		var s sourceReport
 		for _, wait := range []time.Duration{0, time.Second, time.Minute, time.Second} {
 			time.Sleep(wait)
-			s = look(t, h, 0).Sources[0]
+			s = poll(t, h, 0).Sources[0]
 		}
 		if len(s.Points) != 2 || s.Points[1].Span != 1 || s.Points[1].Time-s.Points[0].Time != 61_000 || s.Recent.Span != 1 {
 			t.Errorf("got %+v", s)
@@ -182,12 +182,12 @@ func TestALateClassIsAmongThoseShown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := waggle.NewGate(waggle.Config{})
 		h := Handler(gate)
-		look(t, h, 0)
+		poll(t, h, 0)
 		for i := range 1000 {
 			sleepAt(t.Context(), gate, waggle.Work{Class: fmt.Sprint(i), Within: time.Second}, 2*time.Millisecond)
 		}
 		sleepAt(t.Context(), gate, waggle.Work{Class: "late", Within: 1}, time.Millisecond)
-		if s := look(t, h, 0).Sources[0]; len(s.Classes) != maxClasses || s.AllClasses != 1001 || s.Classes[0].Name != "late" {
+		if s := poll(t, h, 0).Sources[0]; len(s.Classes) != maxClasses || s.AllClasses != 1001 || s.Classes[0].Name != "late" {
 			t.Errorf("%d of %d classes, first %+v", len(s.Classes), s.AllClasses, s.Classes[0])
 		}
 	})
@@ -201,7 +201,7 @@ func BenchmarkReport(b *testing.B) {
 			for i := range 10 * classes {
 				sleepAt(b.Context(), gate, waggle.Work{Class: fmt.Sprint("GET /route/", i%classes), Within: time.Second}, 0)
 			}
-			w, now := watch{source: gate}, time.Now()
+			w, now := history{source: gate}, time.Now()
 			for b.Loop() {
 				after := now.UnixMilli()
 				now = now.Add(time.Second)
@@ -215,7 +215,7 @@ func BenchmarkReport(b *testing.B) {
 }
 
 func TestSourcesWithOneNameAreToldApart(t *testing.T) {
-	sources := look(t, Handler(waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})), 0).Sources
+	sources := poll(t, Handler(waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})), 0).Sources
 	if sources[0].Name != "gate" || sources[1].Name != "gate#2" {
 		t.Errorf("got %q and %q", sources[0].Name, sources[1].Name)
 	}
@@ -235,6 +235,8 @@ func TestRequests(t *testing.T) {
 	} {
 		if got := ask(t, h, c.method, c.target); got.Code != c.status || !strings.Contains(got.Body.String(), c.body) {
 			t.Errorf("%s %s: %d %.100s", c.method, c.target, got.Code, got.Body)
+		} else if length := got.Header().Get("Content-Length"); got.Code == http.StatusOK && length != fmt.Sprint(got.Body.Len()) {
+			t.Errorf("%s: a body of %d bytes has the length %q", c.target, got.Body.Len(), length)
 		}
 	}
 	policy := ask(t, h, http.MethodGet, "/").Header().Get("Content-Security-Policy")

@@ -13,16 +13,16 @@ import (
 var web embed.FS
 
 // modules are the page's own scripts, each after those that it imports.
-var modules = []string{"dom", "format", "feed", "reading", "decisions", "answers", "map", "charts", "classes", "main"}
+var modules = []string{"dom", "format", "feed", "health", "decisions", "summary", "map", "charts", "classes", "main"}
 
 // A page is one document with all its styles and scripts inside, since it
 // cannot know which other paths would reach the handler.
 type page struct {
 	html   []byte
-	policy string // allows those, requests to its own origin, and nothing else
+	policy string // a Content-Security-Policy that allows only those, and requests to the same origin
 }
 
-var thePage = sync.OnceValue(func() page {
+var loadPage = sync.OnceValue(func() page {
 	style := read("uplot/uPlot.min.css") + read("style.css")
 	library := "/*\n" + read("uplot/LICENSE") + "*/\n" + read("uplot/uPlot.iife.min.js")
 	script := bundle(modules)

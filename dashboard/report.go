@@ -10,7 +10,7 @@ import (
 	"github.com/waggle/waggle"
 )
 
-// maxClasses is how many of a source's classes the page is told of.
+// maxClasses is how many of a source's classes a report includes.
 const maxClasses = 200
 
 // A report is what the page asks for each second. Times are in Unix
@@ -91,7 +91,7 @@ type decision struct {
 	Text  string `json:"text"`
 }
 
-// A number is null in JSON if it is not known, as the mean of nothing is not.
+// A number is null in JSON if it is undefined, such as the mean of no samples.
 type number float64
 
 var unknown = number(math.NaN())
@@ -120,7 +120,7 @@ func describe(now, earlier snapshot) sourceReport {
 		}
 	})
 	r.Edges = convert(s.Edges, func(e waggle.Edge) edge { return edge(e) })
-	r.Classes = convert(foremost(s.Classes), func(c waggle.ClassStats) classRow { return classRowOf(c, span) })
+	r.Classes = convert(topClasses(s.Classes), func(c waggle.ClassStats) classRow { return classRowOf(c, span) })
 	r.Decisions = convert(now.Decisions, func(d waggle.Decision) decision { return decision{d.Time.UnixMilli(), d.Stage, d.Text} })
 	return r
 }
@@ -157,8 +157,8 @@ func classRowOf(c waggle.ClassStats, span time.Duration) classRow {
 	return row
 }
 
-// foremost returns the classes that were late most often, and then those that took the most time.
-func foremost(classes []waggle.ClassStats) []waggle.ClassStats {
+// topClasses returns the classes that were late most often, and then those that took the most time.
+func topClasses(classes []waggle.ClassStats) []waggle.ClassStats {
 	slices.SortFunc(classes, func(a, b waggle.ClassStats) int {
 		return cmp.Or(cmp.Compare(b.Late, a.Late), cmp.Compare(b.Latency.Seconds, a.Latency.Seconds), cmp.Compare(b.Samples, a.Samples))
 	})

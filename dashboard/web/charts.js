@@ -2,12 +2,12 @@
 import { byId, el, named, show } from "./dom.js";
 import { chartSpan } from "./feed.js";
 import { clock, count, duration, percent, rate } from "./format.js";
-import { descending, holdsBack, sum } from "./reading.js";
+import { descending, holdsBack, sum } from "./health.js";
 
 const stageColors = ["blue", "amber", "green", "purple", "red", "gray"];
 const chartHeight = 132;
 
-// chartsFor says what to draw. A chart's axis reaches at least to its least, so that noise looks small.
+// chartsFor says what to draw. A chart's y axis reaches at least to minTop, so that noise looks small.
 function chartsFor(source) {
   const series = (label, color, value, more) => ({ label, color, value, ...more });
   const refused = (label, color, reason) => series(label, color, (p) => p.refused[reason] ?? 0, { fill: true });
@@ -18,26 +18,26 @@ function chartsFor(source) {
     return busiest.map((i, n) => series(source.stages[i].name, stageColors[n], (p) => p[key][i]));
   };
   return [
-    { title: "Arrivals", format: rate, least: 4, series: [
+    { title: "Arrivals", format: rate, minTop: 4, series: [
       series("arrived", "blue", (p) => p.arrived, { fill: true }),
       series("ended", "green", (p) => p.ended),
       ...ifSeen(series("failed", "red", (p) => p.failed)),
     ] },
-    { title: "Share late", format: percent, least: 0.1, most: 1, series: [series("late", "red", (p) => p.late, { fill: true })] },
-    { title: "Mean tardiness and wait", format: duration, least: 0.001, series: [
+    { title: "Share late", format: percent, minTop: 0.1, maxTop: 1, series: [series("late", "red", (p) => p.late, { fill: true })] },
+    { title: "Mean tardiness and wait", format: duration, minTop: 0.001, series: [
       series("tardiness", "red", (p) => p.tardiness, { fill: true }),
       series("wait", "amber", (p) => p.wait),
     ] },
     source.isRuntime
-      ? { title: "Workers per stage", format: count, least: 0.1, series: byStage("workers") }
-      : { title: "Level and work in progress", format: count, least: 4, series: [
+      ? { title: "Workers per stage", format: count, minTop: 0.1, series: byStage("workers") }
+      : { title: "Level and work in progress", format: count, minTop: 4, series: [
         series("running", "blue", (p) => p.running, { fill: true }),
         series(source.shadow ? "level it would use" : "level", "amber", (p) => (holdsBack(p, source.limit) ? p.level : null), { steps: true }),
       ] },
     source.isRuntime
-      ? { title: "Queue per stage", format: count, least: 1, series: byStage("queues") }
-      : { title: "Queue", format: count, least: 4, series: [series("waiting", "amber", (p) => p.waiting, { fill: true })] },
-    { title: "Refusals", format: rate, least: 4, series: ifSeen(
+      ? { title: "Queue per stage", format: count, minTop: 1, series: byStage("queues") }
+      : { title: "Queue", format: count, minTop: 4, series: [series("waiting", "amber", (p) => p.waiting, { fill: true })] },
+    { title: "Refusals", format: rate, minTop: 4, series: ifSeen(
       refused("deadline", "red", "too_late"),
       refused("room full", "purple", "room_full"),
       refused("long wait", "amber", "waited_too_long"),
@@ -100,7 +100,7 @@ function newPlot(spec, { area, legend }) {
     padding: [12, 4, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, sync: { key: "charts" }, bind: { dblclick: () => null } },
-    scales: { y: { range: (_, __, max) => [0, Math.min(Math.max(1.08 * max, spec.least), spec.most ?? Infinity)] } },
+    scales: { y: { range: (_, __, max) => [0, Math.min(Math.max(1.08 * max, spec.minTop), spec.maxTop ?? Infinity)] } },
     axes: [
       { ...axis, size: 22, gap: 6, space: 84, grid: { show: false }, values: (plot, times) => times.map((t) => (fits(plot, t) ? clock(t) : "")) },
       { ...axis, size: 54, space: 26, grid: { stroke: paint("line"), width: 1 }, values: (_, values) => values.map(spec.format) },

@@ -1,7 +1,7 @@
 // The sortable table of one source's classes.
 import { byId, el, named, show } from "./dom.js";
 import { count, duration, percent, rate } from "./format.js";
-import { toneOf } from "./reading.js";
+import { toneOf } from "./health.js";
 
 const columns = {
   name: ["Class", named, "The kind of work"],

@@ -13,7 +13,7 @@ function fill(node, attributes, children) {
   return node;
 }
 
-// named shows a stranger's name, which may be long, or try to reverse the text around it.
+// named shows an untrusted name, which may be long or hold characters that reverse the text around it.
 export const named = (text) => el("bdi", { class: "name", title: text }, text || "(unnamed)");
 
 // meter is a bar that is filled to a share.

@@ -1,7 +1,7 @@
 // The feed asks for a report each second, and keeps the charts' points.
 
 export const chartSpan = 5 * 60_000;
-const patience = 5000; // a server that hangs must not look live
+const requestTimeout = 5000; // a server that hangs must not look live
 
 // follow calls onReport with each report, whose sources have all their points, or onLost with a reason.
 export async function follow(onReport, onLost) {
@@ -9,7 +9,7 @@ export async function follow(onReport, onLost) {
   let seen = Date.now();
   for (;;) {
     const second = new Promise((resolve) => setTimeout(resolve, 1000));
-    // A hidden page goes on for as long as its charts reach back, and then costs nothing.
+    // A hidden tab keeps polling for the span of its charts, and then stops.
     if (!document.hidden) seen = Date.now();
     if (Date.now() - seen < chartSpan) {
       const report = await ask(last.time).catch((error) => onLost(explain(error)));
@@ -24,7 +24,7 @@ async function ask(after) {
   const url = new URL(location.href);
   url.username = url.password = "";
   url.searchParams.set("report-after", after);
-  const response = await fetch(url, { signal: AbortSignal.timeout(patience) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(requestTimeout) });
   if (!response.ok) throw new Error(`the server answers with status ${response.status}`);
   return response.json();
 }

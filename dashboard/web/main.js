@@ -1,4 +1,4 @@
-import { showAnswers } from "./answers.js";
+import { showSummary } from "./summary.js";
 import { showCharts } from "./charts.js";
 import { showClasses, sortClassesBy } from "./classes.js";
 import { showDecisions } from "./decisions.js";
@@ -6,10 +6,10 @@ import { byId, el, named, show } from "./dom.js";
 import { follow } from "./feed.js";
 import { clock } from "./format.js";
 import { showMap } from "./map.js";
-import { health, worstFirst } from "./reading.js";
+import { health, worstFirst } from "./health.js";
 
 let latest; // report
-let chosen; // the place of the source that is shown in detail
+let chosen; // the index of the source that is shown in detail
 
 function draw() {
   if (!latest || document.hidden) return;
@@ -33,7 +33,7 @@ function onReport(report) {
   document.body.className = "live";
   byId("lost").hidden = true;
   show(byId("connection"), "Live");
-  showAnswers(report); // even while hidden, for the tab's title
+  showSummary(report); // even while hidden, for the tab's title
   draw();
 }
 

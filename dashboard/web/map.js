@@ -1,7 +1,7 @@
 // The map: each gate as a box, and each runtime as the graph of its stages.
 import { byId, el, named, show, svg } from "./dom.js";
 import { count, duration, rate } from "./format.js";
-import { descending, health, holdsBack, places } from "./reading.js";
+import { descending, health, holdsBack, places } from "./health.js";
 
 const box = { width: 252, height: 88 };
 const gap = { along: 40, across: 20 };
@@ -67,8 +67,8 @@ function graph(source, downwards) {
   return el("div", { class: "graph" }, svg("svg", { width, height, "aria-hidden": true }, arrows), boxes);
 }
 
-// arrange gives each stage a depth, past all that feed it unless they form a
-// cycle, and a lane. Each flow starts a lane of its own, unless all must go in one.
+// arrange gives each stage a depth and a lane. It lies deeper than every stage that feeds
+// it, unless they form a cycle. Each flow starts a lane of its own, unless all must go in one.
 function arrange(size, edges, inOneLane) {
   const cells = Array.from({ length: size }, () => ({ depth: 0, next: [] }));
   for (const { from, to } of descending(edges, (edge) => !edge.use)) { // so that Then runs straight on

@@ -33,13 +33,13 @@ type Service interface {
 	Serve(ctx context.Context) error
 }
 
-// A Server is an address that has been taken. A nil one serves nothing.
+// A Server serves the admin pages on a listener. A nil one runs only the service.
 type Server struct {
 	listener *net.TCPListener
 	log      *slog.Logger
 }
 
-// Listen takes addr, on loopback if it has no host. It returns nil for no address.
+// Listen listens on addr, on loopback if it has no host. It returns nil for no address.
 func Listen(ctx context.Context, addr string, log *slog.Logger) (*Server, error) {
 	if addr == "" {
 		return nil, nil
@@ -51,7 +51,7 @@ func Listen(ctx context.Context, addr string, log *slog.Logger) (*Server, error)
 	return &Server{l, log}, nil
 }
 
-// Serve runs service, and shows it until its drain is over.
+// Serve runs service, and serves the admin pages until it has drained.
 func (s *Server) Serve(ctx context.Context, service Service) error {
 	if s == nil {
 		return service.Serve(ctx)
@@ -85,8 +85,8 @@ func (s *Server) handler(serving context.Context, source waggle.Source) http.Han
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.private(dashboard.Handler(source)))
-	mux.Handle("GET /metrics", s.private(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	mux.Handle("GET /{$}", s.checkHost(dashboard.Handler(source)))
+	mux.Handle("GET /metrics", s.checkHost(withLength(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if serving.Err() != nil {
@@ -98,9 +98,9 @@ func (s *Server) handler(serving context.Context, source waggle.Source) http.Han
 	return mux
 }
 
-// private keeps a loopback address to this machine. Any web page could otherwise
-// read it through the operator's browser, by pointing its own name there.
-func (s *Server) private(next http.Handler) http.Handler {
+// checkHost guards a loopback address against DNS rebinding, in which a web page
+// points its own name at loopback and reads the answer through the operator's browser.
+func (s *Server) checkHost(next http.Handler) http.Handler {
 	if !s.listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		return next
 	}

@@ -1,13 +1,16 @@
 package admin
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -69,5 +72,34 @@ func TestPagesLastThroughTheDrain(t *testing.T) {
 	shop.result <- io.ErrClosedPipe
 	if err := <-served; !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("Serve returned %v", err)
+	}
+}
+
+// HTTP/1.0 has no chunks, so only the length shows that a response was cut short.
+func TestAnHTTP10ClientIsToldEachLength(t *testing.T) {
+	s, err := Listen(t.Context(), "0", slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	shop := service{waggle.NewGate(waggle.Config{}), make(chan error)}
+	var server sync.WaitGroup
+	server.Go(func() { _ = s.Serve(t.Context(), shop) })
+	defer server.Wait()
+	defer close(shop.result)
+	for _, path := range []string{"/", "/?report-after=0", "/metrics", "/healthz"} {
+		c, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		fmt.Fprintf(c, "GET %s HTTP/1.0\r\nHost: localhost\r\n\r\n", path)
+		res, err := http.ReadResponse(bufio.NewReader(c), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer res.Body.Close()
+		if n, err := io.Copy(io.Discard, res.Body); err != nil || res.StatusCode != http.StatusOK || n != res.ContentLength {
+			t.Errorf("%s: got %s with %d bytes, %v, and a length of %d", path, res.Status, n, err, res.ContentLength)
+		}
 	}
 }

@@ -38,8 +38,8 @@ export function health({ recent }) {
 }
 
 export function worstFirst(sources) {
-  const gravity = (source) => ["idle", "good", "warn", "bad"].indexOf(health(source).tone);
-  return descending(descending(sources, (source) => health(source).harm), gravity);
+  const severity = (source) => ["idle", "good", "warn", "bad"].indexOf(health(source).tone);
+  return descending(descending(sources, (source) => health(source).harm), severity);
 }
 
 // places returns a source's queues: its stages, or the gate itself. A queue is a mean length.
@@ -53,5 +53,5 @@ export function places(source) {
   return all;
 }
 
-// holdsBack is false while a gate's level is only a distant limit.
+// holdsBack reports whether a gate's level is worth showing: it is below the limit, or half the limit is in use.
 export const holdsBack = ({ level, running }, limit) => level < limit || 2 * running >= limit;

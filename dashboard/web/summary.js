@@ -1,19 +1,19 @@
-// The top of the page: a verdict, and the three questions answered over all sources.
+// The top of the page: a verdict, and then what is late, where it waits and what Waggle did, over all sources.
 import { byId, el, meter, named, show } from "./dom.js";
 import { clock, count, duration, percent } from "./format.js";
 import { newestFirst } from "./decisions.js";
-import { descending, health, holdsBack, places, reasons, toneOf, worstFirst } from "./reading.js";
+import { descending, health, holdsBack, places, reasons, toneOf, worstFirst } from "./health.js";
 
-const mostLines = 3;
+const maxLines = 3;
 
-export function showAnswers({ sources, time }) {
+export function showSummary({ sources, time }) {
   showVerdict(sources);
   const measured = sources.some((source) => source.recent.span);
   const answer = (id, lines, otherwise) =>
-    show(byId(id), lines.length ? el("ul", {}, lines.slice(0, mostLines)) : el("p", { class: "nothing" }, measured ? otherwise : "–"));
+    show(byId(id), lines.length ? el("ul", {}, lines.slice(0, maxLines)) : el("p", { class: "nothing" }, measured ? otherwise : "–"));
   answer("late", lateLines(sources), "Nothing has ended late.");
   answer("waits", waitLines(sources), "Nothing waits to speak of.");
-  answer("did", deeds(sources, time), "Nothing needs doing.");
+  answer("did", actionLines(sources, time), "Nothing needs doing.");
 }
 
 function showVerdict(sources) {
@@ -46,25 +46,25 @@ function waitLines(sources) {
       duration(wait), meter(queue / Math.max(queues[0].queue, 1), isBottleneck ? "warn" : "good")));
 }
 
-// deeds come in order of weight: refusals, levels, the last minute's latest decision, workers, cohorts.
-function deeds(sources, time) {
-  const deed = (...words) => el("li", {}, words);
+// actionLines lists what Waggle did, the most important first: refusals, levels, the last minute's latest decision, workers, cohorts.
+function actionLines(sources, time) {
+  const action = (...words) => el("li", {}, words);
   const figure = (text) => el("b", {}, text);
   const gates = worstFirst(sources).filter((source) => !source.isRuntime);
   const stages = sources.flatMap((source) => source.stages);
   return [
     sources.flatMap(({ name, recent }) => Object.entries(recent.refused).map(([reason, perSecond]) =>
-      deed("Refused ", figure(count(Math.round(perSecond * recent.span))), " at ", named(name), ` that ${reasons[reason] ?? reason}.`))),
+      action("Refused ", figure(count(Math.round(perSecond * recent.span))), " at ", named(name), ` that ${reasons[reason] ?? reason}.`))),
     gates.map(({ name, shadow, limit, recent }) => {
       const level = holdsBack(recent, limit) && figure(count(recent.level));
-      if (shadow) return deed("Only watches ", named(name), ", in shadow mode. It would ", level ? ["use a level of ", level, "."] : "hold nothing back.");
-      return level && deed("Holds ", named(name), recent.level === limit ? " to its limit of " : " to a level of ", level, recent.waiting > 0 && ", and orders its queue", ".");
+      if (shadow) return action("Only watches ", named(name), ", in shadow mode. It would ", level ? ["use a level of ", level, "."] : "hold nothing back.");
+      return level && action("Holds ", named(name), recent.level === limit ? " to its limit of " : " to a level of ", level, recent.waiting > 0 && ", and orders its queue", ".");
     }),
     newestFirst(sources).slice(0, 1).filter((d) => time - d.time < 60_000).map((d) =>
-      deed(el("time", {}, clock(d.time)), " ", named(d.place), " ", el("bdi", {}, d.text))),
-    stages.filter((stage) => stage.heldBack).map(({ name }) => deed("Keeps idle workers from ", named(name), ", for other stages.")),
+      action(el("time", {}, clock(d.time)), " ", named(d.place), " ", el("bdi", {}, d.text))),
+    stages.filter((stage) => stage.heldBack).map(({ name }) => action("Keeps idle workers from ", named(name), ", for other stages.")),
     descending(stages.filter((stage) => stage.cohort >= 1.1), (stage) => stage.cohort).map(({ name, cohort }) =>
-      deed("Runs ", named(name), " in cohorts of ", figure(count(cohort)), ".")),
-    gates.filter(({ shadow, limit, recent }) => !shadow && !holdsBack(recent, limit)).map(({ name }) => deed("Holds nothing back at ", named(name), ".")),
+      action("Runs ", named(name), " in cohorts of ", figure(count(cohort)), ".")),
+    gates.filter(({ shadow, limit, recent }) => !shadow && !holdsBack(recent, limit)).map(({ name }) => action("Holds nothing back at ", named(name), ".")),
   ].flat().filter(Boolean);
 }

@@ -1,4 +1,4 @@
-package dashboard
+package dashboard_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -26,6 +27,10 @@ const chartsWithARisenLine = `[...document.querySelectorAll("canvas")].filter((c
 	const { data } = copy.getImageData(0, 0, chart.width, chart.height / 2);
 	return data.some((red, i) => i % 4 == 0 && data[i + 3] > 128 && Math.abs(red - data[i + 2]) > 50);
 }).length`
+
+func pause(length time.Duration) stage.Handler[int, int] {
+	return stage.Each(func(_ context.Context, n int) (int, error) { time.Sleep(length); return n, nil })
+}
 
 // A service is a gate before a back end that serves four at a time, and a flow
 // whose last stage is too slow.
@@ -81,9 +86,9 @@ func (s service) overload(t *testing.T) {
 	repeat(4, func(ctx context.Context) { _, _ = s.flow.Call(waggle.With(ctx, waggle.Work{Within: time.Minute}), 1) })
 }
 
-// oddities returns a dashboard of a gate that is stuck, a gate in shadow mode,
+// edgeCases returns a dashboard of a gate that is stuck, a gate in shadow mode,
 // stages that wait for each other, and a runtime without stages.
-func oddities(t *testing.T) http.Handler {
+func edgeCases(t *testing.T) http.Handler {
 	stuck := waggle.NewGate(waggle.Config{Name: "stuck", Limit: 1, MaxWait: time.Hour})
 	var callers sync.WaitGroup
 	t.Cleanup(callers.Wait)
@@ -95,21 +100,22 @@ func oddities(t *testing.T) http.Handler {
 	stage.WaitsFor(ping, pong)
 	stage.WaitsFor(pong, ping)
 	stage.WaitsFor(pong, pong)
-	h := Handler(waggle.NewGate(waggle.Config{Name: "trial", Shadow: true, Level: 3}), stuck, rt, stage.NewRuntime(stage.RuntimeConfig{}))
-	look(t, h, 0) // it takes a few seconds to call a gate stuck
+	h := dashboard.Handler(waggle.NewGate(waggle.Config{Name: "trial", Shadow: true, Level: 3}), stuck, rt, stage.NewRuntime(stage.RuntimeConfig{}))
+	// The page calls a gate stuck only after watching it for a few seconds, so start that now.
+	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/?report-after=0", nil))
 	return h
 }
 
 func TestThePageInChromium(t *testing.T) {
 	s := newService(t)
-	h := Handler(s.gate, s.rt)
+	h := dashboard.Handler(s.gate, s.rt)
 	mux := http.NewServeMux()
 	mux.Handle("/exact", h)
 	mux.Handle("/tree/", h)
 	mux.Handle("/deep/stripped/", http.StripPrefix("/deep/stripped", h))
 	mux.Handle("/bare", http.StripPrefix("/bare", h))
-	mux.Handle("/empty", Handler())
-	mux.Handle("/odd", oddities(t))
+	mux.Handle("/empty", dashboard.Handler())
+	mux.Handle("/odd", edgeCases(t))
 	var isDown, wasDown atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isDown.Load() {
