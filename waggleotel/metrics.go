@@ -19,14 +19,17 @@ import (
 
 const scope = "github.com/waggle/waggle/waggleotel"
 
-// RegisterMetrics has the sources read at each collection, until Unregister.
+// RegisterMetrics registers instruments that read the sources at each collection,
+// until the result's Unregister is called.
 //
 // The API has no way to observe a histogram that is kept elsewhere. So each is
 // three counters, as in Prometheus: .count, .sum, and .bucket by the attribute "le".
+// They reach Prometheus as, for example, waggle_latency_bucket_total.
 func RegisterMetrics(provider metric.MeterProvider, sources ...waggle.Source) (metric.Registration, error) {
 	all := new(registrations)
 	for _, r := range series.NewReaders(sources) {
-		// The SDK keeps 2,000 series of an instrument, and one source's classes can have 1,900.
+		// Each source needs its own scope: the SDK keeps 2,000 series of an
+		// instrument, and the buckets of one source's classes can take 1,900.
 		meter := provider.Meter(scope, metric.WithInstrumentationAttributes(attribute.String("source", r.Label)))
 		one, err := register(meter, r)
 		if err != nil {

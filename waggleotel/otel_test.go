@@ -24,29 +24,29 @@ import (
 
 var errBroken = errors.New("broken")
 
-func nap(context.Context) error {
+func sleepOneSecond(context.Context) error {
 	time.Sleep(time.Second)
 	return nil
 }
 
-// A scene is a gate with one slot and a runtime, both traced, inside one request's span.
-type scene struct {
+// A fixture is a gate with one slot and a runtime, both traced, inside one request's span.
+type fixture struct {
 	ctx  context.Context
 	gate *waggle.Gate
 	rt   *stage.Runtime
 }
 
-// wantSpans checks the spans that play leaves, in any order. Each is written as
+// wantSpans checks the spans that run leaves, in any order. Each is written as
 // "parent / name start-end error", in seconds.
-func wantSpans(t *testing.T, play func(scene), want ...string) {
+func wantSpans(t *testing.T, run func(fixture), want ...string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		recorder := tracetest.NewSpanRecorder()
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
 		ctx, request := provider.Tracer("test").Start(context.Background(), "request")
 		tracer, start := waggleotel.NewTracer(provider), time.Now()
-		s := scene{ctx, waggle.NewGate(waggle.Config{Name: "db", Limit: 1, Room: 1, Tracer: tracer}), stage.NewRuntime(stage.RuntimeConfig{Tracer: tracer})}
-		play(s)
+		s := fixture{ctx, waggle.NewGate(waggle.Config{Name: "db", Limit: 1, Room: 1, Tracer: tracer}), stage.NewRuntime(stage.RuntimeConfig{Tracer: tracer})}
+		run(s)
 		time.Sleep(time.Minute)
 		if err := s.rt.Close(t.Context()); err != nil {
 			t.Fatal(err)
@@ -72,9 +72,9 @@ func wantSpans(t *testing.T, play func(scene), want ...string) {
 }
 
 func TestAGateSplitsWaitingFromRunning(t *testing.T) {
-	wantSpans(t, func(s scene) {
+	wantSpans(t, func(s fixture) {
 		for range 3 {
-			go func() { _ = s.gate.Do(s.ctx, nap) }()
+			go func() { _ = s.gate.Do(s.ctx, sleepOneSecond) }()
 			synctest.Wait()
 		}
 	},
@@ -84,28 +84,28 @@ func TestAGateSplitsWaitingFromRunning(t *testing.T) {
 }
 
 func TestAPermitsSpanEndsOnceWithItsError(t *testing.T) {
-	wantSpans(t, func(s scene) {
+	wantSpans(t, func(s fixture) {
 		lease, _ := s.gate.Lease(s.ctx)
 		lease.SetError(errBroken)
 		lease.Leave()
 		time.Sleep(time.Second)
 		lease.Leave()
-		_ = s.gate.Do(s.ctx, func(ctx context.Context) error { return s.gate.Do(ctx, nap) })
+		_ = s.gate.Do(s.ctx, func(ctx context.Context) error { return s.gate.Do(ctx, sleepOneSecond) })
 	}, "request / run db 0-0 broken", "request / run db 1-2", "run db / run db 1-2")
 }
 
 func TestWorkOutsideASampledTraceMakesNoSpan(t *testing.T) {
-	wantSpans(t, func(s scene) {
+	wantSpans(t, func(s fixture) {
 		_, _ = stage.Shared(s.rt, "a", stage.Each(func(ctx context.Context, n int) (int, error) {
-			return n, s.gate.Do(ctx, nap)
+			return n, s.gate.Do(ctx, sleepOneSecond)
 		}), stage.Config{}).Call(context.Background(), 1)
 	})
 }
 
 func TestSpansFollowAnOperationAcrossStages(t *testing.T) {
-	wantSpans(t, func(s scene) {
+	wantSpans(t, func(s fixture) {
 		parse := stage.Shared(s.rt, "parse", stage.Each(func(ctx context.Context, n int) (int, error) {
-			return n, s.gate.Do(ctx, nap)
+			return n, s.gate.Do(ctx, sleepOneSecond)
 		}), stage.Config{})
 		save := stage.Exclusive(s.rt, "save", stage.Batch(func(_ context.Context, in []int, out []stage.Result[int]) error {
 			time.Sleep(time.Duration(in[0]) * time.Second)
@@ -123,8 +123,8 @@ func TestSpansFollowAnOperationAcrossStages(t *testing.T) {
 }
 
 func TestAParentsSpanLastsThroughItsStepsAndAPanic(t *testing.T) {
-	wantSpans(t, func(s scene) {
-		child := stage.Shared(s.rt, "child", stage.Each(func(ctx context.Context, n int) (int, error) { return n, nap(ctx) }), stage.Config{})
+	wantSpans(t, func(s fixture) {
+		child := stage.Shared(s.rt, "child", stage.Each(func(ctx context.Context, n int) (int, error) { return n, sleepOneSecond(ctx) }), stage.Config{})
 		_, _ = stage.Shared(s.rt, "parent", stage.Steps(func(_ context.Context, op *stage.Op[int], n int) stage.Next {
 			stage.Spawn(op, child, n)
 			return op.Join(func() stage.Next { panic("oops") })
@@ -137,12 +137,12 @@ func TestAParentsSpanLastsThroughItsStepsAndAPanic(t *testing.T) {
 
 func TestChildrenAreUnderTheirParentAndASuccessorIsBesideIt(t *testing.T) {
 	for _, c := range []stage.Config{{}, {Timeout: time.Minute}} {
-		wantSpans(t, func(s scene) {
-			napper := stage.Each(func(ctx context.Context, n int) (int, error) { return n, nap(ctx) })
-			child, successor := stage.Shared(s.rt, "child", napper, stage.Config{}), stage.Shared(s.rt, "successor", napper, stage.Config{})
+		wantSpans(t, func(s fixture) {
+			sleeper := stage.Each(func(ctx context.Context, n int) (int, error) { return n, sleepOneSecond(ctx) })
+			child, successor := stage.Shared(s.rt, "child", sleeper, stage.Config{}), stage.Shared(s.rt, "successor", sleeper, stage.Config{})
 			parent := stage.Shared(s.rt, "parent", stage.Steps(func(ctx context.Context, op *stage.Op[int], n int) stage.Next {
 				stage.Spawn(op, child, n)
-				return op.Join(func() stage.Next { return op.Done(n, s.gate.Do(ctx, nap)) })
+				return op.Join(func() stage.Next { return op.Done(n, s.gate.Do(ctx, sleepOneSecond)) })
 			}), c)
 			passer := stage.Shared(s.rt, "passer", stage.Steps(func(_ context.Context, op *stage.Op[int], n int) stage.Next {
 				return stage.Pass(op, successor, n)
@@ -156,10 +156,10 @@ func TestChildrenAreUnderTheirParentAndASuccessorIsBesideIt(t *testing.T) {
 }
 
 func TestAnOperationThatPassesItselfOnEndsEverySpan(t *testing.T) {
-	wantSpans(t, func(s scene) {
+	wantSpans(t, func(s fixture) {
 		var loop stage.Flow[int, int]
 		loop = stage.Shared(s.rt, "loop", stage.Steps(func(ctx context.Context, op *stage.Op[int], n int) stage.Next {
-			if err := nap(ctx); n == 0 {
+			if err := sleepOneSecond(ctx); n == 0 {
 				return op.Done(0, err)
 			}
 			return stage.Pass(op, loop, n-1)
@@ -176,7 +176,7 @@ func TestMetricsAreReadAtEachCollection(t *testing.T) {
 			t.Fatal(err)
 		}
 		for range 2 {
-			_ = gate.Do(waggle.With(t.Context(), waggle.Work{Class: "a\xff"}), nap)
+			_ = gate.Do(waggle.With(t.Context(), waggle.Work{Class: "a\xff"}), sleepOneSecond)
 		}
 		got := collect(t, reader)
 		for series, want := range map[string]float64{

@@ -40,12 +40,12 @@ func (t tracer) Trace(ctx context.Context, v waggle.Visit) (context.Context, fun
 	if v.Waited > 0 || !v.Ran {
 		_, wait := t.otel.Start(ctx, "wait "+place, attrs, trace.WithTimestamp(now.Add(-v.Waited)))
 		if !v.Ran {
-			return ctx, ender(wait)
+			return ctx, endFunc(wait)
 		}
 		wait.End(trace.WithTimestamp(now))
 	}
 	ctx, run := t.otel.Start(ctx, verb+place, attrs, trace.WithTimestamp(now))
-	return ctx, ender(run)
+	return ctx, endFunc(run)
 }
 
 func attributesOf(v waggle.Visit) []attribute.KeyValue {
@@ -62,7 +62,7 @@ func attributesOf(v waggle.Visit) []attribute.KeyValue {
 	return attrs
 }
 
-func ender(span trace.Span) func(error) {
+func endFunc(span trace.Span) func(error) {
 	return func(err error) {
 		if err != nil {
 			span.SetStatus(codes.Error, series.Text(err.Error()))

@@ -30,19 +30,20 @@ type Config struct {
 	Database    string        // a PostgreSQL URL; empty for SQLite
 
 	LoadCommand []string  // starts a process that calls [load.Serve]
-	Progress    io.Writer // is told of each step
+	Progress    io.Writer // gets a line for each step
 }
 
 const (
-	// While long work holds every P, a new request waits 10 ms or more just to be
-	// read. With a P for each request, the kernel shares the cores instead. That
-	// is plain Go's best setting, and it is reached at about this many.
+	// procsPerCore sets GOMAXPROCS where plain Go does best. With the usual value,
+	// long requests occupy all of the Go scheduler's processors, and a new request
+	// waits 10 ms or more just to be read. With a processor for each request, the
+	// kernel shares the cores between them instead.
 	procsPerCore = 32
 
 	// bestConnections is where plain Go does best, if the database allows that many.
 	bestConnections = 256
-	// mostGated is as many as a gate uses.
-	mostGated = 32
+	// maxGatedConnections is the most connections that a gate uses by default.
+	maxGatedConnections = 32
 
 	maxDuration    = 10 * time.Minute
 	maxProcs       = 1024
@@ -86,7 +87,7 @@ type Result struct {
 // Run runs the demo in a temporary folder or schemas, which it removes even if
 // ctx ends. It changes GOMAXPROCS while it runs.
 func Run(ctx context.Context, c Config) (result Result, err error) {
-	err = prepared(ctx, c, func(c Config, dir string, cores int) (err error) {
+	err = withSetup(ctx, c, func(c Config, dir string, cores int) (err error) {
 		result = Result{Seed: c.Seed, Steady: c.Steady, Connections: c.Connections, Database: "SQLite", Cores: cores, Procs: c.Procs}
 		if c.Database != "" {
 			result.Database = "PostgreSQL"
@@ -107,9 +108,9 @@ func Run(ctx context.Context, c Config) (result Result, err error) {
 	return result, err
 }
 
-// prepared calls run with c's defaults filled in, GOMAXPROCS set, a temporary
+// withSetup calls run with c's defaults filled in, GOMAXPROCS set, a temporary
 // folder, and the number of cores.
-func prepared(ctx context.Context, c Config, run func(c Config, dir string, cores int) error) (err error) {
+func withSetup(ctx context.Context, c Config, run func(c Config, dir string, cores int) error) (err error) {
 	if err := c.Validate(); err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func connections(ctx context.Context, c Config) (int, error) {
 		return 0, err
 	}
 	n := cmp.Or(c.Connections, min(max(free/3, 1), bestConnections))
-	if need := n + min(n, mostGated); need > free {
+	if need := n + min(n, maxGatedConnections); need > free {
 		return 0, fmt.Errorf("the two shops need %d connections, and PostgreSQL has %d free", need, free)
 	}
 	return n, nil
@@ -177,15 +178,15 @@ func compare(ctx context.Context, c Config, plain, gated *side, result *Result) 
 
 // measureCapacity warms up the sides alike, and returns how many requests a
 // second the last of them answers when it always has more to do.
-func measureCapacity(ctx context.Context, c Config, cores int, sides ...*side) (rough float64, err error) {
+func measureCapacity(ctx context.Context, c Config, cores int, sides ...*side) (estimate float64, err error) {
 	random := rand.New(rand.NewPCG(c.Seed, 1<<63)) // a stream apart from every round's
-	warmUp := load.Plan{Requests: deal(random, c.Shop, cores*deckSize), Callers: 8 * cores}
+	warmUp := load.Plan{Requests: drawRequests(random, c.Shop, cores*blockSize), Callers: 8 * cores}
 	for _, s := range sides {
-		if rough, err = s.throughput(ctx, warmUp); err != nil {
+		if estimate, err = s.throughput(ctx, warmUp); err != nil {
 			return 0, err
 		}
 	}
 	seconds := min(c.Duration/2, 4*time.Second).Seconds()
-	decks := max(int(rough*seconds)/deckSize, 1)
-	return sides[len(sides)-1].throughput(ctx, load.Plan{Requests: deal(random, c.Shop, decks*deckSize), Callers: warmUp.Callers})
+	blocks := max(int(estimate*seconds)/blockSize, 1)
+	return sides[len(sides)-1].throughput(ctx, load.Plan{Requests: drawRequests(random, c.Shop, blocks*blockSize), Callers: warmUp.Callers})
 }

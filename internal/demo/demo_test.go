@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 }
 
 // brief returns the settings of a short run, which must leave nothing behind.
-func brief(t *testing.T) Config {
+func shortConfig(t *testing.T) Config {
 	dir, procs := t.TempDir(), runtime.GOMAXPROCS(0)
 	t.Setenv("TMPDIR", dir)
 	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each load process lingers for a second
@@ -56,7 +57,7 @@ func brief(t *testing.T) Config {
 }
 
 func TestRun(t *testing.T) {
-	result, err := Run(t.Context(), brief(t))
+	result, err := Run(t.Context(), shortConfig(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -100,7 +101,7 @@ func TestInterruptLeavesNothing(t *testing.T) {
 		t.Run(step, func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			c := brief(t)
+			c := shortConfig(t)
 			c.Progress = interrupter{step, cancel}
 			if _, err := Run(ctx, c); err == nil {
 				t.Error("the run went on to its end")
@@ -123,7 +124,7 @@ func TestOnPostgresOnlyTheUsersTablesAreLeft(t *testing.T) {
 		t.Run("interrupted="+step, func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			c := brief(t)
+			c := shortConfig(t)
 			c.Database, c.Progress = url, interrupter{step, cancel}
 			if result, err := Run(ctx, c); (err == nil) != (step == "never") || err == nil && result.Waggle.Orders == 0 {
 				t.Errorf("got %+v, %v", result, err)
@@ -136,7 +137,7 @@ func TestOnPostgresOnlyTheUsersTablesAreLeft(t *testing.T) {
 		})
 	}
 
-	c := brief(t)
+	c := shortConfig(t)
 	c.Database, c.Connections = url, 500
 	if _, err := Run(t.Context(), c); !strings.Contains(fmt.Sprint(err), "need 532 connections") {
 		t.Errorf("with too many connections: %v", err)
@@ -144,7 +145,7 @@ func TestOnPostgresOnlyTheUsersTablesAreLeft(t *testing.T) {
 }
 
 func TestADatabaseThatIsNotPostgresIsNamed(t *testing.T) {
-	c := brief(t)
+	c := shortConfig(t)
 	c.Database = "shop.db"
 	if _, err := Run(t.Context(), c); !strings.Contains(fmt.Sprint(err), "postgres://") {
 		t.Errorf("got %v", err)
@@ -210,7 +211,7 @@ func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c, ready, ended := brief(t), make(chan struct{}), make(chan error, 1)
+	c, ready, ended := shortConfig(t), make(chan struct{}), make(chan error, 1)
 	go func() { ended <- Serve(ctx, c, l, func() { close(ready) }) }()
 	select {
 	case <-ready:
@@ -245,4 +246,17 @@ func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 		}
 	}
 	t.Errorf("no traffic shows in %+v", report)
+}
+
+func TestTheShopListensOnLoopback(t *testing.T) {
+	s, err := openPlain(t.Context(), shortConfig(t), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if addr := s.listener.Addr().(*net.TCPAddr); !addr.IP.IsLoopback() {
+		t.Errorf("it listens on %v", addr)
+	}
+	if err := s.close(); err != nil {
+		t.Error(err)
+	}
 }

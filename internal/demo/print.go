@@ -14,7 +14,7 @@ import (
 // String returns the two sides' figures as a table, with a few lines around it.
 func (r Result) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%d requests to each side, at %.0f a second", r.Plain.Requests, calmLoad*r.Capacity)
+	fmt.Fprintf(&b, "%d requests to each side, at %.0f a second", r.Plain.Requests, baseLoad*r.Capacity)
 	if !r.Steady {
 		fmt.Fprintf(&b, ", and %.0f for 1 s in 5", burstLoad*r.Capacity)
 	}
@@ -46,7 +46,7 @@ func (r Result) table() string {
 	}
 	add("All", "", r.Plain.Summary, r.Waggle.Summary)
 	for _, share := range mix {
-		note := fmt.Sprintf("  %d%%, target %d", 100*share.count/deckSize, shop.Targets[share.route].Milliseconds())
+		note := fmt.Sprintf("  %d%%, target %d", 100*share.count/blockSize, shop.Targets[share.route].Milliseconds())
 		add(share.route, note, r.Plain.Routes[share.route], r.Waggle.Routes[share.route])
 	}
 	return t.Render()

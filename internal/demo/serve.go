@@ -16,17 +16,17 @@ import (
 	"github.com/waggle/waggle/internal/shop"
 )
 
-// tide is the load that Serve repeats, with rates as shares of the shop's capacity.
-var tide = []load.Phase{
-	{Duration: 4 * time.Second, Rate: calmLoad},
+// loadCycle is the load that Serve repeats, with rates as shares of the shop's capacity.
+var loadCycle = []load.Phase{
+	{Duration: 4 * time.Second, Rate: baseLoad},
 	{Duration: time.Second, Rate: burstLoad},
-	{Duration: 6 * time.Second, Rate: calmLoad},
-	{Duration: 3 * time.Second, Rate: 0.7}, // a swell
+	{Duration: 6 * time.Second, Rate: baseLoad},
+	{Duration: 3 * time.Second, Rate: 0.7}, // a gradual rise and fall
 	{Duration: 3 * time.Second, Rate: 0.9},
 	{Duration: 5 * time.Second, Rate: 1.3},
 	{Duration: 3 * time.Second, Rate: 0.8},
-	{Duration: 5 * time.Second, Rate: calmLoad},
-	{Duration: 15 * time.Second, Rate: 0.25}, // a lull, long enough for the page to turn green
+	{Duration: 5 * time.Second, Rate: baseLoad},
+	{Duration: 15 * time.Second, Rate: 0.25}, // a quiet spell, long enough for the page to turn green
 }
 
 // Serve keeps Waggle's shop running under changing load, with its dashboard on
@@ -34,7 +34,7 @@ var tide = []load.Phase{
 // [Run] does, and returns nil.
 func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 	c.Shop.Stock = math.MaxInt32 // it must not sell out
-	return prepared(ctx, c, func(c Config, dir string, cores int) (err error) {
+	return withSetup(ctx, c, func(c Config, dir string, cores int) (err error) {
 		fmt.Fprintln(c.Progress, "Stocking the shop")
 		s, err := openWaggle(ctx, c, dir)
 		if err != nil {
@@ -42,7 +42,7 @@ func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 		}
 		defer func() { err = errors.Join(err, s.close()) }()
 
-		// Before ready, as a browser that is starting would spoil the measurement.
+		// This comes before ready, because a browser that is starting would spoil the measurement.
 		fmt.Fprintln(c.Progress, "Measuring its capacity")
 		capacity, err := measureCapacity(ctx, c, cores, s)
 		if err != nil {
@@ -56,7 +56,7 @@ func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 		context.AfterFunc(running, func() { _ = web.Close() })
 		group.Go(func() error { return web.Serve(l) })
 		ready()
-		group.Go(func() error { return keepBusy(running, c, s, capacity) })
+		group.Go(func() error { return repeatLoad(running, c, s, capacity) })
 		return unlessStopped(ctx, group.Wait())
 	})
 }
@@ -75,13 +75,13 @@ func unlessStopped(ctx context.Context, err error) error {
 	}
 }
 
-// keepBusy sends one tide after another, until ctx ends or a request fails.
-func keepBusy(ctx context.Context, c Config, s *side, capacity float64) error {
+// repeatLoad sends loadCycle over and over, until ctx ends or a request fails.
+func repeatLoad(ctx context.Context, c Config, s *side, capacity float64) error {
 	var phases []load.Phase
 	var length time.Duration
-	for _, p := range tide {
+	for _, p := range loadCycle {
 		if c.Steady {
-			p.Rate = calmLoad
+			p.Rate = baseLoad
 		}
 		phases, length = append(phases, load.Phase{Duration: p.Duration, Rate: p.Rate * capacity}), length+p.Duration
 	}

@@ -22,7 +22,7 @@ type Figures struct {
 	Orders int `json:"orders"` // in the database, with those of the warm-up
 }
 
-// A side is one shop, with its own database and server.
+// A side is one of the two shops in the comparison, with its own database and server.
 type side struct {
 	name        string
 	loadCommand []string
@@ -34,7 +34,7 @@ type side struct {
 
 	requests []load.Request // of all rounds
 	outcomes []load.Outcome
-	receipts int // that customers got, in the rounds and before
+	receipts int // successful checkouts, with those of the warm-up
 }
 
 func openPlain(ctx context.Context, c Config, dir string) (*side, error) {
@@ -91,7 +91,7 @@ func (s *side) serve(h http.Handler) {
 
 func (s *side) close() error {
 	_ = s.listener.Close() // the server may have done so, or may never have had it
-	// The clients are gone, so the handlers end soon. They must, before their files do.
+	// Wait for the handlers before closing the database. Their clients are gone, so they end soon.
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	_ = s.server.Shutdown(ctx)

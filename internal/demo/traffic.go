@@ -12,7 +12,7 @@ import (
 	"github.com/waggle/waggle/internal/shop"
 )
 
-// mix is how many of every deckSize requests go to each route.
+// mix is how many of every blockSize requests go to each route.
 var mix = []struct {
 	route string
 	count int
@@ -23,27 +23,27 @@ var mix = []struct {
 	{shop.RouteReport, 1},
 }
 
-const deckSize = 100
+const blockSize = 100
 
 // Loads, as shares of plain Go's capacity.
 const (
-	calmLoad  = 0.5
+	baseLoad  = 0.5
 	burstLoad = 2.0
 )
 
-// A round is a calm second, a burst of one second, and three calm seconds.
+// A round is one second of base load, a burst of one second, and three more of base load.
 const roundLength = 5 * time.Second
 
 // traffic returns the requests of one round, for a shop that can serve capacity a second.
 func traffic(c Config, round int, capacity float64) []load.Request {
-	calm, burst := calmLoad*capacity, burstLoad*capacity
+	base, burst := baseLoad*capacity, burstLoad*capacity
 	if c.Steady {
-		burst = calm
+		burst = base
 	}
 	return plan(c, round, []load.Phase{
-		{Duration: time.Second, Rate: calm},
+		{Duration: time.Second, Rate: base},
 		{Duration: time.Second, Rate: burst},
-		{Duration: 3 * time.Second, Rate: calm},
+		{Duration: 3 * time.Second, Rate: base},
 	}, min(roundLength, c.Duration-time.Duration(round)*roundLength))
 }
 
@@ -51,27 +51,27 @@ func traffic(c Config, round int, capacity float64) []load.Request {
 func plan(c Config, round int, phases []load.Phase, end time.Duration) []load.Request {
 	random := rand.New(rand.NewPCG(c.Seed, uint64(round)))
 	times := load.Arrivals(random, phases, end)
-	requests := deal(random, c.Shop, len(times))
+	requests := drawRequests(random, c.Shop, len(times))
 	for i, at := range times {
 		requests[i].At = at
 	}
 	return requests
 }
 
-// deal returns n requests, from shuffled decks that each hold the exact mix.
+// drawRequests returns n requests, in shuffled blocks that each hold the exact mix.
 // Reports are rare and most of the work, so with independent draws the load of
 // a burst would be a matter of luck.
-func deal(random *rand.Rand, size shop.Size, n int) []load.Request {
-	var deck []string
+func drawRequests(random *rand.Rand, size shop.Size, n int) []load.Request {
+	var block []string
 	for _, share := range mix {
-		deck = append(deck, slices.Repeat([]string{share.route}, share.count)...)
+		block = append(block, slices.Repeat([]string{share.route}, share.count)...)
 	}
 	requests := make([]load.Request, n)
 	for i := range requests {
-		if i%deckSize == 0 {
-			random.Shuffle(deckSize, func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
+		if i%blockSize == 0 {
+			random.Shuffle(blockSize, func(a, b int) { block[a], block[b] = block[b], block[a] })
 		}
-		requests[i] = request(random, size, deck[i%deckSize])
+		requests[i] = request(random, size, block[i%blockSize])
 	}
 	return requests
 }

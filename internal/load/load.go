@@ -9,9 +9,8 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -35,16 +34,16 @@ type Request struct {
 // An Outcome is what became of a request.
 type Outcome struct {
 	Latency time.Duration // from the planned send time to the last byte
-	Lag     time.Duration // of that, how late the sender was
+	Lag     time.Duration // the part of Latency by which the sender was late
 	Status  int           // zero if there was no whole answer
-	Fault   string        // unless Status is 2xx
+	Fault   string        // what went wrong; empty if Status is 2xx
 }
 
-// Refused reports whether the server turned the request away for lack of capacity.
-func (o Outcome) Refused() bool { return o.Status == http.StatusServiceUnavailable }
+// refused reports whether the server turned the request away for lack of capacity.
+func (o Outcome) refused() bool { return o.Status == http.StatusServiceUnavailable }
 
-// Failed reports whether the request went wrong in any other way.
-func (o Outcome) Failed() bool { return o.Fault != "" && !o.Refused() }
+// Failed reports whether the request went wrong, other than by a refusal.
+func (o Outcome) Failed() bool { return o.Fault != "" && !o.refused() }
 
 // A Plan is a run's traffic.
 type Plan struct {
@@ -67,23 +66,25 @@ func Run(ctx context.Context, p Plan) ([]Outcome, error) {
 	defer closeClient()
 
 	outcomes := make([]Outcome, len(p.Requests))
-	var senders errgroup.Group
-	senders.SetLimit(cmp.Or(p.Callers, -1))
+	var senders sync.WaitGroup
+	inFlight := make(chan struct{}, cmp.Or(p.Callers, len(p.Requests)))
 	start := time.Now()
 	for i, r := range p.Requests {
 		planned := start.Add(r.At)
 		if !sleepUntil(ctx, planned) {
 			break
 		}
-		senders.Go(func() error {
+		inFlight <- struct{}{}
+		senders.Go(func() {
 			o := &outcomes[i]
 			o.Lag = time.Since(planned)
 			o.Status, o.Fault = send(ctx, client, p.Address, r)
 			o.Latency = time.Since(planned)
-			return nil
+			<-inFlight
 		})
 	}
-	return outcomes, cmp.Or(senders.Wait(), ctx.Err())
+	senders.Wait()
+	return outcomes, ctx.Err()
 }
 
 func sleepUntil(ctx context.Context, t time.Time) bool {

@@ -12,16 +12,16 @@ import (
 // RunIn is like [Run], in a second process, so that the server's scheduler
 // cannot delay the sending. The command must call [Serve].
 func RunIn(ctx context.Context, command []string, p Plan) ([]Outcome, error) {
-	var in, out, complaints bytes.Buffer
+	var in, out, stderr bytes.Buffer
 	if err := gob.NewEncoder(&in).Encode(p); err != nil {
 		return nil, err
 	}
 	child := exec.CommandContext(ctx, command[0], command[1:]...)
-	child.Stdin, child.Stdout, child.Stderr = &in, &out, &complaints
+	child.Stdin, child.Stdout, child.Stderr = &in, &out, &stderr
 	if err := child.Run(); ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
-		return nil, fmt.Errorf("the load process failed: %w: %s", err, bytes.TrimSpace(complaints.Bytes()))
+		return nil, fmt.Errorf("the load process failed: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	var outcomes []Outcome
 	if err := gob.NewDecoder(&out).Decode(&outcomes); err != nil {

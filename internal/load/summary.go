@@ -56,7 +56,7 @@ func (t *tally) add(r Request, o Outcome) {
 	if o.Latency > r.Target || o.Fault != "" {
 		t.late++
 	}
-	if o.Refused() {
+	if o.refused() {
 		t.refused++
 	} else if o.Failed() {
 		t.failed++

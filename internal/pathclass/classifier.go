@@ -13,50 +13,50 @@ const Other = "(other)"
 const (
 	maxClasses = 1000
 	sampleSize = 4096 // templates that routes are learned from
-	sampleRate = 64   // one in this many familiar requests joins the sample
+	sampleRate = 64   // one in this many requests of a known class joins the sample
 
-	// Routes are learned again after this many sampled requests, or a
-	// sixteenth as many of classes that the last sample did not hold.
+	// Routes are learned again once the sampled requests weigh relearnAfter. A
+	// request of a known class weighs 1, and any other unknownWeight.
 	relearnAfter  = 1024
-	noveltyWeight = 16
+	unknownWeight = 16
 )
 
 // A Classifier names the classes of live requests, and learns routes from them
 // as it goes. It is safe for concurrent use, never waits, and takes bounded
 // memory. The zero value is ready to use.
 type Classifier struct {
-	learned atomic.Pointer[lesson]
-	_       [56]byte // keeps writes to mu off the cache line that every request reads
+	model atomic.Pointer[model]
+	_     [56]byte // keeps writes to mu off the cache line that every request reads
 
 	mu      sync.Mutex
 	sample  []string // a ring of recent templates
 	oldest  int
-	pending int // the weight of what was sampled since the last lesson
+	pending int // the weight of what was sampled since the model was trained
 }
 
-// A lesson is what one sample taught. It is immutable.
-type lesson struct {
+// A model holds the routes and classes learned from one sample. It is immutable.
+type model struct {
 	routes *Routes
-	names  map[string]string // each class to itself, so that naming one allocates nothing
-	// varied holds classes with a wildcard. They join the next sample, or a
-	// quiet route's names would show again whenever it left the ring.
-	varied []string
+	names  map[string]string // interns the known classes, so that Class need not allocate
+	// wildcardClasses are added to the next sample. Otherwise a quiet route such as
+	// /users/* would be forgotten when it left the ring, and user names would become classes.
+	wildcardClasses []string
 }
 
 // Class returns the class of a request, such as "GET /users/{id}". The target
 // is its escaped path or URL.
 func (c *Classifier) Class(method, target string) string {
 	var templateBuf, classBuf [128]byte
-	last := c.learned.Load()
+	last := c.model.Load()
 	if last == nil {
-		last = &lesson{}
+		last = &model{}
 	}
 	template := AppendTemplate(templateBuf[:0], method, target)
 	class := last.routes.AppendClass(classBuf[:0], template)
-	name, familiar := last.names[string(class)]
-	if !familiar {
+	name, known := last.names[string(class)]
+	if !known {
 		if len(last.names) < maxClasses {
-			c.observe(template, noveltyWeight)
+			c.observe(template, unknownWeight)
 			return string(class)
 		}
 		name = Other
@@ -69,7 +69,7 @@ func (c *Classifier) Class(method, target string) string {
 
 func (c *Classifier) observe(template []byte, weight int) {
 	if !c.mu.TryLock() {
-		return // a sample can spare one request
+		return // skipping one request does the sample no harm
 	}
 	defer c.mu.Unlock()
 	if len(c.sample) < sampleSize {
@@ -80,29 +80,29 @@ func (c *Classifier) observe(template []byte, weight int) {
 	}
 	if c.pending += weight; c.pending >= relearnAfter {
 		c.pending = 0
-		c.learned.Store(study(c.sample, c.learned.Load()))
+		c.model.Store(train(c.sample, c.model.Load()))
 	}
 }
 
-func study(sample []string, last *lesson) *lesson {
+func train(sample []string, last *model) *model {
 	templates := map[string]int{}
 	for _, template := range sample {
 		templates[template]++
 	}
 	if last != nil {
-		for _, class := range last.varied {
+		for _, class := range last.wildcardClasses {
 			templates[class]++
 		}
 	}
-	next := &lesson{routes: Learn(templates), names: map[string]string{}}
+	next := &model{routes: Learn(templates), names: map[string]string{}}
 	classes := map[string]int{}
 	for template, n := range templates {
 		classes[string(next.routes.AppendClass(nil, []byte(template)))] += n
 	}
 	for _, class := range byCount(classes)[:min(len(classes), maxClasses)] {
 		next.names[class] = class
-		if strings.Contains(class, wildcard) && len(next.varied) < maxClasses/4 {
-			next.varied = append(next.varied, class)
+		if strings.Contains(class, wildcard) && len(next.wildcardClasses) < maxClasses/4 {
+			next.wildcardClasses = append(next.wildcardClasses, class)
 		}
 	}
 	return next

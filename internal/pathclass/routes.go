@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	fewWords  = 32  // a position with no more words than this keeps them all
-	mostWords = 128 // no position keeps more
+	fewWords      = 32  // a position with no more words than this keeps them all
+	maxRouteWords = 128 // no position keeps more
 
 	wildcard = "*" // a word at a position where words vary
 )
@@ -22,8 +22,8 @@ type Routes struct {
 	next map[string]*Routes
 }
 
-// A tail is what remains of a template below some position.
-type tail struct {
+// A suffix is what remains of a template below some position.
+type suffix struct {
 	path     string // without its leading slash
 	requests int
 }
@@ -31,17 +31,17 @@ type tail struct {
 // Learn finds the routes in a sample, given as a count of requests for each
 // template. A class that [Routes.AppendClass] gave may stand for a template.
 func Learn(sample map[string]int) *Routes {
-	tails := make([]tail, 0, len(sample))
+	suffixes := make([]suffix, 0, len(sample))
 	for template, requests := range sample {
 		_, path, _ := strings.Cut(template, "/")
-		tails = append(tails, tail{path, requests})
+		suffixes = append(suffixes, suffix{path, requests})
 	}
-	return learn(tails, true)
+	return learn(suffixes, true)
 }
 
-func learn(tails []tail, top bool) *Routes {
+func learn(suffixes []suffix, top bool) *Routes {
 	requests := map[string]int{}
-	for _, t := range tails {
+	for _, t := range suffixes {
 		if word, _, _ := strings.Cut(t.path, "/"); word != "" {
 			requests[word] += t.requests
 		}
@@ -50,10 +50,10 @@ func learn(tails []tail, top bool) *Routes {
 		return nil
 	}
 	if len(requests) > fewWords || requests[wildcard] > 0 {
-		dropData(requests, top)
+		dropNonRoutes(requests, top)
 	}
-	below := map[string][]tail{}
-	for _, t := range tails {
+	below := map[string][]suffix{}
+	for _, t := range suffixes {
 		word, rest, _ := strings.Cut(t.path, "/")
 		if word == "" {
 			continue
@@ -61,22 +61,22 @@ func learn(tails []tail, top bool) *Routes {
 		if requests[word] == 0 {
 			word = wildcard
 		}
-		below[word] = append(below[word], tail{rest, t.requests})
+		below[word] = append(below[word], suffix{rest, t.requests})
 	}
 	r := &Routes{next: make(map[string]*Routes, len(below))}
-	for word, tails := range below {
-		r.next[word] = learn(tails, false)
+	for word, suffixes := range below {
+		r.next[word] = learn(suffixes, false)
 	}
 	return r
 }
 
-// dropData deletes the words of a crowded position that are not routes.
+// dropNonRoutes deletes the words that are not routes, at a position that has many words.
 //
 // Where a few words take nearly all requests, they are routes and the rest is
 // noise, such as a scanner's probes. Where requests are spread over many, the
 // position holds names. The top position may hold both, so there a popular
 // word is always a route.
-func dropData(requests map[string]int, top bool) {
+func dropNonRoutes(requests map[string]int, top bool) {
 	total := 0
 	for _, n := range requests {
 		total += n
@@ -93,7 +93,7 @@ func dropData(requests map[string]int, top bool) {
 	concentrated := common*10 >= total*9
 	for rank, word := range words {
 		n := requests[word]
-		if isRoute := n > 1 && rank < mostWords && (concentrated || top && n*100 >= total); !isRoute {
+		if isRoute := n > 1 && rank < maxRouteWords && (concentrated || top && n*100 >= total); !isRoute {
 			delete(requests, word)
 		}
 	}

@@ -126,8 +126,9 @@ func isNumberedWord(word string) bool {
 	return false
 }
 
-// fileType returns a segment's extension, if it is a well-known one. Images
-// and exports differ in cost, but the end of an address or token is data.
+// fileType returns a segment's extension, if it is a well-known one. The type is
+// kept because images and exports differ in cost. Any other ending may be part
+// of an email address or a token, and must stay masked.
 func fileType(segment string) string {
 	switch ext := segment[max(0, strings.LastIndexByte(segment, '.')):]; ext {
 	case ".avif", ".css", ".csv", ".gif", ".gz", ".html", ".ico", ".jpeg", ".jpg", ".js", ".json", ".map", ".mp3",

@@ -9,7 +9,7 @@ import (
 	"github.com/waggle/waggle/sim/asets"
 )
 
-var asetsLooks = [asets.Policies]look{asets.ASETS: looks[0], asets.EDF: looks[1], asets.SRPT: looks[2], asets.LS: looks[3], asets.FCFS: looks[4]}
+var asetsStyles = [asets.Policies]style{asets.ASETS: styles[0], asets.EDF: styles[1], asets.SRPT: styles[2], asets.LS: styles[3], asets.FCFS: styles[4]}
 
 // ASETS reports the ASETS paper's experiment.
 func ASETS(result *asets.Result) *Report {
@@ -44,7 +44,7 @@ func asetsSection(sweep asets.Sweep, cost string) section {
 	for _, point := range sweep {
 		row := []cell{{Text: utilization(point.Utilization)}}
 		for _, e := range point.Cost {
-			row = append(row, estimate(e, plain))
+			row = append(row, estimate(e, threeDigits))
 		}
 		ratio := func(x float64) string { return fmt.Sprintf("%.3f", x) }
 		s.table.Rows = append(s.table.Rows, append(row, estimate(point.OverEDF, ratio), estimate(point.OverSRPT, ratio)))
@@ -68,14 +68,14 @@ func asetsSection(sweep asets.Sweep, cost string) section {
 func asetsCharts(sweep asets.Sweep, cost string) (charts []chart) {
 	kmax := exact(sweep[0].KMax)
 	add := func(name, title string, y axis, points asets.Sweep, lines ...series) {
-		x := axis{label: "utilization", write: utilization}
+		x := axis{label: "utilization", format: utilization}
 		for i := 0; i < len(points) && len(points) <= 12; i++ {
 			x.ticks = append(x.ticks, points[i].Utilization)
 		}
 		charts = append(charts, chart{"asets-kmax" + kmax + "-" + name, title + ", kmax = " + kmax, x, y, lines})
 	}
-	line := func(name string, look look, points asets.Sweep, y func(asets.Point) sim.Estimate) series {
-		s := series{name: name, look: look}
+	line := func(name string, style style, points asets.Sweep, y func(asets.Point) sim.Estimate) series {
+		s := series{name: name, style: style}
 		for _, p := range points {
 			s.points = append(s.points, point{p.Utilization, y(p)})
 		}
@@ -92,7 +92,7 @@ func asetsCharts(sweep asets.Sweep, cost string) (charts []chart) {
 		}
 		var lines []series
 		for p := range asets.Policies {
-			lines = append(lines, line(p.String(), asetsLooks[p], points, func(at asets.Point) sim.Estimate { return at.Cost[p] }))
+			lines = append(lines, line(p.String(), asetsStyles[p], points, func(at asets.Point) sim.Estimate { return at.Cost[p] }))
 		}
 		level := [...]string{"Low", "High"}[i]
 		// The policies lie too far apart for a linear axis, unless one costs nothing.
@@ -101,13 +101,13 @@ func asetsCharts(sweep asets.Sweep, cost string) (charts []chart) {
 		})}
 		add(strings.ToLower(level), level+" utilization", y, points, lines...)
 	}
-	add("normalized", "ASETS against EDF and SRPT", axis{label: "ratio of " + cost, reach: []float64{0, 1}}, sweep,
-		line("ASETS / EDF", asetsLooks[asets.EDF], sweep, func(p asets.Point) sim.Estimate { return p.OverEDF }),
-		line("ASETS / SRPT", asetsLooks[asets.SRPT], sweep, func(p asets.Point) sim.Estimate { return p.OverSRPT }))
+	add("normalized", "ASETS against EDF and SRPT", axis{label: "ratio of " + cost, include: []float64{0, 1}}, sweep,
+		line("ASETS / EDF", asetsStyles[asets.EDF], sweep, func(p asets.Point) sim.Estimate { return p.OverEDF }),
+		line("ASETS / SRPT", asetsStyles[asets.SRPT], sweep, func(p asets.Point) sim.Estimate { return p.OverSRPT }))
 	return charts
 }
 
-// utilization writes 1 as 1.0, to stand in line with 0.9.
+// utilization writes 1 as 1.0, so that it lines up with 0.9.
 func utilization(u float64) string {
 	if s := exact(u); strings.Contains(s, ".") {
 		return s
@@ -142,7 +142,7 @@ func asetsData(result *asets.Result) ([][]string, asetsJSON) {
 	for _, p := range slices.Concat(result.Sweeps...) {
 		row := []string{exact(p.KMax), utilization(p.Utilization)}
 		for _, e := range p.Cost {
-			row = append(row, figure(e.Mean, 5))
+			row = append(row, significant(e.Mean, 5))
 		}
 		rows = append(rows, row)
 		data.Points = append(data.Points, asetsPointJSON{

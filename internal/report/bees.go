@@ -23,12 +23,12 @@ func Bees(result *bees.Result) *Report {
 	for _, sweep := range result.Sweeps {
 		s := beesSection(result, sweep)
 		if warning := overloadWarning(c, sweep.Setting); warning != "" {
-			s.text, r.caveats = append(s.text, warning), append(r.caveats, warning)
+			s.text, r.warnings = append(s.text, warning), append(r.warnings, warning)
 		}
 		r.sections = append(r.sections, s)
 	}
 	rows, data := beesData(result)
-	data.Warnings = r.caveats
+	data.Warnings = r.warnings
 	r.csv, r.json = rows, data
 	return r
 }
@@ -51,9 +51,9 @@ func timelineSection(result *bees.Result) section {
 		table:   &grid{Head: []string{"time", "p", "first stage's workers", "in proportion to load"}},
 	}
 	lines := []series{
-		{name: "one run", look: look{color: color.NRGBA{0x9c, 0xc8, 0xe6, 0xff}}},
-		{name: "mean of all runs", look: look{color: looks[0].color}},
-		{name: "in proportion", look: guide},
+		{name: "one run", style: style{color: color.NRGBA{0x9c, 0xc8, 0xe6, 0xff}}},
+		{name: "mean of all runs", style: style{color: styles[0].color}},
+		{name: "in proportion", style: referenceStyle},
 	}
 	for i, m := range result.Timeline {
 		for line, y := range []sim.Estimate{{Mean: float64(m.FirstRun)}, m.Mean, {Mean: m.InProportion}} {
@@ -67,7 +67,7 @@ func timelineSection(result *bees.Result) section {
 	s.notes = []string{"Each row is the last moment before p changes."}
 	s.charts = []chart{{
 		"bees-split", "The split through three changes of p", axis{label: "time (s)"},
-		axis{label: "workers at the first stage", reach: []float64{0, float64(result.Config.Workers)}}, lines,
+		axis{label: "workers at the first stage", include: []float64{0, float64(result.Config.Workers)}}, lines,
 	}}
 	return s
 }
@@ -81,7 +81,7 @@ func beesSection(result *bees.Result, sweep bees.Sweep) section {
 	}
 	for i, a := range result.Allocations {
 		s.table.Head = append(s.table.Head, a.Name)
-		c.series = append(c.series, series{name: a.Name, look: [...]look{looks[4], looks[1], looks[0], looks[2], looks[3]}[i%len(looks)]})
+		c.series = append(c.series, series{name: a.Name, style: [...]style{styles[4], styles[1], styles[0], styles[2], styles[3]}[i%len(styles)]})
 	}
 	s.table.Head = append(s.table.Head, "best split")
 
@@ -91,7 +91,7 @@ func beesSection(result *bees.Result, sweep bees.Sweep) section {
 		row := []cell{{Text: ratioName(p)}}
 		for i, a := range result.Allocations {
 			e := p.Sojourn[a]
-			row, all = append(row, estimate(e, plain)), append(all, e)
+			row, all = append(row, estimate(e, threeDigits)), append(all, e)
 			if least, most = min(least, e.Mean), max(most, e.Mean); p.P != 0 {
 				c.series[i].points = append(c.series[i].points, point{p.P, e})
 			}
@@ -102,7 +102,7 @@ func beesSection(result *bees.Result, sweep bees.Sweep) section {
 		s.notes = append(s.notes, "The largest figures are queues that grow for as long as the run lasts.")
 	}
 	if c.y.log = most > 10*least && least > 0; !c.y.log {
-		c.y.reach = []float64{0}
+		c.y.include = []float64{0}
 	}
 	s.charts = []chart{c}
 	return s
@@ -155,7 +155,7 @@ func beesData(result *bees.Result) ([][]string, beesJSON) {
 		for _, p := range sweep.Points {
 			row, sojourn := []string{exact(sweep.Load), exact(sweep.R), exact(sweep.CV), ratioName(p)}, map[string]sim.Estimate{}
 			for _, a := range result.Allocations {
-				row, sojourn[a.Key] = append(row, figure(p.Sojourn[a].Mean, 5)), p.Sojourn[a]
+				row, sojourn[a.Key] = append(row, significant(p.Sojourn[a].Mean, 5)), p.Sojourn[a]
 			}
 			rows = append(rows, row)
 			data.Points = append(data.Points, beesPointJSON{sweep.Setting, p.P, p.P == 0, p.Best, sojourn})

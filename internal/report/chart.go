@@ -16,7 +16,7 @@ import (
 	"github.com/waggle/waggle/sim"
 )
 
-// A chart is lines, each in the band of its confidence interval.
+// A chart is a line plot, with a band around each line for its confidence interval.
 type chart struct {
 	name   string // of its file
 	title  string
@@ -25,17 +25,17 @@ type chart struct {
 }
 
 type axis struct {
-	label string
-	log   bool
-	floor float64              // on a log axis, smaller values are drawn here
-	reach []float64            // values that the axis takes in, besides the data
-	ticks []float64            // nil for round values
-	write func(float64) string // a tick's label; nil for its value
+	label   string
+	log     bool
+	floor   float64              // on a log axis, smaller values are drawn here
+	include []float64            // values that the axis must cover, besides the data
+	ticks   []float64            // nil for round values
+	format  func(float64) string // a tick's label; nil for its value
 }
 
 type series struct {
 	name   string
-	look   look
+	style  style
 	points []point
 }
 
@@ -44,24 +44,24 @@ type point struct {
 	y sim.Estimate
 }
 
-// A look differs from the others in shape as well as colour, for readers who
+// A style differs from the others in shape as well as colour, for readers who
 // cannot tell the colours apart.
-type look struct {
+type style struct {
 	color  color.NRGBA
 	glyph  draw.GlyphDrawer // nil for none
 	dashed bool
 }
 
-// The colours are Okabe and Ito's. The subject of a chart takes the first look.
+// The colours are Okabe and Ito's. The subject of a chart takes the first style.
 var (
-	looks = []look{
+	styles = []style{
 		{color: color.NRGBA{0xd5, 0x5e, 0x00, 0xff}, glyph: draw.CircleGlyph{}},
 		{color: color.NRGBA{0x00, 0x72, 0xb2, 0xff}, glyph: draw.SquareGlyph{}},
 		{color: color.NRGBA{0x00, 0x9e, 0x73, 0xff}, glyph: draw.PyramidGlyph{}},
 		{color: color.NRGBA{0xcc, 0x79, 0xa7, 0xff}, glyph: draw.CrossGlyph{}},
 		{color: color.NRGBA{0x44, 0x44, 0x44, 0xff}, glyph: draw.RingGlyph{}},
 	}
-	guide = look{color: color.NRGBA{0x44, 0x44, 0x44, 0xff}, dashed: true}
+	referenceStyle = style{color: color.NRGBA{0x44, 0x44, 0x44, 0xff}, dashed: true}
 )
 
 const (
@@ -91,7 +91,7 @@ func (c chart) svg() ([]byte, error) {
 			return nil, err
 		}
 		p.Add(band)
-		if lines = append(lines, line); s.look.glyph == nil {
+		if lines = append(lines, line); s.style.glyph == nil {
 			legend.Add(s.name, line)
 		} else {
 			lines = append(lines, dots)
@@ -131,18 +131,18 @@ func (c chart) shapes(s series) (*plotter.Polygon, *plotter.Line, *plotter.Scatt
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	pale := s.look.color
+	pale := s.style.color
 	pale.A = 0x28
 	band.Color, band.Width = pale, 0
 	line, dots, err := plotter.NewLinePoints(along(0))
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	line.Color, line.Width = s.look.color, 1.3
-	if s.look.dashed {
+	line.Color, line.Width = s.style.color, 1.3
+	if s.style.dashed {
 		line.Dashes = []vg.Length{4, 3}
 	}
-	dots.Color, dots.Shape, dots.Radius = s.look.color, s.look.glyph, 2.6
+	dots.Color, dots.Shape, dots.Radius = s.style.color, s.style.glyph, 2.6
 	return band, line, dots, nil
 }
 
@@ -150,7 +150,7 @@ func (c chart) shapes(s series) (*plotter.Polygon, *plotter.Line, *plotter.Scatt
 func (a axis) apply(to *plot.Axis) {
 	to.Label.Text, to.Label.TextStyle.Font, to.Tick.Label.Font = a.label, sans(9.5), sans(9)
 	to.Label.Padding = 4
-	for _, v := range a.reach {
+	for _, v := range a.include {
 		to.Min, to.Max = min(to.Min, v), max(to.Max, v)
 	}
 	values := a.ticks
@@ -168,19 +168,19 @@ func (a axis) apply(to *plot.Axis) {
 		values = linearTicks(to.Min, to.Max)
 		to.Min, to.Max = values[0], max(to.Max, values[len(values)-1])
 	}
-	write := a.write
-	if write == nil {
-		write = func(v float64) string { return exact(math.Round(v*1e9) / 1e9) }
+	format := a.format
+	if format == nil {
+		format = func(v float64) string { return exact(math.Round(v*1e9) / 1e9) }
 	}
 	ticks := make(plot.ConstantTicks, len(values))
 	for i, v := range values {
-		ticks[i] = plot.Tick{Value: v, Label: write(v)}
+		ticks[i] = plot.Tick{Value: v, Label: format(v)}
 	}
 	to.Tick.Marker = ticks
 }
 
 // linearTicks returns at most eight round values that enclose a range. The plot
-// library's own leave the ends of an axis bare.
+// library's own leave the ends of an axis unlabelled.
 func linearTicks(low, high float64) (ticks []float64) {
 	if high == low {
 		high++

@@ -12,30 +12,30 @@ import (
 	"github.com/waggle/waggle/sim/replay"
 )
 
-var replayLooks = [replay.Policies]look{
-	replay.Waggle: looks[0], replay.EDF: looks[1], replay.SRPT: looks[2], replay.NoQueue: looks[4],
-	replay.FIFO:   {looks[3].color, looks[3].glyph, true}, // dashed, as it often lies on no queue
-	replay.ByHand: {looks[0].color, nil, true},
+var replayStyles = [replay.Policies]style{
+	replay.Waggle: styles[0], replay.EDF: styles[1], replay.SRPT: styles[2], replay.NoQueue: styles[4],
+	replay.FIFO:   {styles[3].color, styles[3].glyph, true}, // dashed, as it often overlaps the line for no queue
+	replay.ByHand: {styles[0].color, nil, true},
 }
 
 // Replay reports the replay of a log. If the user did not describe the back
 // end, backendGuessed has the report say so.
 func Replay(log *replay.Log, result *replay.Result, backendGuessed bool) *Report {
-	words, assumed := verdict(result), assumptions(log, result, backendGuessed)
-	late := ladder(result, "Share of requests late", percent, func(run replay.Run) sim.Estimate { return run.LateShares })
-	tardiness := ladder(result, "Mean tardiness", seconds, func(run replay.Run) sim.Estimate { return run.Tardiness })
+	summary, assumed := verdict(result), assumptions(log, result, backendGuessed)
+	late := rateSection(result, "Share of requests late", percent, func(run replay.Run) sim.Estimate { return run.LateShares })
+	tardiness := rateSection(result, "Mean tardiness", seconds, func(run replay.Run) sim.Estimate { return run.Tardiness })
 
 	c := &late.charts[0]
-	c.name, c.y = "replay-late", axis{label: "share late", log: true, floor: 1e-4, reach: []float64{1e-4, 1}, write: func(share float64) string {
+	c.name, c.y = "replay-late", axis{label: "share late", log: true, floor: 1e-4, include: []float64{1e-4, 1}, format: func(share float64) string {
 		if share <= 1e-4 {
 			return "≤ 0.01%"
 		}
 		return exact(100*share) + "%"
 	}}
 	limit := sim.Estimate{Mean: replay.LateLimit}
-	c.series = append(c.series, series{"the limit", guide, []point{{result.Rungs[0].Rate, limit}, {result.Rungs[len(result.Rungs)-1].Rate, limit}}})
+	c.series = append(c.series, series{"the limit", referenceStyle, []point{{result.Rungs[0].Rate, limit}, {result.Rungs[len(result.Rungs)-1].Rate, limit}}})
 	c = &tardiness.charts[0]
-	c.name, c.y = "replay-tardiness", axis{label: "mean tardiness", log: true, floor: 1e-5, reach: []float64{1e-5, 1e-2}, write: func(s float64) string {
+	c.name, c.y = "replay-tardiness", axis{label: "mean tardiness", log: true, floor: 1e-5, include: []float64{1e-5, 1e-2}, format: func(s float64) string {
 		if s <= 1e-5 {
 			return "≤ 10µs"
 		}
@@ -44,12 +44,12 @@ func Replay(log *replay.Log, result *replay.Result, backendGuessed bool) *Report
 	tardiness.notes = refusals(result)
 
 	r := &Report{title: "Replay on " + result.Backend.String(), sections: []section{
-		{text: words}, limitsSection(result), late, tardiness, classesSection(result), {heading: "What this rests on", text: assumed},
+		{text: summary}, limitsSection(result), late, tardiness, classesSection(result), {heading: "What this rests on", text: assumed},
 	}}
-	if r.caveats = passedOver(log); result.Verdict == replay.CannotTell {
-		r.caveats = slices.Concat(words, r.caveats)
+	if r.warnings = skippedLines(log); result.Verdict == replay.CannotTell {
+		r.warnings = slices.Concat(summary, r.warnings)
 	}
-	r.csv, r.json = replayRows(result), replayData(log, result, words, assumed)
+	r.csv, r.json = replayRows(result), replayData(log, result, summary, assumed)
 	return r
 }
 
@@ -67,24 +67,24 @@ func limitsSection(r *replay.Result) section {
 		if l.Full {
 			load = "full"
 		}
-		s.table.Rows = append(s.table.Rows, []cell{{Text: replay.Policy(p).String()}, {Text: takes(l)}, {Text: gain}, {Text: load}, {Text: setting(l.Gate)}})
+		s.table.Rows = append(s.table.Rows, []cell{{Text: replay.Policy(p).String()}, {Text: limitRate(l)}, {Text: gain}, {Text: load}, {Text: setting(l.Gate)}})
 	}
 	return s
 }
 
-// ladder sets out one measure for every rate and policy, as a table and a chart.
-func ladder(r *replay.Result, heading string, write func(float64) string, measure func(replay.Run) sim.Estimate) section {
+// rateSection sets out one measure for every rate and policy, as a table and a chart.
+func rateSection(r *replay.Result, heading string, format func(float64) string, measure func(replay.Run) sim.Estimate) section {
 	const mostTicks = 9
 	s := section{heading: heading, table: &grid{Head: []string{"rate", "load"}}}
-	c := chart{title: heading, x: axis{label: "traffic, as a multiple of the log's", log: true, write: times}}
+	c := chart{title: heading, x: axis{label: "traffic, as a multiple of the log's", log: true, format: multiple}}
 	for p := range replay.Policies {
 		s.table.Head = append(s.table.Head, p.String())
-		c.series = append(c.series, series{name: p.String(), look: replayLooks[p]})
+		c.series = append(c.series, series{name: p.String(), style: replayStyles[p]})
 	}
 	for _, rung := range r.Rungs {
-		row := []cell{{Text: times(rung.Rate)}, {Text: percent(rung.Rate * r.Load)}}
+		row := []cell{{Text: multiple(rung.Rate)}, {Text: percent(rung.Rate * r.Load)}}
 		for p, run := range rung.Runs {
-			row = append(row, estimate(measure(run), write))
+			row = append(row, estimate(measure(run), format))
 			c.series[p].points = append(c.series[p].points, point{rung.Rate, measure(run)})
 		}
 		s.table.Rows = append(s.table.Rows, row)
@@ -105,7 +105,7 @@ func refusals(r *replay.Result) (notes []string) {
 			}
 		}
 		if shares != nil {
-			notes = append(notes, fmt.Sprintf("Refused at %s: %s.", times(rung.Rate), strings.Join(shares, ", ")))
+			notes = append(notes, fmt.Sprintf("Refused at %s: %s.", multiple(rung.Rate), strings.Join(shares, ", ")))
 		}
 	}
 	if notes == nil {
@@ -118,7 +118,7 @@ func refusals(r *replay.Result) (notes []string) {
 func classesSection(r *replay.Result) section {
 	const busiest, moreLosers = 12, 6
 	s := section{
-		heading: "Classes at " + times(r.Compare.Rate) + ": no queue → Waggle",
+		heading: "Classes at " + multiple(r.Compare.Rate) + ": no queue → Waggle",
 		table:   &grid{Head: []string{"class", "requests", "length", "late", "mean response", "with Waggle"}},
 	}
 	effects := map[replay.Effect]int{}

@@ -102,8 +102,8 @@ func replayRows(r *replay.Result) [][]string {
 	rows := [][]string{{"rate", "load", "policy", "late_share", "mean_tardiness_seconds", "mean_response_seconds", "refused"}}
 	for _, run := range replayRuns(r) {
 		rows = append(rows, []string{
-			figure(run.Rate, 5), figure(run.Rate*r.Load, 5), run.Policy,
-			figure(run.Late.Mean, 5), figure(run.Tardiness.Mean, 5), figure(run.Response, 5), strconv.Itoa(run.Refused),
+			significant(run.Rate, 5), significant(run.Rate*r.Load, 5), run.Policy,
+			significant(run.Late.Mean, 5), significant(run.Tardiness.Mean, 5), significant(run.Response, 5), strconv.Itoa(run.Refused),
 		})
 	}
 	return rows

@@ -8,27 +8,27 @@ import (
 	"github.com/waggle/waggle/sim/replay"
 )
 
-// times writes a rate as a multiple of the log's.
-func times(rate float64) string {
-	s := figure(rate, 3)
+// multiple formats a rate as a multiple of the log's.
+func multiple(rate float64) string {
+	s := significant(rate, 3)
 	if strings.Contains(s, ".") {
 		s = strings.TrimRight(strings.TrimRight(s, "0"), ".")
 	}
 	return s + "×"
 }
 
-func takes(l replay.Limit) string {
+func limitRate(l replay.Limit) string {
 	if l.Rate == 0 {
-		return "under " + times(replay.MinRate)
+		return "under " + multiple(replay.MinRate)
 	}
-	return times(l.Rate)
+	return multiple(l.Rate)
 }
 
 // verdict says in plain words what the replay found. The first paragraph stands alone.
 func verdict(r *replay.Result) []string {
 	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
 	limits := fmt.Sprintf("Before 1%% of requests are late, %s can take %s this log's traffic with Waggle, and %s with no queue",
-		r.Backend, takes(with), takes(without))
+		r.Backend, limitRate(with), limitRate(without))
 	var lead string
 	switch r.Verdict {
 	case replay.Helps:
@@ -48,7 +48,7 @@ func verdict(r *replay.Result) []string {
 		paragraphs = append(paragraphs, explain(r, reason))
 	}
 	if r.Verdict != replay.CannotTell {
-		paragraphs = append(paragraphs, asides(r)...)
+		paragraphs = append(paragraphs, remarks(r)...)
 	}
 	return paragraphs
 }
@@ -75,7 +75,7 @@ func explain(r *replay.Result, reason replay.Reason) string {
 	case replay.TargetTooTight:
 		return fmt.Sprintf("Even an idle back end misses the target for %s of requests, and no order can mend that. Raise --target.", percent(r.Hopeless))
 	case replay.LateAtEveryRate:
-		return fmt.Sprintf("Over 1%% of requests are late even at %s its rate: they arrive together, so slowing the log does not part them.", times(replay.MinRate))
+		return fmt.Sprintf("Over 1%% of requests are late even at %s its rate: they arrive together, so slowing the log does not part them.", multiple(replay.MinRate))
 	case replay.AlreadyFull:
 		return fmt.Sprintf("With no queue the back end is already %s busy at its limit. Only more capacity takes more traffic.", percent(r.Limits[replay.NoQueue].Rate*r.Load))
 	case replay.ClassesAreAlike:
@@ -88,8 +88,8 @@ func explain(r *replay.Result, reason replay.Reason) string {
 	return string(reason)
 }
 
-// asides are what else a reader should know before acting on the verdict.
-func asides(r *replay.Result) (paragraphs []string) {
+// remarks are what else a reader should know before acting on the verdict.
+func remarks(r *replay.Result) (paragraphs []string) {
 	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
 	beatsBoth := func(l replay.Limit) bool {
 		return l.Rate > 0 && l.Rate >= replay.Worthwhile*max(with.Rate, without.Rate)
@@ -99,11 +99,11 @@ func asides(r *replay.Result) (paragraphs []string) {
 		if l.Gate.Limit > 0 {
 			config = fmt.Sprint("Limit: ", l.Gate.Limit, ", ", config)
 		}
-		paragraphs = append(paragraphs, fmt.Sprintf("Set by hand, as Config{%s}, Waggle does better than both, and takes %s.", config, takes(l)))
+		paragraphs = append(paragraphs, fmt.Sprintf("Set by hand, as Config{%s}, Waggle does better than both, and takes %s.", config, limitRate(l)))
 	}
 	for _, p := range []replay.Policy{replay.FIFO, replay.EDF, replay.SRPT} {
 		if l := r.Limits[p]; beatsBoth(l) {
-			paragraphs = append(paragraphs, fmt.Sprintf("Plain %v at level %d does better than both, and takes %s.", p, l.Gate.Level, takes(l)))
+			paragraphs = append(paragraphs, fmt.Sprintf("Plain %v at level %d does better than both, and takes %s.", p, l.Gate.Level, limitRate(l)))
 		}
 	}
 	if without.Rate >= 4 {
@@ -111,10 +111,10 @@ func asides(r *replay.Result) (paragraphs []string) {
 	}
 	top := r.Rungs[len(r.Rungs)-1]
 	return append(paragraphs, fmt.Sprintf("Past the limit, at %s, %s of requests are late with Waggle, and %s with no queue.",
-		times(top.Rate), percent(top.Runs[replay.Waggle].LateShare()), percent(top.Runs[replay.NoQueue].LateShare())))
+		multiple(top.Rate), percent(top.Runs[replay.Waggle].LateShare()), percent(top.Runs[replay.NoQueue].LateShare())))
 }
 
-// assumptions are what the replay took for granted, and what it passed over.
+// assumptions lists what the replay took for granted, and the lines that it skipped.
 func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []string {
 	paragraphs := []string{fmt.Sprintf("The log (%s) has %s in %s over %s. Its durations add up to %s, or %s with the crowding taken out: a load of %s on %s.",
 		strings.Join(log.Formats, ", "), count(r.Requests, "request", "requests"), count(len(r.Classes), "class", "classes"), seconds(r.Span.Seconds()),
@@ -136,10 +136,10 @@ func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []strin
 	if r.Borrowed > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("Such stamps do not say who waited for whom, so %s of requests took their lengths from calmer moments of their class.", percent(r.Borrowed)))
 	}
-	return append(paragraphs, passedOver(log)...)
+	return append(paragraphs, skippedLines(log)...)
 }
 
-func passedOver(log *replay.Log) (paragraphs []string) {
+func skippedLines(log *replay.Log) (paragraphs []string) {
 	for _, skip := range log.Skipped {
 		paragraphs = append(paragraphs, fmt.Sprintf("%s passed over: %s. The first is %s.", count(skip.Lines, "line", "lines"), skip.Reason, skip.First))
 	}

@@ -20,7 +20,7 @@ type Report struct {
 	sections []section
 	csv      [][]string // holds no text from a log, so a spreadsheet finds no formula in it
 	json     any
-	caveats  []string // what a reader of the CSV must not miss
+	warnings []string // what a reader of the CSV must not miss
 }
 
 // A section is shown in this order. Only the page has the charts.
@@ -44,11 +44,12 @@ type cell struct{ Text, Margin string }
 // A Format is a way to write a report to standard output. It is a flag's value.
 type Format string
 
-// The formats.
+// Table is the default format.
+const Table Format = "table"
+
 const (
-	Table Format = "table"
-	CSV   Format = "csv"
-	JSON  Format = "json"
+	formatCSV  Format = "csv"
+	formatJSON Format = "json"
 )
 
 func (f *Format) String() string { return string(*f) }
@@ -58,22 +59,22 @@ func (*Format) Type() string { return "table|csv|json" }
 
 // Set parses a format's name.
 func (f *Format) Set(name string) error {
-	if *f = Format(strings.ToLower(name)); !slices.Contains([]Format{Table, CSV, JSON}, *f) {
-		return fmt.Errorf("the formats are %s, %s and %s", Table, CSV, JSON)
+	if *f = Format(strings.ToLower(name)); !slices.Contains([]Format{Table, formatCSV, formatJSON}, *f) {
+		return fmt.Errorf("the formats are %s, %s and %s", Table, formatCSV, formatJSON)
 	}
 	return nil
 }
 
 // Write writes the report to w in a format. CSV has no place for warnings, so
-// its go to aside.
-func (r *Report) Write(w, aside io.Writer, f Format) error {
+// in that format they go to stderr.
+func (r *Report) Write(w, stderr io.Writer, f Format) error {
 	switch f {
-	case CSV:
-		for _, caveat := range r.caveats {
-			fmt.Fprintln(aside, printable(caveat))
+	case formatCSV:
+		for _, warning := range r.warnings {
+			fmt.Fprintln(stderr, printable(warning))
 		}
 		return csv.NewWriter(w).WriteAll(r.csv)
-	case JSON:
+	case formatJSON:
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(r.json)

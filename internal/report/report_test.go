@@ -8,11 +8,11 @@ import (
 	"github.com/waggle/waggle/sim/replay"
 )
 
-func TestWords(t *testing.T) {
+func TestFormatting(t *testing.T) {
 	for got, want := range map[string]string{
 		fmt.Sprint([]string{percent(0), percent(0.00001), percent(0.0092), percent(0.0123), percent(0.456)}): "[0% <0.01% 0.92% 1.2% 46%]",
 		fmt.Sprint([]string{seconds(0.0000462), seconds(0.25), seconds(291.4), seconds(86400)}):              "[46.2 µs 250 ms 291 s 24.0 h]",
-		fmt.Sprint([]string{times(0.5), times(1), times(3.591), times(100), times(4096)}):                    "[0.5× 1× 3.59× 100× 4096×]",
+		fmt.Sprint([]string{multiple(0.5), multiple(1), multiple(3.591), multiple(100), multiple(4096)}):     "[0.5× 1× 3.59× 100× 4096×]",
 		fmt.Sprint(linearTicks(0, 1.97), logTicks(0.037, 7.9), logTicks(3, 40)):                              "[0 0.5 1 1.5 2] [0.01 0.1 1 10] [2 5 10 20 50]",
 	} {
 		if got != want {

@@ -60,12 +60,12 @@ func cells(texts ...string) []cell {
 }
 
 func checkCells(c suite.Check) []cell {
-	write := percent
+	format := percent
 	switch c.Measure {
 	case suite.Tardiness, suite.Recovery:
-		write = seconds
+		format = seconds
 	case suite.Refusals:
-		write = func(n float64) string { return grouped(int(n)) }
+		format = func(n float64) string { return grouped(int(n)) }
 	default:
 	}
 	target, against, mark := "≤ ", "", ""
@@ -74,21 +74,21 @@ func checkCells(c suite.Check) []cell {
 	}
 	switch {
 	case c.Setting != "":
-		against = c.Setting + ": " + write(c.Against)
+		against = c.Setting + ": " + format(c.Against)
 	case c.Rival != "":
-		against = string(c.Rival) + ": " + write(c.Against)
+		against = string(c.Rival) + ": " + format(c.Against)
 	}
 	if !c.Met() {
 		mark = "MISS"
 	}
-	return cells(string(c.Measure), write(c.Got), target+write(c.Bound), against, mark)
+	return cells(string(c.Measure), format(c.Got), target+format(c.Bound), against, mark)
 }
 
 var checkColumns = []string{"scenario", "capacity", "measure", "waggle", "bound", "rival", "against", "met"}
 
 func checkRecord(scenario string, capacity int, c suite.Check) []string {
 	return []string{
-		scenario, strconv.Itoa(capacity), string(c.Measure), figure(c.Got, 5), figure(c.Bound, 5),
-		string(c.Rival), figure(c.Against, 5), strconv.FormatBool(c.Met()),
+		scenario, strconv.Itoa(capacity), string(c.Measure), significant(c.Got, 5), significant(c.Bound, 5),
+		string(c.Rival), significant(c.Against, 5), strconv.FormatBool(c.Met()),
 	}
 }

@@ -32,11 +32,11 @@ func searchSections(cases []suite.Case, seed uint64) []section {
 		"A ratio is the tardiness with Waggle over that with no queue, with %s added to both.",
 		count(len(cases), "service", "services"), seed, grouped(harmed), by[suite.Tardiness], by[suite.LateShare], by[suite.Refusals], seconds(suite.Negligible.Seconds()))
 	byRatio := worstFirst(cases, ratio)
-	line := series{name: "Waggle over no queue", look: look{color: looks[0].color}}
+	line := series{name: "Waggle over no queue", style: style{color: styles[0].color}}
 	for i, c := range slices.Backward(byRatio) {
 		line.points = append(line.points, point{100 * float64(len(cases)-i) / float64(len(cases)), sim.Estimate{Mean: c.Ratio()}})
 	}
-	even := series{"no change", guide, []point{{0, sim.Estimate{Mean: 1}}, {100, sim.Estimate{Mean: 1}}}}
+	even := series{"no change", referenceStyle, []point{{0, sim.Estimate{Mean: 1}}, {100, sim.Estimate{Mean: 1}}}}
 	return []section{
 		{
 			heading: "The search for harm", text: []string{lead},
@@ -117,7 +117,7 @@ func SuiteCase(c suite.Case) *Report {
 	}
 	classes := &grid{Head: []string{"class", "a second", "length", "sigma", "target", "tardiness", "no queue", "late", "no queue", "refused"}}
 	for i, class := range c.Traffic.Classes {
-		row := cells(class.Name, plain(class.Rate), seconds((class.Work + class.Sleep).Seconds()), fmt.Sprintf("%.2f", c.Sigmas[i]), seconds(class.Within.Seconds()))
+		row := cells(class.Name, threeDigits(class.Rate), seconds((class.Work + class.Sleep).Seconds()), fmt.Sprintf("%.2f", c.Sigmas[i]), seconds(class.Within.Seconds()))
 		classes.Rows = append(classes.Rows, append(row, outcomeCells(c.Gated.Classes[i], c.Ungated.Classes[i])...))
 	}
 	r.sections = []section{

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// mostClasses is how many of a source's classes have series of their own.
-	mostClasses = 100
-	// busyFrom is how much work a class needs for one of the second half of the
-	// labels. So a flood of names that each come once cannot take them all.
-	busyFrom = 100
-	// keptIdle is how long a label outlasts its class's last work. It bounds how
-	// fast a database that stores the series sees new ones.
-	keptIdle = time.Hour
+	// maxClasses is how many of a source's classes have series of their own.
+	maxClasses = 100
+	// Once half the labels are taken, a class must have been seen minBusyCount times
+	// to get one. So a flood of names that each come once cannot take them all.
+	minBusyCount = 100
+	// idleExpiry is how long an idle class keeps its label. That bounds the rate of
+	// new series in the database that stores them.
+	idleExpiry = time.Hour
 )
 
 // classLabels gives labels to the busiest classes.
@@ -28,7 +28,7 @@ type classLabels struct {
 
 type class struct {
 	latest waggle.ClassStats
-	before waggle.Timing // from before the source last forgot it
+	before waggle.Timing // totals from before the source evicted the class, so that counters never fall
 	active time.Time
 }
 
@@ -60,21 +60,21 @@ func (l *classLabels) update(s *waggle.Stats) {
 	}
 	l.counts = counts
 	if len(candidates) > 0 {
-		l.admit(candidates, s.Time)
+		l.assign(candidates, s.Time)
 	}
 }
 
-func (l *classLabels) admit(candidates []candidate, now time.Time) {
+func (l *classLabels) assign(candidates []candidate, now time.Time) {
 	if l.labelled == nil {
 		l.labelled = map[string]*class{}
 	}
-	if len(l.labelled)+len(candidates) > mostClasses/2 {
-		maps.DeleteFunc(l.labelled, func(_ string, c *class) bool { return now.Sub(c.active) > keptIdle })
+	if len(l.labelled)+len(candidates) > maxClasses/2 {
+		maps.DeleteFunc(l.labelled, func(_ string, c *class) bool { return now.Sub(c.active) > idleExpiry })
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.recent, a.recent) })
 	for _, c := range candidates {
 		label, n := labelOf(c.Name), len(l.labelled)
-		if l.labelled[label] == nil && (n < mostClasses/2 || n < mostClasses && c.total >= busyFrom) {
+		if l.labelled[label] == nil && (n < maxClasses/2 || n < maxClasses && c.total >= minBusyCount) {
 			l.labelled[label] = &class{latest: *c.ClassStats, active: now}
 		}
 	}

@@ -27,7 +27,8 @@ type Metric struct {
 	Help    string
 }
 
-// Bounds are those of a Histogram's buckets. Each is also one of waggle.Histogram's.
+// Bounds are those of a Histogram's buckets. Each is also a bound of
+// [waggle.Histogram], so the counts are exact.
 var Bounds = []time.Duration{
 	100 * time.Microsecond, 250 * time.Microsecond, 500 * time.Microsecond,
 	time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond,

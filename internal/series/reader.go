@@ -9,7 +9,7 @@ import (
 	"github.com/waggle/waggle"
 )
 
-// A Reader reads one source. Its counters never fall, whoever calls it.
+// A Reader reads one source. It is safe for concurrent use, and its counters never fall.
 type Reader struct {
 	Label string // the value of "source"
 
@@ -56,7 +56,7 @@ func (r *Reader) Read() []Point {
 	return p
 }
 
-// Text makes a name fit for an exporter, which fails as a whole on invalid UTF-8.
+// Text replaces invalid UTF-8 in a name, which would fail a whole scrape or export.
 func Text(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }
 
 // A labelSet holds how many names have had each label.

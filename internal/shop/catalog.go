@@ -44,8 +44,8 @@ func catalog(size Size) iter.Seq[[]any] {
 	}
 }
 
-// history returns the statements that add stock and last year's sales to a catalog.
-func history(size Size) string {
+// seedSQL returns the statements that add stock and last year's sales to a catalog.
+func seedSQL(size Size) string {
 	return fmt.Sprintf(`
 		INSERT INTO stock SELECT sku, %[1]d, %[1]d FROM products;
 		WITH RECURSIVE n(i) AS (SELECT CAST(0 AS bigint) UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %[2]d * %[3]d)

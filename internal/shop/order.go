@@ -34,23 +34,23 @@ func (s *Store) parse(_ context.Context, body []byte) (Order, error) {
 		return o, fmt.Errorf("%w: %w", errBadRequest, err)
 	case o.Reference == "" || o.Quantity < 1:
 		return o, fmt.Errorf("%w: an order needs a reference, and a quantity of 1 or more", errBadRequest)
-	case o.SKU < 0 || o.SKU >= len(s.bins):
+	case o.SKU < 0 || o.SKU >= len(s.stock):
 		return o, errNoSuchProduct
 	}
 	return o, nil
 }
 
-// A bin is one product's stock that no order has reserved.
-type bin struct {
-	left     int          // belongs to whoever may reserve the product
-	returned atomic.Int64 // by orders that could not be saved
+// A stockCount is one product's stock that no order has reserved.
+type stockCount struct {
+	left     int          // guarded by the product's lock or partition
+	returned atomic.Int64 // put back by orders that could not be saved
 }
 
-func (b *bin) count() int { return b.left + int(b.returned.Load()) }
+func (b *stockCount) count() int { return b.left + int(b.returned.Load()) }
 
 // reserve sets stock aside for o. Calls for one product must not overlap.
 func (s *Store) reserve(_ context.Context, o Order) (Order, error) {
-	b := &s.bins[o.SKU]
+	b := &s.stock[o.SKU]
 	if b.count() < o.Quantity {
 		return o, errSoldOut
 	}
@@ -58,4 +58,4 @@ func (s *Store) reserve(_ context.Context, o Order) (Order, error) {
 	return o, nil
 }
 
-func (s *Store) unreserve(o Order) { s.bins[o.SKU].returned.Add(int64(o.Quantity)) }
+func (s *Store) unreserve(o Order) { s.stock[o.SKU].returned.Add(int64(o.Quantity)) }

@@ -9,7 +9,7 @@ import (
 // Plain serves the shop with a goroutine for each request, a lock for each
 // product and a transaction for each order.
 func Plain(s *Store) http.Handler {
-	locks := make([]sync.Mutex, len(s.bins))
+	locks := make([]sync.Mutex, len(s.stock))
 	return s.routes(func(ctx context.Context, body []byte) (Receipt, error) {
 		order, err := s.parse(ctx, body)
 		if err != nil {

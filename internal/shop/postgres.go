@@ -53,7 +53,7 @@ func CreateOnPostgres(ctx context.Context, url string, size Size, pool Pool) (_ 
 	} else {
 		orders.db = wagglesql.OpenDB(pool.Gate, connector)
 	}
-	s := newStocked(size, orders.db, orders)
+	s := newStockedStore(size, orders.db, orders)
 	defer func() {
 		if err != nil {
 			err = errors.Join(fmt.Errorf("creating the shop on PostgreSQL: %w", err), s.Close())
@@ -105,17 +105,17 @@ func (b *postgresOrders) fill(ctx context.Context, size Size) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	// Cut short, this could commit after close had found nothing to drop.
-	briefly, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
+	// If this were cancelled, the server could still create the schema after close had tried to drop it.
+	uncancelled, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
 	defer cancel()
-	if _, err := conn.Exec(briefly, "CREATE SCHEMA "+b.schema+";"+postgresSchema); err != nil {
+	if _, err := conn.Exec(uncancelled, "CREATE SCHEMA "+b.schema+";"+postgresSchema); err != nil {
 		return err
 	}
 	columns := []string{"sku", "name", "description", "category", "cents"}
 	if _, err := conn.CopyFrom(ctx, pgx.Identifier{"products"}, columns, pgx.CopyFromRows(slices.Collect(catalog(size)))); err != nil {
 		return err
 	}
-	if _, err := conn.Exec(ctx, history(size)); err != nil {
+	if _, err := conn.Exec(ctx, seedSQL(size)); err != nil {
 		return err
 	}
 	_, err = conn.Exec(ctx, "VACUUM ANALYZE products, stock, sales")
@@ -187,6 +187,6 @@ func (b *postgresOrders) insertAll(ctx context.Context, in []Order, out []stage.
 
 // rejected reports whether PostgreSQL refused the data (class 22) or it broke a constraint (23).
 func rejected(err error) bool {
-	fault, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (strings.HasPrefix(fault.Code, "22") || strings.HasPrefix(fault.Code, "23"))
+	dbErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (strings.HasPrefix(dbErr.Code, "22") || strings.HasPrefix(dbErr.Code, "23"))
 }

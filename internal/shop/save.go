@@ -7,7 +7,7 @@ import (
 )
 
 // Save commits one order in a transaction of its own. It runs to the end even
-// if ctx does not, because a write that is cut short may or may not commit.
+// if ctx is cancelled, because a write that is cut short may or may not commit.
 func (s *Store) Save(ctx context.Context, o Order) (Receipt, error) {
 	return s.orders.save(context.WithoutCancel(ctx), o)
 }

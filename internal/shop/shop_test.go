@@ -211,7 +211,7 @@ func TestOneBadOrderFailsAlone(t *testing.T) {
 	for name, spoil := range map[string]func(*Store, *Order) error{
 		"reference used before": func(_ *Store, o *Order) error { o.Reference = "0"; return nil },
 		"after its row is in": func(s *Store, o *Order) error { // the trigger breaks the stock's CHECK
-			o.SKU, s.bins[9].left = 9, 1
+			o.SKU, s.stock[9].left = 9, 1
 			_, err := writer(s).ExecContext(t.Context(), `UPDATE stock SET opening = 0, quantity = 0 WHERE sku = 9`)
 			return err
 		},
@@ -222,7 +222,7 @@ func TestOneBadOrderFailsAlone(t *testing.T) {
 			out, err := commit(t, s, orders)
 			check(t, err)
 			if orders[40].SKU == 9 {
-				s.bins[9].left-- // what the memory had too many
+				s.stock[9].left-- // what the memory had too many
 			}
 			for i, result := range out {
 				if i == 40 {

@@ -21,7 +21,7 @@ import (
 var sqliteSchema string
 
 type sqliteOrders struct {
-	// SQLite takes one writer at a time. A mutex lets them in about in order,
+	// SQLite takes one writer at a time. A mutex admits writers roughly in order,
 	// where a pool would pick at random, and SQLite's own lock would poll.
 	writing sync.Mutex
 	writer  *sql.DB // of one connection
@@ -49,7 +49,7 @@ func Create(ctx context.Context, dir string, size Size, connections int) (_ *Sto
 		return nil, errors.Join(err, writer.Close())
 	}
 	orders := &sqliteOrders{writer: writer}
-	s := newStocked(size, readers, orders)
+	s := newStockedStore(size, readers, orders)
 	defer func() {
 		if err != nil {
 			err = errors.Join(fmt.Errorf("creating the shop in %s: %w", dir, err), s.Close())
@@ -87,7 +87,7 @@ func (b *sqliteOrders) fill(ctx context.Context, size Size) error {
 	if _, err := tx.ExecContext(ctx, sqliteSchema); err != nil {
 		return err
 	}
-	stmt, err := tx.PrepareContext(ctx, `INSERT INTO products VALUES (?, ?, ?, ?, ?)`) //nolint:sqlclosecheck // it is, below
+	stmt, err := tx.PrepareContext(ctx, `INSERT INTO products VALUES (?, ?, ?, ?, ?)`) //nolint:sqlclosecheck // closed by the defer below
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (b *sqliteOrders) fill(ctx context.Context, size Size) error {
 			return err
 		}
 	}
-	if _, err := tx.ExecContext(ctx, history(size)); err != nil {
+	if _, err := tx.ExecContext(ctx, seedSQL(size)); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -132,7 +132,7 @@ func (b *sqliteOrders) saveAll(ctx context.Context, in []Order, out []stage.Resu
 
 func insert(ctx context.Context, stmt *sql.Stmt, o Order) (Receipt, error) {
 	result, err := stmt.ExecContext(ctx, o.Reference, o.SKU, o.Quantity)
-	if fault, ok := errors.AsType[*sqlite.Error](err); ok && fault.Code()&0xff == sqlite3.SQLITE_CONSTRAINT {
+	if dbErr, ok := errors.AsType[*sqlite.Error](err); ok && dbErr.Code()&0xff == sqlite3.SQLITE_CONSTRAINT {
 		err = fmt.Errorf("%w: %w", errRejected, err)
 	}
 	if err != nil {

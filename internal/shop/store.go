@@ -15,27 +15,27 @@ import (
 type Store struct {
 	readers                   *sql.DB
 	product, search, weekSold *sql.Stmt
-	orders                    orderBook
+	orders                    orderWriter
 
-	bins []bin // by SKU
+	stock []stockCount // by SKU
 }
 
-// An orderBook saves orders in the way that suits its database. See Store's Save and SaveAll.
-type orderBook interface {
+// An orderWriter saves orders in the way that suits its database. See Store's Save and SaveAll.
+type orderWriter interface {
 	save(context.Context, Order) (Receipt, error)
 	saveAll(ctx context.Context, in []Order, out []stage.Result[Receipt]) error
 	close() error
 }
 
-func newStocked(size Size, readers *sql.DB, orders orderBook) *Store {
-	s := &Store{readers: readers, orders: orders, bins: make([]bin, size.Products)}
-	for sku := range s.bins {
-		s.bins[sku].left = size.Stock
+func newStockedStore(size Size, readers *sql.DB, orders orderWriter) *Store {
+	s := &Store{readers: readers, orders: orders, stock: make([]stockCount, size.Products)}
+	for sku := range s.stock {
+		s.stock[sku].left = size.Stock
 	}
 	return s
 }
 
-// prepare readies the queries, given the name of the function that finds text in text.
+// prepare readies the queries, given the database's function for finding a substring.
 func (s *Store) prepare(ctx context.Context, position string) error {
 	for stmt, text := range map[**sql.Stmt]string{
 		&s.product:  productSQL,
@@ -50,7 +50,7 @@ func (s *Store) prepare(ctx context.Context, position string) error {
 	return nil
 }
 
-// openAll sizes the readers' pool and opens all of it, so that no burst pays for that.
+// openAll sizes the readers' pool and opens all of it, so that no burst waits for new connections.
 func (s *Store) openAll(ctx context.Context, connections int) error {
 	s.readers.SetMaxOpenConns(connections)
 	s.readers.SetMaxIdleConns(connections)
@@ -88,7 +88,7 @@ func (s *Store) Audit(ctx context.Context) error {
 		if err := rows.Scan(&sku, &opening, &stored, &sold); err != nil {
 			return err
 		}
-		if counted := s.bins[sku].count(); stored != opening-sold || counted != stored {
+		if counted := s.stock[sku].count(); stored != opening-sold || counted != stored {
 			return fmt.Errorf("product %d does not add up: %d of %d were ordered, but %d are left in the database and %d in memory",
 				sku, sold, opening, stored, counted)
 		}

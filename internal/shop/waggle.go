@@ -27,10 +27,10 @@ func Waggle(s *Store, gate *waggle.Gate, rt *stage.Runtime, maxBatch int) http.H
 
 func (s *Store) checkoutFlow(rt *stage.Runtime, maxBatch int) stage.Flow[[]byte, Receipt] {
 	sku := func(o Order) int { return o.SKU }
-	shelf := func(stage.Partition) stage.Handler[Order, Order] { return stage.Each(s.reserve) }
+	newPartition := func(stage.Partition) stage.Handler[Order, Order] { return stage.Each(s.reserve) }
 
 	parse := stage.Shared(rt, "parse", stage.Each(s.parse), stage.Config{})
-	stock := stage.Partitioned(rt, "stock", sku, shelf, stage.Config{})
+	stock := stage.Partitioned(rt, "stock", sku, newPartition, stage.Config{})
 	save := stage.Exclusive(rt, "save", stage.Batch(s.saveAllReserved), stage.Config{MaxCohort: maxBatch})
 	return stage.Then(stage.Then(parse, stock), save)
 }

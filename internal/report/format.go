@@ -13,7 +13,7 @@ import (
 	"github.com/waggle/waggle/sim"
 )
 
-// printable keeps a log's text from steering a terminal.
+// printable replaces control characters, so that a log's text cannot send escape codes to a terminal.
 func printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
@@ -23,8 +23,8 @@ func printable(s string) string {
 	}, s)
 }
 
-// figure writes x to so many significant digits, or more, and never with an exponent.
-func figure(x float64, digits int) string {
+// significant formats x with at least that many significant digits, and never with an exponent.
+func significant(x float64, digits int) string {
 	if x == 0 {
 		return "0"
 	}
@@ -34,7 +34,7 @@ func figure(x float64, digits int) string {
 // exact writes a setting as it was typed.
 func exact(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
-func plain(x float64) string { return figure(x, 3) }
+func threeDigits(x float64) string { return significant(x, 3) }
 
 func percent(share float64) string {
 	switch p := 100 * share; {
@@ -56,13 +56,13 @@ func seconds(s float64) string {
 	case s < 1e-6:
 		return "<1 µs"
 	case s < 1e-3:
-		return plain(s*1e6) + " µs"
+		return threeDigits(s*1e6) + " µs"
 	case s < 1:
-		return plain(s*1e3) + " ms"
+		return threeDigits(s*1e3) + " ms"
 	case s < 2*3600:
-		return plain(s) + " s"
+		return threeDigits(s) + " s"
 	}
-	return plain(s/3600) + " h"
+	return threeDigits(s/3600) + " h"
 }
 
 // count writes "1 run" or "1,000 runs".
@@ -75,15 +75,15 @@ func count(n int, one, many string) string {
 
 func grouped(n int) string { return message.NewPrinter(language.English).Sprint(n) }
 
-func estimate(e sim.Estimate, write func(float64) string) cell {
-	c := cell{write(e.Mean), write(e.Margin)}
+func estimate(e sim.Estimate, format func(float64) string) cell {
+	c := cell{format(e.Mean), format(e.Margin)}
 	if e.Margin == 0 || strings.HasPrefix(c.Margin, "<") {
 		c.Margin = ""
 	}
 	return c
 }
 
-// widestInterval says how sure the least sure of some means is.
+// widestInterval returns a note on the widest confidence interval, relative to its mean.
 func widestInterval(estimates []sim.Estimate) []string {
 	var widest float64
 	for _, e := range estimates {
