@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -131,6 +132,30 @@ func TestALargeFileRewrittenAtOnceGetsANewTag(t *testing.T) {
 		}
 		seen[tag] = true
 	}
+}
+
+// Recent Linux kernels give each write its own ctime, so the test above cannot show this there.
+func TestALargeFilesTagWaitsForTheClockToTick(t *testing.T) {
+	info, err := os.Stat(release(t, t.TempDir(), "1", modified) + "/streamed")
+	must(t, err)
+	changed := time.Unix(0, versionOf(info).changed)
+	synctest.Test(t, func(t *testing.T) {
+		waitAt := func(age time.Duration) time.Duration {
+			time.Sleep(time.Until(changed.Add(age)))
+			began := time.Now()
+			versionTag(info)
+			return time.Since(began)
+		}
+		if wait := waitAt(-time.Hour); wait != 0 {
+			t.Errorf("a ctime in the future waited %v", wait)
+		}
+		if wait := waitAt(0); wait < fineClockTick || wait > coarseClockTick {
+			t.Errorf("a file that had just changed waited %v", wait)
+		}
+		if wait := waitAt(coarseClockTick); wait != 0 {
+			t.Errorf("an old file waited %v", wait)
+		}
+	})
 }
 
 func TestASmallFileKeepsItsTagAcrossReleasesAndServers(t *testing.T) {
