@@ -26,6 +26,8 @@ type Stay[O any] struct {
 	Asked context.Context
 	// IsEcho says that it left through a port of this same runtime, whose totals so have it already.
 	IsEcho bool
+	// Continues says that it is part of work that has begun, so it is never shed.
+	Continues bool
 
 	// IsWaiter is set by the runtime, once a [Trip] has had Guest as its Waiter.
 	IsWaiter bool
@@ -38,6 +40,10 @@ type Guest[O any] interface {
 	// Finish is told whether a handler was called, if the context can end.
 	Finish(out O, err error, begun bool)
 }
+
+// Started reports whether a handler has been called for the operation, which
+// must have a context that can end and must not be a Send. Any goroutine may ask.
+func (v *Stay[O]) Started() bool { return v.caller.state.Load()&started != 0 }
 
 func (v *Stay[O]) waiter() *caller { return &v.caller }
 
@@ -69,6 +75,9 @@ func (h Host[I, O]) Accept(ctx context.Context, in I, v *Stay[O]) error {
 	}
 	if v.IsSend {
 		s.traits |= isSend
+	}
+	if v.Continues {
+		s.traits |= fromHandler
 	}
 	err := s.read(f)
 	if err != nil {

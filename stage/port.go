@@ -50,14 +50,18 @@ type Trip[I, O any] struct {
 	IsNested  bool // a handler or a parent waits for it, so it must not wait for a place
 	// Regardless says that the end of Context does not stop the operation.
 	Regardless bool
+	// Continues says that an earlier stage has run it, or that it comes from a handler.
+	Continues bool
 
 	// Waiter is the Guest of the [Stay] that waits for this trip, if any, and
 	// Holds is what that keeps from others meanwhile.
 	Waiter any
 	Holds  Holds
 
-	op   *op
-	left time.Duration
+	op     *op
+	left   time.Duration
+	done   <-chan struct{} // Context's
+	halted bool            // it must not be sent
 }
 
 // Holds says what an operation that waits keeps of its stage.
@@ -71,8 +75,28 @@ const (
 )
 
 // Begin must be called before the operation is sent. If it reports false, the
-// operation has its error, and must return unsent.
-func (t *Trip[I, O]) Begin() bool { return t.op.begin(t.left) }
+// operation must return unsent, and gets its error then. Begin calls none of the
+// context's methods, so the carrier may hold a lock.
+func (t *Trip[I, O]) Begin() bool {
+	o := t.op
+	if t.Regardless {
+		return true
+	}
+	select {
+	case <-t.done:
+		t.halted = true
+	default:
+		t.halted = t.halted || o.stopped() ||
+			o.traits&(isSend|cancellable) == cancellable && !o.has(begun) && o.receiver.waiter().state.Or(started)&abandoned != 0
+	}
+	switch {
+	case t.halted && o.is(isOrdered):
+		o.flow().stopAfter(o) // now, before a later one is sent
+	case !t.halted && o.is(cancellable|isOrdered):
+		o.progress |= begun
+	}
+	return !t.halted
+}
 
 type port[I, O any] struct {
 	carrier    Carrier[I, O]
@@ -98,9 +122,14 @@ func (p *port[I, O]) run(c *cohort) {
 		t.left, t.In, t.Context = c.started, takeInput[I](o), o.ctx
 		t.Work = waggle.Work{Class: labels.Class, Length: labels.Length, Weight: labels.Weight, Tenant: labels.Tenant}
 		t.IsSend, t.IsNested, t.Regardless = o.is(isSend), o.is(isNested), o.has(committed)
+		t.Continues = o.pos > 0 || o.is(isNested|fromHandler)
+		if !t.Regardless && o.is(cancellable) {
+			t.done, t.halted = o.ctx.Done(), o.whyStop(t.left) != nil
+		}
 		t.Key, t.Partition = o.key, int(partitionOf(o.key, p.partitions))
 	}
 	p.carrier.Carry(p.leaving)
+	clear(p.leaving)
 	// The callers that came back together are about to call again. Were the first
 	// to find the port free, so would each of the rest, and each would cost a message.
 	if crowded {
@@ -171,8 +200,10 @@ func Return[I, O any](trips []*Trip[I, O]) {
 // land moves a trip's result to its record.
 func (t *Trip[I, O]) land() {
 	o, err := t.op, t.Err
-	if o.err != nil {
-		return
+	if t.halted {
+		err = o.whyStop(t.left)
+	} else if o.pos > 0 {
+		err = interrupted(err)
 	}
 	if err == nil {
 		if *cell[O](o, o.pos+1) = t.Value; o.step().nextKey != nil {
@@ -191,6 +222,14 @@ func (t *Trip[I, O]) land() {
 	}
 	o.fail(err)
 	o.err.Stage = name
+}
+
+// interrupted is [waggle.Interrupted], but an [*Error] stays outermost.
+func interrupted(err error) error {
+	if named, ok := err.(*Error); ok { //nolint:errorlint // only the outermost names this stage
+		return &Error{named.Stage, waggle.Interrupted(named.Err)}
+	}
+	return waggle.Interrupted(err)
 }
 
 // catch returns the panic of a user's function as an error.

@@ -28,32 +28,32 @@ type caller[I, O any] struct {
 	view       *view
 	start      sync.Once
 
-	spare sync.Pool // of *call[I, O]
+	pool sync.Pool // of *call[I, O]
 
 	// Carry's own. The next operation is likely to share the last one's terms.
-	leaving  []*call[I, O]
-	work     waggle.Work
-	rawTerms []byte
-	values   propagation.MapCarrier
+	leaving     []*call[I, O]
+	work        waggle.Work
+	rawMetadata []byte
+	values      propagation.MapCarrier
 
 	mu        sync.Mutex
 	table     *table
 	tableSeen time.Duration
 	peers     map[string]*peer[I, O]
 	routes    []route[I, O] // for each partition: ordinary operations, then re-entrant ones
-	numbers   uint64        // for calls and greetings
+	lastID    uint64        // for calls and greetings
 	abandoned bool
 	scratch   []byte
 
 	// What unlock is to do.
 	unflushed []*link
-	returning []*stage.Trip[I, O]
+	finished  []*stage.Trip[I, O]
 }
 
 // A call is a trip's state, until it returns.
 type call[I, O any] struct {
 	trip   *stage.Trip[I, O] // nil once it has returned
-	head   head
+	header header
 	body   bytes.Buffer
 	route  *route[I, O]
 	stop   func() bool // watching its context
@@ -69,7 +69,8 @@ func newCaller[I, O any](n *Node, name string, partitions int) *caller[I, O] {
 		node: n, id: rand.Text(), name: name, partitions: partitions, inOrder: partitions > 0, table: new(table),
 		peers: map[string]*peer[I, O]{}, routes: make([]route[I, O], 2*max(partitions, 1)), values: propagation.MapCarrier{},
 	}
-	c.view = newView(n, name, c.review)
+	c.view = newView(n, name, c.refresh)
+	c.view.followsBack = true
 	return c
 }
 
@@ -78,7 +79,7 @@ func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 	c.start.Do(c.watch)
 	c.leaving = c.leaving[:0]
 	for _, t := range trips {
-		k, _ := c.spare.Get().(*call[I, O])
+		k, _ := c.pool.Get().(*call[I, O])
 		if k == nil {
 			k = new(call[I, O])
 		}
@@ -94,43 +95,43 @@ func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 			c.finish(k, k.trip.Err)
 			continue
 		}
-		c.numbers++
-		k.head.id = c.numbers
+		c.lastID++
+		k.header.id = c.lastID
 		if ctx := k.trip.Context; ctx.Done() != nil {
-			k.head.flags |= isCancellable
+			k.header.flags |= isCancellable
 			k.stop = context.AfterFunc(ctx, func() { c.cancel(k) })
 		}
-		c.offer(k)
+		c.submit(k)
 	}
 }
 
 // prepare does all for a call that needs no lock.
 func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
-	k.trip, k.head = t, head{kind: run, partition: t.Partition, key: t.Key}
+	k.trip, k.header = t, header{kind: run, partition: t.Partition, key: t.Key}
 	k.route = &c.routes[2*t.Partition]
 	if t.IsSend {
-		k.head.flags |= isSend
+		k.header.flags |= isSend
 	}
 	if t.Regardless {
-		k.head.flags |= runsRegardless
+		k.header.flags |= runsRegardless
 	}
 	if t.Work != c.work {
-		c.work, c.rawTerms = t.Work, marshal(&terms{Work: t.Work})
+		c.work, c.rawMetadata = t.Work, marshal(&metadata{Work: t.Work})
 	}
-	k.head.terms = c.rawTerms
+	k.header.metadata = c.rawMetadata
 	var waiters []waiter
-	if g, ok := t.Waiter.(interface{ lineage(stage.Holds) []waiter }); ok {
-		waiters = g.lineage(t.Holds)
+	if g, ok := t.Waiter.(interface{ waitChain(stage.Holds) []waiter }); ok {
+		waiters = g.waitChain(t.Holds)
 		if err := c.findCycle(t, waiters); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(waiters, func(w waiter) bool { return w.Stage == c.name }) {
 			k.route = &c.routes[2*t.Partition+1]
-			k.head.flags |= isReentrant
+			k.header.flags |= isReentrant
 		}
 	}
 	if c.node.config.Propagator.Inject(t.Context, c.values); len(c.values) > 0 || len(waiters) > 0 {
-		k.head.terms = marshal(&terms{t.Work, waiters, c.values})
+		k.header.metadata = marshal(&metadata{t.Work, waiters, c.values})
 		clear(c.values)
 	}
 	return encode(c.node.config.Codec, &k.body, &t.In)
@@ -158,25 +159,25 @@ func (c *caller[I, O]) send(k *call[I, O], p *peer[I, O], token uint64) {
 		c.finish(k, nil)
 		return
 	}
-	h := &k.head
+	h := &k.header
 	if deadline, ok := k.trip.Context.Deadline(); ok {
 		h.deadline, h.flags = c.node.at(deadline), h.flags|hasDeadline
 	}
 	if target, ok := waggle.Target(k.trip.Context); ok {
 		h.target = cmp.Or(c.node.at(target), -1)
 	}
-	if k.route.lastWork {
-		h.flags |= isLastWork
+	if k.route.draining {
+		h.flags |= isDraining
 	}
 	h.token, k.route.token = token, token
 	k.route.inFlight++
 	k.peer, p.calls[h.id], k.end = p, k, c.write(p, h, k.body.Bytes())
 	if k.trip.Regardless {
-		c.tellIfEnded(k)
+		c.sendCancellation(k)
 	}
 }
 
-func (c *caller[I, O]) write(p *peer[I, O], h *head, body []byte) (end uint64) {
+func (c *caller[I, O]) write(p *peer[I, O], h *header, body []byte) (end uint64) {
 	if !slices.Contains(c.unflushed, p.link) {
 		c.unflushed = append(c.unflushed, p.link)
 	}
@@ -192,24 +193,24 @@ func (c *caller[I, O]) cancel(k *call[I, O]) {
 	switch {
 	case k.trip == nil:
 	case k.peer != nil:
-		c.tellIfEnded(k)
+		c.sendCancellation(k)
 	case !k.trip.Regardless:
 		k.route.remove(k)
 		c.finish(k, k.trip.Context.Err())
 	}
 }
 
-func (c *caller[I, O]) tellIfEnded(k *call[I, O]) {
+func (c *caller[I, O]) sendCancellation(k *call[I, O]) {
 	if err := k.trip.Context.Err(); errors.Is(err, context.DeadlineExceeded) {
-		c.write(k.peer, &head{kind: expired, id: k.head.id}, nil)
+		c.write(k.peer, &header{kind: expired, id: k.header.id}, nil)
 	} else if err != nil {
-		c.write(k.peer, &head{kind: cancelled, id: k.head.id}, nil)
+		c.write(k.peer, &header{kind: cancelled, id: k.header.id}, nil)
 	}
 }
 
 // recall takes a call back from its peer.
-func (c *caller[I, O]) recall(k *call[I, O]) {
-	delete(k.peer.calls, k.head.id)
+func (c *caller[I, O]) detach(k *call[I, O]) {
+	delete(k.peer.calls, k.header.id)
 	k.peer = nil
 	k.route.inFlight--
 }
@@ -229,10 +230,10 @@ func (c *caller[I, O]) finish(k *call[I, O], err error) {
 		err = &stage.Error{Stage: c.name, Err: err}
 	}
 	k.trip.Err = err
-	c.returning = append(c.returning, k.trip)
+	c.finished = append(c.finished, k.trip)
 	recycle(&k.body, keptBuffer)
 	if *k = (call[I, O]{body: k.body}); unwatched {
-		c.spare.Put(k)
+		c.pool.Put(k)
 	}
 }
 
@@ -243,7 +244,7 @@ func (c *caller[I, O]) Abandon() {
 	c.abandoned = true
 	for _, p := range c.peers {
 		for _, k := range p.calls {
-			c.recall(k)
+			c.detach(k)
 			c.finish(k, unknown(stage.ErrClosed))
 		}
 		if p.link != nil {
@@ -262,8 +263,8 @@ func (c *caller[I, O]) unlock() {
 		l.flush()
 	}
 	clear(c.unflushed)
-	trips := c.returning
-	c.unflushed, c.returning = c.unflushed[:0], nil
+	trips := c.finished
+	c.unflushed, c.finished = c.unflushed[:0], nil
 	c.mu.Unlock()
 	stage.Return(trips)
 }

@@ -49,7 +49,7 @@ type Config struct {
 	MaxWait time.Duration
 
 	// Replicas is how many NATS servers keep the leases and durable work, up
-	// to 5. The default is 3 in a cluster of servers, and otherwise 1.
+	// to 5. The default is 3 if JetStream is clustered, and otherwise 1.
 	Replicas int
 
 	// Codec encodes inputs and outputs, and must be alike on all nodes. The default is CBOR.
@@ -64,6 +64,8 @@ const (
 	defaultLease      = 3 * time.Second
 	defaultMaxWait    = 30 * time.Second
 	defaultPartitions = 64
+	defaultReplicas   = 3
+	defaultMaxJobs    = 10_000_000
 )
 
 // Validate returns every fault in c, or nil.

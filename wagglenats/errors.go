@@ -51,7 +51,7 @@ type remoteRefusal struct {
 
 // These are matched by Is methods, as a system call's error matches fs.ErrNotExist.
 // A method cannot travel, so it is asked before the error leaves.
-var askedFirst = []error{
+var checkedBeforeSending = []error{
 	stage.ErrOutcomeUnknown, // which must never be cut off
 	context.Canceled, context.DeadlineExceeded, errors.ErrUnsupported, fs.ErrExist, fs.ErrNotExist, fs.ErrPermission,
 }
@@ -90,7 +90,7 @@ func (e *remoteError) Unwrap() (wrapped []error) {
 
 func encodeError(err *stage.Error) []byte {
 	e := remoteError{Stage: err.Stage, Text: textOf(err.Err)}
-	for _, target := range askedFirst {
+	for _, target := range checkedBeforeSending {
 		if errors.Is(err, target) {
 			e.Marks = append(e.Marks, markOf(target))
 		}

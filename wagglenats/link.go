@@ -23,9 +23,9 @@ type link struct {
 	inbox  string
 	sub    *nats.Subscription
 	reader linkReader
-	due    bell // there is something to flush
+	due    signal // there is something to flush
 
-	crowded atomic.Bool // the last records that it read came together
+	batched atomic.Bool // the last records that it read came together
 
 	// The subscription's own.
 	partial bytes.Buffer // the start of a record
@@ -39,7 +39,7 @@ type link struct {
 	credit  uint64       // how far past acked it may send
 
 	// Offsets in the stream that this end writes: acked <= sent <= mayHave.
-	acked, sent, mayHave uint64
+	acked, sent, maxRead uint64
 	// Offsets in the stream that it reads.
 	received, reported uint64
 
@@ -56,7 +56,7 @@ type linkReader interface {
 	// at which that was sent is by its sender's clock.
 	read(records [][]byte, sentAt time.Duration)
 	// closed is called once. The other end has read nothing past the offset mayHave.
-	closed(mayHave uint64)
+	closed(maxRead uint64)
 }
 
 const (
@@ -87,7 +87,7 @@ const (
 
 // newLink returns an end that must be started, or dropped.
 func newLink(n *Node, r linkReader) (*link, error) {
-	l := &link{node: n, inbox: n.conn.NewInbox(), reader: r, due: newBell(), credit: minCredit}
+	l := &link{node: n, inbox: n.conn.NewInbox(), reader: r, due: newSignal(), credit: minCredit}
 	var err error
 	l.sub, err = n.conn.Subscribe(l.inbox, l.receive)
 	if err == nil {
@@ -112,27 +112,27 @@ func (l *link) start(peer string, lease time.Duration) {
 		for open := true; open; open = l.flush() {
 			select {
 			case <-l.due:
-				if l.crowded.Load() {
+				if l.batched.Load() {
 					runtime.Gosched() // the rest of the answers are about to be written
 				}
 			case <-ticker.C:
 				l.beat()
-			case <-l.node.life.Done():
+			case <-l.node.running.Done():
 				l.flush()
 				l.close()
 			}
 		}
 		l.drop()
-		l.reader.closed(l.mayHave)
+		l.reader.closed(l.maxRead)
 	})
 }
 
 // write adds a record, given in two parts, and returns the offset of its end.
-func (l *link) write(head, body []byte) (end uint64) {
+func (l *link) write(header, body []byte) (end uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.unacked.Write(binary.AppendUvarint(l.unacked.AvailableBuffer(), uint64(len(head)+len(body))))
-	l.unacked.Write(head)
+	l.unacked.Write(binary.AppendUvarint(l.unacked.AvailableBuffer(), uint64(len(header)+len(body))))
+	l.unacked.Write(header)
 	if l.unacked.Write(body); len(body) > largeRecord {
 		l.cuts = append(l.cuts, l.written())
 	}
@@ -178,7 +178,7 @@ func (l *link) publish(kind frameKind, size uint64) {
 	_ = l.node.conn.Publish(l.peer, frame) // a failure is one more lost frame
 	copy(frame[size:], borrowed[:])
 	l.sent += size
-	l.mayHave, l.reported = max(l.mayHave, l.sent), l.received
+	l.maxRead, l.reported = max(l.maxRead, l.sent), l.received
 }
 
 // beat sends an empty frame, whose offset also shows if the last ones were lost.
@@ -200,7 +200,7 @@ func (l *link) finish() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closing = true
-	l.due.ring()
+	l.due.notify()
 }
 
 func (l *link) close() {
@@ -213,7 +213,7 @@ func (l *link) closeLocked() {
 	if !l.closed {
 		l.closed = true
 		l.publish(lastFrame, 0)
-		l.due.ring()
+		l.due.notify()
 	}
 }
 
@@ -229,7 +229,7 @@ func (l *link) receive(m *nats.Msg) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.reading = false; l.closing {
-		l.due.ring()
+		l.due.notify()
 	}
 }
 
@@ -248,7 +248,7 @@ func (l *link) deliver(data []byte) (used int) {
 		l.records = append(l.records, data[start:used:used])
 	}
 	if len(l.records) > 0 {
-		l.crowded.Store(len(l.records) > 1)
+		l.batched.Store(len(l.records) > 1)
 		l.reader.read(l.records, l.sentAt)
 		clear(l.records)
 		l.records = l.records[:0]
@@ -267,20 +267,20 @@ func (l *link) accept(frame []byte) []byte {
 	offset, acked := binary.BigEndian.Uint64(trailer[1:]), binary.BigEndian.Uint64(trailer[9:])
 	l.silentTicks, l.credit = 0, max(uint64(binary.BigEndian.Uint32(trailer[17:])), minCredit)
 	if l.sent < l.written() {
-		l.due.ring()
+		l.due.notify()
 	}
-	if acked > l.acked && acked <= l.mayHave {
+	if acked > l.acked && acked <= l.maxRead {
 		l.unacked.Next(int(acked - l.acked))
 		l.acked, l.sent = acked, max(l.sent, acked)
 	}
 	switch frameKind(trailer[0]) {
 	case lastFrame:
-		l.closed, l.mayHave = true, l.acked
-		l.due.ring()
+		l.closed, l.maxRead = true, l.acked
+		l.due.notify()
 		return nil
 	case againFrame:
 		l.sent = l.acked
-		l.due.ring()
+		l.due.notify()
 	case plainFrame:
 	}
 	if offset > l.received {

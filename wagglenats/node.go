@@ -29,17 +29,17 @@ type Node struct {
 	embedded *embedded // or nil
 	conn     *nats.Conn
 	js       jetstream.JetStream
-	tables   jetstream.KeyValue
-	born     time.Time
+	tables   atomic.Pointer[jetstream.KeyValue]
+	started  time.Time
 	links    atomic.Int64 // that are open
 
-	leaving    context.Context // ends when its or its runtime's Close is called
-	beginLeave context.CancelFunc
-	life       context.Context // ends when its work is done
-	endLife    context.CancelFunc
-	goroutines sync.WaitGroup
-	close      sync.Once
-	closeErr   error
+	leaving      context.Context // ends when its or its runtime's Close is called
+	startLeaving context.CancelFunc
+	running      context.Context // ends when its work is done
+	stop         context.CancelFunc
+	goroutines   sync.WaitGroup
+	close        sync.Once
+	closeErr     error
 
 	mu       sync.Mutex
 	declared map[string]bool
@@ -49,7 +49,7 @@ type Node struct {
 // A service is something that a node does for others.
 type service interface {
 	// shut waits for the work in hand, and takes no more. It fails if ctx ends first.
-	shut(ctx context.Context) error
+	shutdown(ctx context.Context) error
 }
 
 // Join connects rt to a cluster. Only the connecting ends with ctx.
@@ -65,15 +65,18 @@ func Join(ctx context.Context, rt *stage.Runtime, c Config) (*Node, error) {
 	if c.Propagator == nil {
 		c.Propagator = propagation.TraceContext{}
 	}
-	n := &Node{id: rand.Text()[:16], config: c, rt: rt, born: time.Now(), declared: map[string]bool{}}
+	n := &Node{id: rand.Text()[:16], config: c, rt: rt, started: time.Now(), declared: map[string]bool{}}
 	if err := n.connect(ctx); err != nil {
 		n.disconnect()
 		return nil, fmt.Errorf("wagglenats: %w", err)
 	}
-	n.leaving, n.beginLeave = context.WithCancel(rt.Closing())
-	n.life, n.endLife = context.WithCancel(context.Background())
+	n.leaving, n.startLeaving = context.WithCancel(rt.Closing())
+	n.running, n.stop = context.WithCancel(context.Background())
 	return n, nil
 }
+
+// maxAsyncPublishes is above what all of a node's durable flows can have on their way to JetStream.
+const maxAsyncPublishes = 1 << 20
 
 func (n *Node) connect(ctx context.Context) (err error) {
 	c := &n.config
@@ -99,61 +102,17 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	if n.conn, err = nats.Connect(c.URL, append(options, c.Options...)...); err != nil {
 		return fmt.Errorf("connecting to NATS: %w", err)
 	}
-	if c.Replicas == 0 && n.conn.ConnectedClusterName() != "" {
-		c.Replicas = 3
-	}
-	n.js, err = jetstream.New(n.conn, jetstream.WithPublishAsyncTimeout(c.Lease), jetstream.WithPublishAsyncMaxPending(maxStoring))
+	n.js, err = jetstream.New(n.conn, jetstream.WithPublishAsyncTimeout(c.Lease), jetstream.WithPublishAsyncMaxPending(maxAsyncPublishes))
 	if err != nil {
 		return err
 	}
-	err = n.persist(ctx, func(ctx context.Context) (err error) {
-		n.tables, err = n.openTables(ctx)
-		return err
-	})
+	err = n.retry(ctx, n.openBucket)
 	if errors.Is(err, nats.ErrNoResponders) {
 		return fmt.Errorf("the NATS server has no JetStream for this account: %w", err)
 	} else if err != nil {
-		return fmt.Errorf("opening the leases in JetStream, with %d replicas: %w", max(c.Replicas, 1), err)
+		return fmt.Errorf("opening the leases in JetStream: %w", err)
 	}
 	return nil
-}
-
-func (n *Node) openTables(ctx context.Context) (jetstream.KeyValue, error) {
-	bucket := jetstream.KeyValueConfig{Bucket: "waggle-" + n.config.Cluster, Replicas: n.config.Replicas}
-	tables, err := n.js.KeyValue(ctx, bucket.Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return n.js.CreateKeyValue(ctx, bucket)
-	}
-	return tables, err
-}
-
-// repair makes again what a server that came back with an empty store has lost.
-// It does not wait long, as an election looks the same and needs no repair.
-func (n *Node) repair(ctx context.Context, create func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*n.tick())
-	defer cancel()
-	_ = create(ctx) // the next failure tries again
-}
-
-// persist repeats a request for MaxWait, as JetStream answers none while it elects a leader.
-func (n *Node) persist(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, max(n.config.MaxWait, n.config.Lease)) // one whole attempt at least
-	defer cancel()
-	for {
-		attempt, cancel := context.WithTimeout(ctx, n.config.Lease)
-		err := request(attempt)
-		cancel()
-		if err == nil || n.isFinal(err) || !sleep(ctx, n.tick()) {
-			return err
-		}
-	}
-}
-
-// isFinal reports whether a request failed in a way that no election explains.
-func (n *Node) isFinal(err error) bool {
-	_, answered := errors.AsType[*jetstream.APIError](err)
-	alone := n.conn.IsConnected() && n.conn.ConnectedClusterName() == ""
-	return alone && (answered || errors.Is(err, nats.ErrNoResponders)) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
 }
 
 // URL returns the address at which other nodes can join.
@@ -164,18 +123,18 @@ func (n *Node) URL() string { return n.config.URL }
 func (n *Node) Close(ctx context.Context) error {
 	n.close.Do(func() {
 		n.mu.Lock()
-		n.beginLeave()
+		n.startLeaving()
 		services := n.services
 		n.mu.Unlock()
 
 		err := n.rt.Close(ctx)
 		var shutting errgroup.Group
 		for _, s := range services {
-			shutting.Go(func() error { return s.shut(ctx) })
+			shutting.Go(func() error { return s.shutdown(ctx) })
 		}
 		n.closeErr = cmp.Or(err, shutting.Wait())
 		n.mu.Lock()
-		n.endLife()
+		n.stop()
 		n.mu.Unlock()
 		n.goroutines.Wait()
 		_ = n.conn.FlushTimeout(n.tick()) // the last words are a courtesy
@@ -219,7 +178,7 @@ func (n *Node) add(s service) {
 func (n *Node) spawn(fn func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.life.Err() == nil {
+	if n.running.Err() == nil {
 		n.goroutines.Go(fn)
 	}
 }
@@ -234,7 +193,7 @@ func (n *Node) subject(tokens ...string) string {
 }
 
 // now is the monotonic clock. No time is ever compared with another node's.
-func (n *Node) now() time.Duration { return time.Since(n.born) }
+func (n *Node) now() time.Duration { return time.Since(n.started) }
 
 // at returns a time by that clock. One that is centuries away is brought nearer, so that sums do not overflow.
 func (n *Node) at(t time.Time) time.Duration {
@@ -247,42 +206,3 @@ const ticksPerLease = 8
 
 // tick is how often a node shows that it lives, and tries again what failed.
 func (n *Node) tick() time.Duration { return n.config.Lease / ticksPerLease }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// A bell wakes one goroutine, however often it is rung meanwhile.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// await calls ready under a lock, at least once, until it is true or ctx ends.
-func await(ctx context.Context, mu *sync.Mutex, changed bell, ready func() bool) error {
-	for {
-		mu.Lock()
-		ok := ready()
-		mu.Unlock()
-		if ok {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}

@@ -23,7 +23,7 @@ import (
 func outsideServer(t *testing.T, o server.Options) (url string) { return startServer(t, o).ClientURL() }
 
 func startServer(t *testing.T, o server.Options) *server.Server {
-	o.Host, o.Port, o.NoSigs, o.StoreDir = "127.0.0.1", cmp.Or(o.Port, server.RANDOM_PORT), true, t.TempDir()
+	o.Host, o.Port, o.NoSigs, o.StoreDir = "127.0.0.1", cmp.Or(o.Port, server.RANDOM_PORT), true, cmp.Or(o.StoreDir, t.TempDir())
 	s := must(server.NewServer(&o))
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })

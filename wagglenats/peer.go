@@ -23,20 +23,21 @@ func (c *caller[I, O]) watch() {
 	n.spawn(func() {
 		for fetched := false; ; {
 			if !fetched {
-				ctx, cancel := context.WithTimeout(n.life, n.tick())
-				fetched = c.view.fetch(ctx) == nil
+				ctx, cancel := context.WithTimeout(n.running, n.tick())
+				_, _, err := c.view.fetch(ctx)
+				fetched = err == nil
 				cancel()
 			}
-			if !sleep(n.life, n.tick()) {
+			if !sleep(n.running, n.tick()) {
 				return
 			}
-			c.review()
+			c.refresh()
 		}
 	})
 }
 
 // review acts on the latest table, and on the time that has passed.
-func (c *caller[I, O]) review() {
+func (c *caller[I, O]) refresh() {
 	c.mu.Lock()
 	defer c.unlock()
 	if t := c.view.get(); t != c.table {
@@ -48,18 +49,18 @@ func (c *caller[I, O]) review() {
 		} else if !c.abandoned {
 			p = &peer[I, O]{caller: c, node: m.Node, calls: map[uint64]*call[I, O]{}}
 			c.peers[m.Node] = p
-			c.numbers++
-			number := c.numbers
+			c.lastID++
+			number := c.lastID
 			c.node.spawn(func() { p.dial(number) })
 		}
 	}
-	c.pumpAll()
+	c.dispatchAll()
 }
 
-func (c *caller[I, O]) pumpAll() {
+func (c *caller[I, O]) dispatchAll() {
 	for i := range c.routes {
-		c.pump(&c.routes[i])
-		c.giveUpIfStranded(&c.routes[i])
+		c.dispatch(&c.routes[i])
+		c.failIfUnreachable(&c.routes[i])
 	}
 }
 
@@ -72,9 +73,9 @@ func (p *peer[I, O]) dial(number uint64) {
 		p.closed(0)
 		return
 	}
-	ctx, cancel := context.WithTimeout(n.life, 3*n.tick())
+	ctx, cancel := context.WithTimeout(n.running, 3*n.tick())
 	defer cancel()
-	hello := marshal(&greeting{Node: n.id, Caller: c.id, Number: number, Inbox: l.inbox, Lease: n.config.Lease})
+	hello := marshal(&handshake{Node: n.id, Caller: c.id, Number: number, Inbox: l.inbox, Lease: n.config.Lease})
 	answer, err := n.conn.RequestWithContext(ctx, n.subject("host", c.name, p.node), hello)
 	if err != nil {
 		l.drop()
@@ -85,23 +86,23 @@ func (p *peer[I, O]) dial(number uint64) {
 	defer c.unlock()
 	p.link = l
 	l.start(string(answer.Data), n.config.Lease)
-	c.pumpAll()
+	c.dispatchAll()
 }
 
 func (p *peer[I, O]) read(records [][]byte, _ time.Duration) {
 	c := p.caller
 	c.mu.Lock()
 	defer c.unlock()
-	c.returning = make([]*stage.Trip[I, O], 0, len(records))
-	var head head
+	c.finished = make([]*stage.Trip[I, O], 0, len(records))
+	var header header
 	for _, record := range records {
-		body := head.parse(record)
-		k := p.calls[head.id]
+		body := header.parse(record)
+		k := p.calls[header.id]
 		if k == nil {
 			continue // the link has closed meanwhile
 		}
 		r := k.route
-		switch c.recall(k); head.kind {
+		switch c.detach(k); header.kind {
 		case done:
 			err := decode(c.node.config.Codec, body, &k.trip.Value)
 			if err != nil {
@@ -109,26 +110,26 @@ func (p *peer[I, O]) read(records [][]byte, _ time.Duration) {
 			}
 			c.finish(k, err)
 		case refused:
-			r.refused, p.hasRefused = k.head.token, true
+			r.refused, p.hasRefused = k.header.token, true
 			c.retry(k)
 		default:
 			c.finish(k, decodeError(body))
 		}
-		c.pump(r)
+		c.dispatch(r)
 	}
 }
 
-func (p *peer[I, O]) closed(mayHave uint64) {
+func (p *peer[I, O]) closed(maxRead uint64) {
 	c := p.caller
 	c.mu.Lock()
 	defer c.unlock()
 	delete(c.peers, p.node)
 	for _, k := range p.calls {
-		if c.recall(k); k.end <= mayHave {
+		if c.detach(k); k.end <= maxRead {
 			c.finish(k, unknown(ErrNodeLost))
 		} else {
 			c.retry(k)
 		}
 	}
-	c.pumpAll()
+	c.dispatchAll()
 }

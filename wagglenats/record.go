@@ -12,7 +12,7 @@ import (
 )
 
 // A greeting opens a link, and the answer to it is the host's inbox.
-type greeting struct {
+type handshake struct {
 	Node   string
 	Caller string // a node may have several for one stage
 	Number uint64 // a caller's later link replaces its earlier one
@@ -21,7 +21,7 @@ type greeting struct {
 }
 
 // A head starts each record on a link. The value or the error follows it.
-type head struct {
+type header struct {
 	kind  recordKind
 	flags flags
 	id    uint64 // of the operation, at its caller
@@ -32,7 +32,7 @@ type head struct {
 	token     uint64        // of the tenure that the caller means
 	deadline  time.Duration // by the caller's clock, until countFrom
 	target    time.Duration // the same, or zero for none
-	terms     []byte        // encoded, and empty for none
+	metadata  []byte        // encoded, and empty for none
 }
 
 type recordKind byte
@@ -54,11 +54,11 @@ const (
 	isReentrant // an operation of the same stage waits for it
 	hasDeadline
 	runsRegardless // only its children can be cancelled
-	isLastWork     // its caller is closing
+	isDraining     // its caller is closing
 )
 
 // terms are what few operations have, or many in a row share.
-type terms struct {
+type metadata struct {
 	Work    waggle.Work            `cbor:",omitzero"`
 	Waiters []waiter               `cbor:",omitempty"` // the outermost first
 	Values  propagation.MapCarrier `cbor:",omitempty"`
@@ -74,26 +74,26 @@ type waiter struct {
 
 // countFrom makes the times what remained when their frame was sent. So clocks
 // need not agree, and a wait for credit or for a connection counts.
-func (h *head) countFrom(sentAt time.Duration) {
+func (h *header) countFrom(sentAt time.Duration) {
 	if h.deadline -= sentAt; h.target != 0 {
 		h.target = cmp.Or(h.target-sentAt, -1)
 	}
 }
 
-func (h *head) append(b []byte) []byte {
+func (h *header) append(b []byte) []byte {
 	b = binary.AppendUvarint(append(b, byte(h.kind)), h.id)
 	if h.kind != run {
 		return b
 	}
-	for _, v := range [...]int64{int64(h.flags), int64(h.partition), int64(h.key), int64(h.token), int64(h.deadline), int64(h.target), int64(len(h.terms))} {
+	for _, v := range [...]int64{int64(h.flags), int64(h.partition), int64(h.key), int64(h.token), int64(h.deadline), int64(h.target), int64(len(h.metadata))} {
 		b = binary.AppendVarint(b, v)
 	}
-	return append(b, h.terms...)
+	return append(b, h.metadata...)
 }
 
 // parse returns the rest of the record. A malformed one gets no kind.
-func (h *head) parse(b []byte) (body []byte) {
-	*h = head{}
+func (h *header) parse(b []byte) (body []byte) {
+	*h = header{}
 	if len(b) == 0 {
 		return nil
 	}
@@ -116,6 +116,6 @@ func (h *head) parse(b []byte) (body []byte) {
 	if v[6] < 0 || v[6] > int64(len(b)) {
 		return nil
 	}
-	*h = head{run, flags(v[0]), id, int(v[1]), uint64(v[2]), uint64(v[3]), time.Duration(v[4]), time.Duration(v[5]), b[:v[6]]}
+	*h = header{run, flags(v[0]), id, int(v[1]), uint64(v[2]), uint64(v[3]), time.Duration(v[4]), time.Duration(v[5]), b[:v[6]]}
 	return b[v[6]:]
 }

@@ -11,20 +11,20 @@ import (
 
 // A route is the way to one partition's owner, or to any host of a shared stage.
 type route[I, O any] struct {
-	backlog  backlog[I, O]
-	nested   int // of the backlog
-	inFlight int
-	token    uint64        // of the tenure that has those in flight
-	refused  uint64        // the token of the last tenure that refused one
-	stranded time.Duration // since when no host is in reach, or zero
-	lastWork bool          // the node is closing, so hosts that are closing take its operations
+	backlog          backlog[I, O]
+	nested           int // of the backlog
+	inFlight         int
+	token            uint64        // of the tenure that has those in flight
+	refused          uint64        // the token of the last tenure that refused one
+	unreachableSince time.Duration // since when no host is in reach, or zero
+	draining         bool          // the node is closing, so hosts that are closing take its operations
 }
 
 // ownerWindow is how many operations a caller keeps at a partition: two full cohorts.
 const ownerWindow = 2048
 
 // offer sends a new call, or else queues it.
-func (c *caller[I, O]) offer(k *call[I, O]) {
+func (c *caller[I, O]) submit(k *call[I, O]) {
 	r := k.route
 	if len(r.backlog) == 0 {
 		if p, token, hasRoom := c.destination(r, k); p != nil && hasRoom {
@@ -33,7 +33,7 @@ func (c *caller[I, O]) offer(k *call[I, O]) {
 		}
 	}
 	c.enqueue(k)
-	c.pump(r)
+	c.dispatch(r)
 }
 
 func (c *caller[I, O]) enqueue(k *call[I, O]) {
@@ -66,23 +66,23 @@ func (r *route[I, O]) remove(k *call[I, O]) {
 
 // pump sends as much of a route's backlog as there is room for. Nested work
 // needs no room, as those that fill it may be waiting for it.
-func (c *caller[I, O]) pump(r *route[I, O]) {
+func (c *caller[I, O]) dispatch(r *route[I, O]) {
 	for len(r.backlog) > 0 {
 		k := r.backlog[0]
 		p, token, hasRoom := c.destination(r, k)
 		if p == nil {
-			if r.stranded == 0 {
-				r.stranded = c.node.now()
+			if r.unreachableSince == 0 {
+				r.unreachableSince = c.node.now()
 			}
 			return
 		}
-		if r.stranded = 0; !hasRoom {
+		if r.unreachableSince = 0; !hasRoom {
 			return
 		}
 		r.remove(k)
 		c.send(k, p, token)
 	}
-	r.stranded = 0
+	r.unreachableSince = 0
 }
 
 // destination returns the host for a call, if one is in reach, and whether it may go now.
@@ -91,14 +91,14 @@ func (c *caller[I, O]) destination(r *route[I, O], k *call[I, O]) (_ *peer[I, O]
 		return nil, 0, false
 	}
 	// Not while some that may yet be refused are in flight, or later ones would pass them.
-	if !r.lastWork && (r.inFlight == 0 || !c.inOrder) && c.node.leaving.Err() != nil {
-		r.lastWork, r.refused = true, 0
+	if !r.draining && (r.inFlight == 0 || !c.inOrder) && c.node.leaving.Err() != nil {
+		r.draining, r.refused = true, 0
 	}
 	if c.partitions == 0 {
 		p, load := c.leastLoaded(k)
 		return p, 0, load < 1 || r.nested > 0
 	}
-	owner, token := c.table.owner(k.head.partition)
+	owner, token := c.table.owner(k.header.partition)
 	p := c.peers[owner]
 	switch {
 	case p == nil || p.link == nil:
@@ -117,14 +117,14 @@ func (c *caller[I, O]) destination(r *route[I, O], k *call[I, O]) (_ *peer[I, O]
 func (c *caller[I, O]) leastLoaded(k *call[I, O]) (best *peer[I, O], least float64) {
 	members := c.table.Members
 	for i := range members {
-		m := &members[(uint64(i)+k.head.id)%uint64(len(members))] // so that ties go round
+		m := &members[(uint64(i)+k.header.id)%uint64(len(members))] // so that ties go round
 		p := c.peers[m.Node]
 		if p == nil || p.link == nil {
 			continue
 		}
 		leaving := m.Leaving || p.hasRefused
-		welcome := m.Node == c.node.id || k.head.flags&isReentrant != 0 || k.route.lastWork && !p.hasRefused
-		if leaving && !welcome {
+		accepted := m.Node == c.node.id || k.header.flags&isReentrant != 0 || k.route.draining && !p.hasRefused
+		if leaving && !accepted {
 			continue
 		}
 		load := float64(len(p.calls)) / float64(m.Window)
@@ -139,10 +139,10 @@ func (c *caller[I, O]) leastLoaded(k *call[I, O]) (best *peer[I, O], least float
 }
 
 // giveUpIfStranded fails a backlog that has had no host for too long.
-func (c *caller[I, O]) giveUpIfStranded(r *route[I, O]) {
+func (c *caller[I, O]) failIfUnreachable(r *route[I, O]) {
 	wait := c.node.config.MaxWait
 	switch t := c.table; {
-	case r.stranded == 0 || c.node.now()-r.stranded < wait:
+	case r.unreachableSince == 0 || c.node.now()-r.unreachableSince < wait:
 	case len(t.Members) > 0 && t.Partitions != c.partitions:
 		c.failBacklog(r, fmt.Errorf("%w as it is declared here, %s: they have it %s", ErrNoNode, shape(c.partitions), shape(t.Partitions)))
 	default:
@@ -164,7 +164,7 @@ func (c *caller[I, O]) failBacklog(r *route[I, O], err error) {
 	for _, k := range r.backlog {
 		c.finish(k, err)
 	}
-	r.backlog, r.nested, r.stranded = nil, 0, 0
+	r.backlog, r.nested, r.unreachableSince = nil, 0, 0
 }
 
 // A backlog is a heap of calls, by target and then by arrival.
@@ -174,7 +174,7 @@ func (b backlog[I, O]) Len() int { return len(b) }
 
 func (b backlog[I, O]) Less(i, j int) bool {
 	x, y := b[i], b[j]
-	return x.target < y.target || x.target == y.target && x.head.id < y.head.id
+	return x.target < y.target || x.target == y.target && x.header.id < y.header.id
 }
 
 func (b backlog[I, O]) Swap(i, j int) {

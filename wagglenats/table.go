@@ -1,23 +1,16 @@
 package wagglenats
 
 import (
-	"context"
-	"errors"
+	"crypto/rand"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A table says who runs one stage. It is one value in the key-value store, so
-// each version of it is consistent, and gives no partition two owners. Once
-// shared, a table never changes.
+// A table says which nodes run one stage. It is one value in the key-value
+// store, so each version of it is consistent and gives no partition two owners.
+// It is a stored format, and is never modified once other goroutines can see it.
 type table struct {
-	// Epoch is when the first version was written. Tokens count from it, so that
-	// they go on rising if the store is wiped, as a temporary one is.
-	Epoch      uint64
+	Epoch      uint64   // added to Revision to make the version; see catchUp
 	Revision   uint64   // in the store
 	Partitions int      // zero for a shared stage
 	Members    []member // the oldest first
@@ -33,9 +26,47 @@ type member struct {
 	Tokens  map[int]uint64 // of the partitions that it owns
 }
 
+// version rises with every write, and is at least as high as any token in the table.
+func (t *table) version() uint64 { return t.Epoch + t.Revision }
+
 // nextToken is higher than any token in this or an earlier version. Of the
 // nodes that use it, only one can write the next version.
-func (t *table) nextToken() uint64 { return t.Epoch + t.Revision + 1 }
+func (t *table) nextToken() uint64 { return t.version() + 1 }
+
+// catchUp raises the version to the time in microseconds. Tokens follow the
+// clock in this way so that they still rise when the store loses writes and no
+// node is left that remembers them.
+//
+// Revisions count the writes of every stage in the bucket. So Revision must be
+// recent, or the next one would put the version far ahead of the clock.
+func (t *table) catchUp() {
+	t.Epoch = max(t.version(), uint64(time.Now().UnixMicro())) - t.Revision
+}
+
+// suspend is for when writes have been lost, so that any node may believe that
+// it owns any partition. It gives them all to a member that does not exist.
+// Nobody can take one until that member's lease has expired, and by then all
+// the earlier leases have too.
+func (t *table) suspend(partitions int, lease time.Duration) {
+	if t.Partitions = max(t.Partitions, partitions); t.Partitions == 0 {
+		return
+	}
+	placeholder := member{Node: "recovery-" + rand.Text()[:8], Lease: lease, Leaving: true, Tokens: map[int]uint64{}}
+	for p := range t.Partitions {
+		placeholder.Tokens[p] = 0
+	}
+	for i, m := range t.Members {
+		placeholder.Lease, t.Members[i].Tokens = max(placeholder.Lease, m.Lease), nil
+	}
+	t.Members = append(t.Members, placeholder)
+}
+
+// clone returns a copy whose members can be modified, apart from their Tokens maps.
+func (t *table) clone() *table {
+	next := *t
+	next.Members = slices.Clone(t.Members)
+	return &next
+}
 
 func (t *table) index(node string) int {
 	return slices.IndexFunc(t.Members, func(m member) bool { return m.Node == node })
@@ -55,9 +86,9 @@ func (t *table) allLeave() bool {
 	return !slices.ContainsFunc(t.Members, func(m member) bool { return !m.Leaving })
 }
 
-// share returns how many partitions a member should own. The odd ones stay with
-// the oldest, so a newcomer moves as few as it can. Those who leave get none,
-// unless all do.
+// share returns how many partitions a member should own. The remainder stays
+// with the oldest members, so that a new one moves as few partitions as it can.
+// Members that are leaving get none, unless all are leaving.
 func (t *table) share(node string) int {
 	owners := t.Members
 	if !t.allLeave() {
@@ -68,82 +99,4 @@ func (t *table) share(node string) int {
 		return 0
 	}
 	return (t.Partitions + len(owners) - 1 - rank) / len(owners)
-}
-
-// A view is the latest table that a node knows. Each writer announces its
-// version, so one that is missed is soon replaced. A watcher of the store would
-// do, but takes far longer to recover when its server dies.
-type view struct {
-	node    *Node
-	name    string
-	changed func()
-
-	mu     sync.Mutex
-	latest *table
-}
-
-func newView(n *Node, name string, changed func()) *view {
-	return &view{node: n, name: name, changed: changed, latest: new(table)}
-}
-
-func (v *view) listen() {
-	v.node.subscribe(v.subject(), func(m *nats.Msg) {
-		if t := new(table); decode(cborCodec{}, m.Data, t) == nil {
-			v.learn(t)
-		}
-	})
-}
-
-func (v *view) subject() string { return v.node.subject("table", v.name) }
-
-func (v *view) get() *table {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.latest
-}
-
-func (v *view) learn(t *table) {
-	v.mu.Lock()
-	newer := t.Epoch != v.latest.Epoch || t.Revision > v.latest.Revision
-	if newer {
-		v.latest = t
-	}
-	v.mu.Unlock()
-	if newer {
-		v.changed()
-	}
-}
-
-// fetch reads the store, whose answer may be stale.
-func (v *view) fetch(ctx context.Context) error {
-	t, before := new(table), v.get()
-	switch entry, err := v.node.tables.Get(ctx, v.name); {
-	case errors.Is(err, jetstream.ErrKeyNotFound):
-		if v.get() != before {
-			return nil // it was written meanwhile
-		}
-	case err != nil:
-		return err
-	default:
-		if err := decode(cborCodec{}, entry.Value(), t); err != nil {
-			return err
-		}
-		t.Revision = entry.Revision()
-	}
-	v.learn(t)
-	return nil
-}
-
-// swap stores t if the version that it came from is still the latest.
-func (v *view) swap(ctx context.Context, t *table) error {
-	revision, err := v.node.tables.Update(ctx, v.name, marshal(t), t.Revision)
-	if err == nil {
-		t.Revision = revision
-	}
-	return err
-}
-
-func (v *view) announce(t *table) {
-	v.learn(t)
-	_ = v.node.conn.Publish(v.subject(), marshal(t))
 }

@@ -16,7 +16,7 @@ func checkType[T any](c Codec) error {
 		return nil
 	}
 	t := reflect.TypeFor[T]()
-	s := survey{within: map[reflect.Type]bool{}}
+	s := typeWalk{within: map[reflect.Type]bool{}}
 	if part := s.lostPart(t, t.String()); part != "" {
 		return fmt.Errorf("wagglenats: the default codec cannot carry %s; change it, tag it `cbor:\"-\"`, or set Config.Codec", part)
 	}
@@ -31,12 +31,12 @@ func checkType[T any](c Codec) error {
 var recursive sync.Map
 
 // A survey walks a type.
-type survey struct {
+type typeWalk struct {
 	within map[reflect.Type]bool // the types seen, and whether the walk is still inside each
 	recurs bool
 }
 
-func (s *survey) lostPart(t reflect.Type, path string) string {
+func (s *typeWalk) lostPart(t reflect.Type, path string) string {
 	if inside, seen := s.within[t]; seen || encodesItself(t) {
 		s.recurs = s.recurs || inside
 		return ""

@@ -1,40 +1,44 @@
 package wagglenats
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
-	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
 
-// A worker passes a queue's jobs through a flow on this node.
+// A worker fetches a queue's jobs, and passes them through a flow on this node.
 type worker[I, O any] struct {
-	*queue[I]
+	*queue
 	flow    stage.Host[Job[I], O]
-	window  int
-	freed   bell
+	window  int           // how many jobs it may have
+	changed signal        // a job has left unacked
 	stopped chan struct{} // closed once it fetches no more
 
-	mu     sync.Mutex
-	inHand map[jetstream.Msg]time.Duration // and when each came
+	// isolation lets a suspect run alone. A job holds it from when it enters the
+	// flow until it ends or has run for long enough to be on record.
+	isolation *semaphore.Weighted
+
+	mu      sync.Mutex
+	unacked map[jetstream.Msg]time.Duration // and when each came
 }
 
-func startWorker[I, O any](q *queue[I], f stage.Flow[Job[I], O]) {
+func startWorker[I, O any](q *queue, f stage.Flow[Job[I], O]) {
 	flow := stage.Host[Job[I], O]{Flow: f}
 	w := &worker[I, O]{
-		queue: q, flow: flow, freed: newBell(), stopped: make(chan struct{}), inHand: map[jetstream.Msg]time.Duration{},
-		window: windowOf(flow),
+		queue: q, flow: flow, window: windowOf(flow), changed: newSignal(), stopped: make(chan struct{}),
+		isolation: semaphore.NewWeighted(isolated), unacked: map[jetstream.Msg]time.Duration{},
 	}
 	q.node.spawn(w.work)
-	q.node.spawn(w.keepInHand)
 	q.node.add(w)
 }
 
@@ -43,27 +47,31 @@ func (w *worker[I, O]) work() {
 	n := w.node
 	var consumer jetstream.Consumer
 	open := func(ctx context.Context) error {
-		if err := w.create(ctx); err != nil {
+		if err := w.open(ctx); err != nil {
 			return err
 		}
-		c, err := n.js.CreateOrUpdateConsumer(ctx, w.stream("jobs"), jetstream.ConsumerConfig{
-			Durable: "workers", AckWait: n.config.Lease, MaxAckPending: -1, // each worker has its window
-		})
+		c, err := w.openConsumer(ctx, consumer == nil)
 		if err == nil {
 			consumer = c
 		}
 		return err
 	}
 	for consumer == nil {
-		if err := n.persist(n.leaving, open); err != nil {
+		if err := n.retry(n.leaving, open); err != nil {
 			if !sleep(n.leaving, n.config.Lease) {
 				return
 			}
 			n.rt.Logger().Error("waggle: a durable flow cannot start", "flow", w.name, "error", err)
 		}
 	}
-	for n.leaving.Err() == nil {
-		if w.fetch(consumer) != nil && sleep(n.leaving, n.tick()) {
+	c := consumer.CachedInfo().Config
+	ackWait := slices.Min(append([]time.Duration{n.config.Lease, c.AckWait}, c.BackOff...))
+	n.spawn(func() { w.extendAcks(ackWait / 4) })
+
+	for pause := n.newBackoff(); n.leaving.Err() == nil; {
+		if w.fetch(consumer) == nil {
+			pause = n.newBackoff()
+		} else if pause.wait(n.leaving) {
 			n.repair(n.leaving, open)
 		}
 	}
@@ -74,126 +82,78 @@ func (w *worker[I, O]) work() {
 func (w *worker[I, O]) fetch(consumer jetstream.Consumer) error {
 	n := w.node
 	w.mu.Lock()
-	room := w.window - len(w.inHand)
+	room := w.window - len(w.unacked)
 	w.mu.Unlock()
 	if room < min(w.window/4, 64) {
 		select {
-		case <-w.freed:
+		case <-w.changed:
 		case <-n.leaving.Done():
 		}
 		return nil
 	}
-	// NATS cuts off a client that is 64 MiB behind.
-	batch, err := consumer.Fetch(min(room, max(int(32<<20/n.conn.MaxPayload()), 1)), jetstream.FetchMaxWait(min(n.tick(), time.Second)))
+	limits := &consumer.CachedInfo().Config
+	room = min(room, max(int(32<<20/n.conn.MaxPayload()), 1), cmp.Or(limits.MaxRequestBatch, room)) // NATS cuts off a client that is 64 MiB behind
+	wait, asked := min(n.tick(), time.Second, cmp.Or(limits.MaxRequestExpires, time.Second)), n.now()
+	batch, err := consumer.Fetch(room, jetstream.FetchMaxWait(wait))
 	if err != nil {
 		return err
 	}
+	answered := false
 	for m := range batch.Messages() {
+		answered = true
 		w.mu.Lock()
-		w.inHand[m] = n.now()
+		w.unacked[m] = n.now()
 		w.mu.Unlock()
-		w.start(m)
+		go w.handle(m)
+	}
+	// The client gives up a second after the server should have, and reports no error.
+	if !answered && n.now()-asked >= wait+time.Second {
+		return nats.ErrTimeout
 	}
 	return batch.Error()
 }
 
-// An attempt is a job in hand.
-type attempt[I, O any] struct {
-	worker *worker[I, O]
-	msg    jetstream.Msg
-	id     string
-	number int
-	value  []byte // encoded
-	stay   stage.Stay[O]
-}
-
-// start never waits, and is not refused by a runtime that drains: JetStream has
-// already counted the attempt, and expects to hear of it.
-func (w *worker[I, O]) start(m jetstream.Msg) {
-	a := &attempt[I, O]{worker: w, msg: m, id: m.Headers().Get(jetstream.MsgIDHeader), value: m.Data()}
-	a.stay.Guest, a.stay.Partition = a, -1
-	if meta, err := m.Metadata(); err == nil {
-		a.number = int(meta.NumDelivered)
-	}
-	job := Job[I]{ID: a.id, Attempt: a.number}
-	var e envelope
-	err := decode(cborCodec{}, m.Data(), &e)
-	if err == nil {
-		a.value, err = e.Value, decode(w.node.config.Codec, e.Value, &job.Value)
-	}
-	if err == nil && a.number > w.config.Attempts {
-		err = fmt.Errorf("its last attempt has no outcome: %w", ErrNodeLost)
-	}
-	if err == nil {
-		err = w.flow.Accept(waggle.With(w.node.life, waggle.Work{Tenant: e.Tenant}), job, &a.stay)
-	}
-	if err != nil {
-		a.Finish(*new(O), err, false)
-	}
-}
-
-// Finish settles an attempt. If JetStream does not hear of it, the job comes again.
-func (a *attempt[I, O]) Finish(_ O, err error, _ bool) {
-	w, m := a.worker, a.msg
-	switch {
-	case err == nil:
-		_ = m.Ack()
-	case errors.Is(err, stage.ErrClosed) && w.node.leaving.Err() != nil:
-		_ = m.NakWithDelay(w.node.tick())
-	case a.number < w.config.Attempts:
-		_ = m.NakWithDelay(w.backoff(a.number))
-	default:
-		if err := w.bury(a.id, a.value, err); err != nil {
-			w.node.rt.Logger().Error("waggle: a dead letter cannot be stored, so its job stays", "flow", w.name, "job", a.id, "error", err)
-			_ = m.NakWithDelay(w.backoff(a.number))
-		} else {
-			_ = m.Ack()
+func (w *worker[I, O]) handle(m jetstream.Msg) {
+	d := &delivery[I, O]{worker: w, msg: m, done: make(chan error, 1)}
+	if err := d.process(); err != nil {
+		if w.node.leaving.Err() == nil && !errors.Is(err, stage.ErrClosed) {
+			w.node.rt.Logger().Error("waggle: a durable job stays queued", "flow", w.name, "job", d.id(), "error", err)
 		}
+		d.postpone()
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.inHand, m)
-	w.freed.ring()
+	delete(w.unacked, m)
+	w.changed.notify()
 }
 
-func (w *worker[I, O]) backoff(attempt int) time.Duration {
-	wait := w.config.Backoff
-	for ; attempt > 1 && wait < time.Hour; attempt-- {
-		wait = min(2*wait, time.Hour)
-	}
-	return wait
-}
-
-func (w *worker[I, O]) bury(id string, value []byte, cause error) error {
+// extendAcks tells JetStream that slow jobs are still in progress.
+func (w *worker[I, O]) extendAcks(every time.Duration) {
 	n := w.node
-	ctx, cancel := context.WithTimeout(n.life, n.config.Lease)
-	defer cancel()
-	text := textOf(cause)
-	header := nats.Header{IDHeader: {id}, ErrorHeader: {fmt.Sprintf("%q", text[:min(len(text), headroom/5)])}}
-	_, err := n.js.PublishMsg(ctx, &nats.Msg{Subject: n.DeadLetters(w.name), Header: header, Data: value}, jetstream.WithMsgID(id))
-	return err
-}
-
-// keepInHand tells JetStream that slow jobs are still at work.
-func (w *worker[I, O]) keepInHand() {
-	n := w.node
-	for sleep(n.life, 2*n.tick()) {
+	for sleep(n.running, every) {
 		w.mu.Lock()
-		slow := maps.Clone(w.inHand)
+		unacked := maps.Clone(w.unacked)
 		w.mu.Unlock()
-		for m, since := range slow {
-			if n.now()-since > 2*n.tick() {
+		for m, since := range unacked {
+			if n.now()-since > every {
 				_ = m.InProgress()
 			}
 		}
 	}
 }
 
-// shut waits for the last fetch, whose jobs may come after the runtime has drained.
-func (w *worker[I, O]) shut(ctx context.Context) error {
+// shutdown waits for the last fetch, whose jobs may come after the runtime has drained.
+func (w *worker[I, O]) shutdown(ctx context.Context) error {
+	settled := func() bool { return len(w.unacked) == 0 }
 	select {
 	case <-w.stopped:
 	case <-ctx.Done():
 	}
-	return await(ctx, &w.mu, w.freed, func() bool { return len(w.inHand) == 0 })
+	err := await(ctx, &w.mu, w.changed, settled)
+	if err != nil { // the jobs that Close gave up on need a moment to be recorded and handed back
+		grace, cancel := context.WithTimeout(context.Background(), min(w.node.tick(), time.Second))
+		defer cancel()
+		_ = await(grace, &w.mu, w.changed, settled)
+	}
+	return err
 }

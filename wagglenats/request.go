@@ -10,14 +10,14 @@ import (
 )
 
 // A guest is one operation at a host.
-type guest[I, O any] struct {
-	door    *door[I, O]
-	id      uint64
-	tenure  *tenure[I, O] // nil in a shared stage
-	asked   *scope        // what its caller can end, or nil
-	key     uint64
-	waiters []waiter
-	stay    stage.Stay[O]
+type request[I, O any] struct {
+	session   *session[I, O]
+	id        uint64
+	ownership *ownership[I, O] // nil in a shared stage
+	callerCtx *requestContext  // what its caller can end, or nil
+	key       uint64
+	waiters   []waiter
+	stay      stage.Stay[O]
 
 	// Until it starts.
 	ctx context.Context
@@ -25,38 +25,38 @@ type guest[I, O any] struct {
 }
 
 // setContext gives a guest its context. Those that only the lease can end share their tenure's.
-func (g *guest[I, O]) setContext(h *head, terms *terms) {
-	values, work := context.Background(), terms.Work
+func (g *request[I, O]) setContext(h *header, metadata *metadata) {
+	values, work := context.Background(), metadata.Work
 	work.Within = h.target
-	labelled := work != (waggle.Work{}) || len(terms.Values) > 0 || len(g.waiters) > 0 // a nested guest is known by a context of its own
+	labelled := work != (waggle.Work{}) || len(metadata.Values) > 0 || len(g.waiters) > 0 // a nested guest is known by a context of its own
 	if labelled {
-		values = waggle.With(g.door.host.node.config.Propagator.Extract(values, terms.Values), work)
+		values = waggle.With(g.session.host.node.config.Propagator.Extract(values, metadata.Values), work)
 	}
 	g.ctx = values
-	var lease *term
-	if t := g.tenure; t != nil {
-		if g.ctx, lease = t.scope, &t.term; labelled {
-			g.ctx = t.scope.with(values)
+	var lease *expiry
+	if t := g.ownership; t != nil {
+		if g.ctx, lease = t.requestContext, &t.expiry; labelled {
+			g.ctx = t.requestContext.with(values)
 		}
 	}
 	if h.flags&(isCancellable|hasDeadline) == 0 {
 		return
 	}
-	if g.asked = newScope(values, lease); h.flags&hasDeadline != 0 {
-		g.asked.endAfter(h.deadline)
+	if g.callerCtx = newRequestContext(values, lease); h.flags&hasDeadline != 0 {
+		g.callerCtx.endAfter(h.deadline)
 	}
 	if h.flags&runsRegardless != 0 {
-		g.stay.Asked = g.asked
+		g.stay.Asked = g.callerCtx
 	} else {
-		g.ctx = g.asked
+		g.ctx = g.callerCtx
 	}
 }
 
-func (g *guest[I, O]) lostLease() bool { return g.tenure != nil && g.tenure.isLost() }
+func (g *request[I, O]) lostLease() bool { return g.ownership != nil && g.ownership.isLost() }
 
 // Finish sends back the stage's outcome.
-func (g *guest[I, O]) Finish(out O, err error, begun bool) {
-	h := g.door.host
+func (g *request[I, O]) Finish(out O, err error, begun bool) {
+	h := g.session.host
 	kind, body := done, []byte(nil)
 	switch {
 	case err == nil:
@@ -70,7 +70,7 @@ func (g *guest[I, O]) Finish(out O, err error, begun bool) {
 			err = unknown(err) // it ran, and its result is lost
 		}
 		body = e.buf.Bytes()
-	case g.tenure == nil: // begun is sure only for a context that can end, as a tenure's can
+	case g.ownership == nil: // begun is sure only for a context that can end, as a tenure's can
 	case !begun && (g.lostLease() || errors.Is(err, stage.ErrClosed)):
 		kind, err = refused, nil
 	case g.lostLease() && errors.Is(err, context.Canceled):
@@ -82,27 +82,27 @@ func (g *guest[I, O]) Finish(out O, err error, begun bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	g.answerLocked(kind, body)
-	if g.tenure != nil {
-		h.seats[g.tenure.partition].inLane--
-		h.settle(g.tenure.partition)
+	if g.ownership != nil {
+		h.partitions[g.ownership.partition].inLane--
+		h.settle(g.ownership.partition)
 	}
 	if kind == done && !g.stay.IsWaiter { // or a handler that Close gave up on, or a trip, may still refer to it
-		*g = guest[I, O]{}
-		h.spare.Put(g)
+		*g = request[I, O]{}
+		h.pool.Put(g)
 	}
 }
 
-func (g *guest[I, O]) answerLocked(kind recordKind, body []byte) {
-	d := g.door
+func (g *request[I, O]) answerLocked(kind recordKind, body []byte) {
+	d := g.session
 	var buf [16]byte
-	d.link.write((&head{kind: kind, id: g.id}).append(buf[:0]), body)
-	d.link.due.ring()
-	if g.asked != nil {
-		g.asked.stopTimer()
+	d.link.write((&header{kind: kind, id: g.id}).append(buf[:0]), body)
+	d.link.due.notify()
+	if g.callerCtx != nil {
+		g.callerCtx.stopTimer()
 		delete(d.cancellable, g.id)
 	}
-	if d.host.guests--; d.host.isShut {
-		d.host.idle.ring()
+	if d.host.requests--; d.host.isStopping {
+		d.host.idle.notify()
 	}
 }
 
@@ -122,10 +122,10 @@ func (h *host[I, O]) release(e *encoder[O]) {
 const maxWaiters = 64
 
 // lineage returns those who wait for the guest, and then the guest itself.
-func (g *guest[I, O]) lineage(holds stage.Holds) []waiter {
-	if g.tenure == nil {
+func (g *request[I, O]) waitChain(holds stage.Holds) []waiter {
+	if g.ownership == nil {
 		holds = stage.HoldsNothing
 	}
 	kept := g.waiters[max(len(g.waiters)+1-maxWaiters, 0):]
-	return append(kept[:len(kept):len(kept)], waiter{g.door.host.name, g.stay.Partition, g.key, holds})
+	return append(kept[:len(kept):len(kept)], waiter{g.session.host.name, g.stay.Partition, g.key, holds})
 }
