@@ -4,29 +4,29 @@ import "slices"
 
 // Work that enters under a permit's context gets a slot from it in two ways.
 //
-// If the permit's slot is free to lend, the work joins its seat. The permits of
-// one seat form a stack, and only the top one may lend. So work can re-enter to
+// If the permit's slot is free to lend, the work joins its job. The permits of
+// one job form a stack, and only the top one may lend. So work can re-enter to
 // any depth, while many goroutines with one context do not share one slot.
 //
-// Otherwise the work gets a seat of its own. Whenever that seat waits, at first
+// Otherwise the work gets a job of its own. Whenever that job waits, at first
 // or after Yield or Outside, it also has a turn with every permit that it came
 // under. The first of those that can lend moves its slot over, and gets one back
-// when a seat under it stops. Without that, slots held by parents that wait for
+// when a job under it stops. Without that, slots held by parents that wait for
 // their children could be all that there are.
 
-// A turn is one wait of a seat.
+// A turn is one wait of a job.
 type turn struct {
-	seat *seat
-	wake chan struct{} // tells this wait from the seat's later ones
+	job  *job
+	wake chan struct{} // tells this wait from the job's later ones
 }
 
-func (t turn) over() bool { return t.seat.Owner.wake != t.wake }
+func (t turn) over() bool { return t.job.Owner.wake != t.wake }
 
-func (p *Permit) canLendLocked() bool { return p.seat.Owner.top == p && p.seat.Running() }
+func (p *Permit) canLendLocked() bool { return p.job.Owner.top == p && p.job.Running() }
 
-// queueTurnLocked gives a waiting seat a turn with p and the permits above it.
-func (p *Permit) queueTurnLocked(s *seat) {
-	for t := (turn{s, s.Owner.wake}); p != nil && !t.over(); p = p.given {
+// queueTurnLocked gives a waiting job a turn with p and the permits above it.
+func (p *Permit) queueTurnLocked(j *job) {
+	for t := (turn{j, j.Owner.wake}); p != nil && !t.over(); p = p.given {
 		if !p.left.Load() {
 			p.addTurnLocked(t)
 			p.offerTurnLocked()
@@ -46,38 +46,38 @@ func (p *Permit) addTurnLocked(t turn) {
 	*p.turns = append(queue, t)
 }
 
-// offerTurnLocked lends p's slot to the first seat that still waits for it.
+// offerTurnLocked lends p's slot to the first job that still waits for it.
 func (p *Permit) offerTurnLocked() {
 	g := p.gate
 	for p.turns != nil && len(*p.turns) > 0 && p.canLendLocked() {
 		t := (*p.turns)[0]
 		(*p.turns)[0], *p.turns = turn{}, (*p.turns)[1:]
 		if !t.over() {
-			g.admitter.Pause(p.seat, g.now)
-			p.seat.Marked = true
-			g.admitter.Start(t.seat, g.now)
-			startedLocked(t.seat)
+			g.admitter.Pause(p.job, g.now)
+			p.job.Owner.lent = true
+			g.admitter.Start(t.job, g.now)
+			startedLocked(t.job)
 		}
 	}
 }
 
-// repayLocked gives a slot that a seat under p has just freed to the nearest
-// seat that has lent its own, if there is one.
+// repayLocked gives a slot that a job under p has just freed to the nearest
+// job that has lent its own, if there is one.
 func (p *Permit) repayLocked() {
 	for ; p != nil; p = p.given {
-		if s := p.seat; !p.left.Load() && s.Marked {
-			s.Marked = false
-			p.gate.admitter.Start(s, p.gate.now)
-			startedLocked(s)
+		if j := p.job; !p.left.Load() && j.Owner.lent {
+			j.Owner.lent = false
+			p.gate.admitter.Start(j, p.gate.now)
+			startedLocked(j)
 			return
 		}
 	}
 }
 
-// startedLocked tells those who wait for a seat that it has a slot.
-func startedLocked(s *seat) {
-	wake(s)
-	if top := s.Owner.top; top != nil {
+// startedLocked tells those who wait for a job that it has a slot.
+func startedLocked(j *job) {
+	wake(j)
+	if top := j.Owner.top; top != nil {
 		top.offerTurnLocked()
 	}
 }

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/admit"
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/work"
 )
 
@@ -19,11 +20,11 @@ type Order uint8
 // The orders. All but ASETS are the textbook rules, with no overtaking, no weights
 // and no found level, and are there to compare with.
 const (
-	ASETS      = Order(policy.ASETS)      // by target while that can be met, and by length after
-	EDF        = Order(policy.EDF)        // earliest target first
-	SRPT       = Order(policy.SRPT)       // shortest first
-	LeastSlack = Order(policy.LeastSlack) // least time to spare first
-	FCFS       = Order(policy.FCFS)       // first come, first served
+	ASETS      = Order(order.ASETS)      // by target while that can be met, and by length after
+	EDF        = Order(order.EDF)        // earliest target first
+	SRPT       = Order(order.SRPT)       // shortest first
+	LeastSlack = Order(order.LeastSlack) // least time to spare first
+	FCFS       = Order(order.FCFS)       // first come, first served
 )
 
 // Config sets up a [Gate]. The zero value finds its own level: it holds nothing
@@ -73,7 +74,7 @@ type Config struct {
 
 // Validate returns every fault in c, or nil.
 func (c Config) Validate() error {
-	limit := cmp.Or(c.Limit, policy.DefaultLimit)
+	limit := cmp.Or(c.Limit, admit.DefaultLimit)
 	var faults []error
 	check := func(ok bool, format string, args ...any) {
 		if !ok {
@@ -99,9 +100,9 @@ func (c Config) Validate() error {
 	return errors.Join(faults...)
 }
 
-func (c Config) withDefaults() policy.Config {
-	return policy.Config{
-		Order:        policy.Order(c.Order),
+func (c Config) withDefaults() admit.Config {
+	return admit.Config{
+		Order:        order.Order(c.Order),
 		Limit:        c.Limit,
 		Level:        c.Level,
 		MinLevel:     c.MinLevel,

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/admit"
 )
 
 // ErrOverloaded matches every refusal for lack of capacity. The work did not run.
@@ -24,10 +24,10 @@ var (
 )
 
 var reasons = [...]error{
-	policy.RoomFull:      ErrRoomFull,
-	policy.TooLate:       ErrTooLate,
-	policy.WaitedTooLong: ErrWaitedTooLong,
-	policy.Stalled:       ErrStalled,
+	admit.RoomFull:      ErrRoomFull,
+	admit.TooLate:       ErrTooLate,
+	admit.WaitedTooLong: ErrWaitedTooLong,
+	admit.Stalled:       ErrStalled,
 }
 
 // An OverloadError is a gate's or a flow's refusal.

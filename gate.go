@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/watch"
 	"github.com/waggle/waggle/internal/work"
@@ -14,36 +15,36 @@ import (
 // A Gate decides which callers use a scarce thing now, and which wait. It has
 // no goroutine of its own, and needs no closing.
 type Gate struct {
-	config  policy.Config
+	config  admit.Config
 	limited bool // Config.Limit was set
 	clock   work.Clock
 	tracer  Tracer
 	journal watch.Journal[Decision]
 
-	// mu guards what follows, and all of the gate's seats and permits. It is
+	// mu guards what follows, and all of the gate's jobs and permits. It is
 	// held around every method whose name ends in Locked, and never around a
 	// call to a context or to the user's function.
 	mu       sync.Mutex
 	now      time.Duration
-	admitter *policy.Admitter[occupants]
-	spare    []*seat
+	admitter *admit.Admitter[jobState]
+	spare    []*job
 	timer    *time.Timer
-	alarm    time.Duration // when timer fires, or Never
-	ledger   ledger
+	totals   totals
 	supply   int // of real resources; zero if unknown
 	sampler  sampler
 }
 
-// A seat is one piece of work's claim on a slot, from Enter to the last Leave.
-// It is Marked while its slot is with a seat that came under it.
-type seat = policy.Job[occupants]
+// A job is one piece of work's claim on a slot, from Enter to the last Leave.
+type job = admit.Job[jobState]
 
-type occupants struct {
-	top  *Permit       // the last borrower in, or else the holder
-	wake chan struct{} // closed when the seat stops waiting
+type jobState struct {
+	top     *Permit       // the last borrower in, or else the holder
+	wake    chan struct{} // closed when the job stops waiting
+	refusal admit.Refusal // why it stopped without a slot
+	lent    bool          // its slot is with a job that came under it
 }
 
-const maxSpareSeats = 256
+const maxSpareJobs = 256
 
 // NewGate returns a gate. It panics if c is not valid.
 func NewGate(c Config) *Gate {
@@ -52,15 +53,13 @@ func NewGate(c Config) *Gate {
 	}
 	config := c.withDefaults()
 	g := &Gate{
-		config:   config,
-		limited:  c.Limit > 0,
-		clock:    work.NewClock(),
-		admitter: policy.NewAdmitter[occupants](config),
-		alarm:    policy.Never,
-		tracer:   c.Tracer,
-		journal:  watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
+		config:  config,
+		limited: c.Limit > 0,
+		clock:   work.NewClock(),
+		tracer:  c.Tracer,
+		journal: watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
 	}
-	g.admitter.OnDecision = g.decidedLocked
+	g.admitter = admit.New(config, (*driver)(g))
 	g.admitter.SetShadow(c.Shadow)
 	return g
 }
@@ -90,14 +89,14 @@ func (g *Gate) Do(ctx context.Context, fn func(context.Context) error) error {
 // Entering with a context that this gate gave borrows that context's slot.
 // Several borrowers take it in turn, or take free slots.
 func (g *Gate) Enter(ctx context.Context) (*Permit, error) {
-	return g.enter(ctx, &entrant{})
+	return g.enter(ctx, &arrival{})
 }
 
-func (g *Gate) enter(ctx context.Context, e *entrant) (*Permit, error) {
+func (g *Gate) enter(ctx context.Context, e *arrival) (*Permit, error) {
 	if g.tracer != nil && !e.traced {
 		return g.tracedEnter(ctx, e)
 	}
-	if p, err := g.arrive(ctx, e); e.seat == nil {
+	if p, err := g.arrive(ctx, e); e.job == nil {
 		return p, err
 	}
 	// Few frames lie under the wait, so that it fits a new goroutine's stack.
@@ -105,11 +104,11 @@ func (g *Gate) enter(ctx context.Context, e *entrant) (*Permit, error) {
 	case <-e.wake:
 	case <-ctx.Done():
 	}
-	return g.settle(ctx, e)
+	return g.endWait(ctx, e)
 }
 
-// An entrant is one call of Enter.
-type entrant struct {
+// An arrival is one call of Enter.
+type arrival struct {
 	given    *Permit // this gate's innermost permit in the context
 	lease    bool
 	nested   bool // the context came from some gate or stage
@@ -117,18 +116,18 @@ type entrant struct {
 	traced   bool // it is inside tracedEnter
 	deadline time.Duration
 	arrived  time.Duration
-	seat     *seat // set if it has to wait
+	job      *job // set if it has to wait
 	wake     <-chan struct{}
 }
 
 // arrive admits e, or refuses it, or makes it wait.
-func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
+func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	labels, scoped := work.Read(ctx)
 	e.deadline = g.clock.Deadline(ctx)
-	request := policy.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
+	request := admit.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
 	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
 	if scoped {
@@ -150,134 +149,108 @@ func (g *Gate) arrive(ctx context.Context, e *entrant) (*Permit, error) {
 	}
 	e.arrived = g.now
 	if lender := e.given.holderLocked(); lender != nil && !e.lease && lender.canLendLocked() {
-		return g.permitLocked(ctx, e, lender.seat), nil
+		return g.permitLocked(ctx, e, lender.job), nil
 	}
-	s := g.newSeatLocked()
-	g.admitter.Plan(s, request, g.now)
-	if refusal := g.admitter.Arrive(s, g.now); refusal != policy.NotRefused {
-		g.ledger.counts.Arrived++
-		return nil, g.refuseLocked(s, refusal)
+	j := g.newJobLocked()
+	g.admitter.Plan(j, request, g.now)
+	if refusal := g.admitter.Arrive(j, g.now); refusal != admit.NotRefused {
+		g.totals.counts.Arrived++
+		return nil, g.refuseLocked(j, refusal)
 	}
-	g.ledger.inProgress++
-	g.ledger.counts.Accepted++
-	if s.Running() {
-		return g.permitLocked(ctx, e, s), nil
+	g.totals.inProgress++
+	g.totals.counts.Accepted++
+	if j.Running() {
+		return g.permitLocked(ctx, e, j), nil
 	}
-	e.seat, e.wake = s, g.watchLocked(s, e.given)
+	e.job, e.wake = j, g.wakeChannelLocked(j, e.given)
 	return nil, nil
 }
 
-// settle ends e's wait, once its seat has stopped waiting or ctx has ended.
-func (g *Gate) settle(ctx context.Context, e *entrant) (*Permit, error) {
+// endWait ends e's wait, once its job has stopped waiting or ctx has ended.
+func (g *Gate) endWait(ctx context.Context, e *arrival) (*Permit, error) {
 	err := ctx.Err()
 	g.lock()
 	defer g.mu.Unlock()
 	if err == nil && g.now >= e.deadline {
 		err = context.DeadlineExceeded
 	}
-	if err == nil && e.seat.Running() {
-		return g.permitLocked(ctx, e, e.seat), nil
+	if err == nil && e.job.Running() {
+		return g.permitLocked(ctx, e, e.job), nil
 	}
-	g.ledger.time(e.seat.Class, g.now-e.arrived, g.now-e.arrived, g.now-e.seat.Target, 1)
+	g.totals.time(e.job.Class, g.now-e.arrived, g.now-e.arrived, g.now-e.job.Target, 1)
 	if err != nil {
 		// A slot that came with the cancellation passes to the next waiter.
-		g.ledger.end(cancelled)
-		g.vacateLocked(e.seat, e.given, policy.Void)
+		g.totals.end(cancelled)
+		g.releaseLocked(e.job, e.given, policy.Void)
 		return nil, err
 	}
-	g.ledger.end(failed)
-	return nil, g.refuseLocked(e.seat, e.seat.Refusal())
+	g.totals.end(failed)
+	return nil, g.refuseLocked(e.job, e.job.Owner.refusal)
 }
 
-// watchLocked returns a channel that is closed when s, which came under the
+// wakeChannelLocked returns a channel that is closed when j, which came under the
 // permit given, stops waiting.
-func (g *Gate) watchLocked(s *seat, given *Permit) <-chan struct{} {
-	if s.Owner.wake != nil {
-		return s.Owner.wake
+func (g *Gate) wakeChannelLocked(j *job, given *Permit) <-chan struct{} {
+	if j.Owner.wake != nil {
+		return j.Owner.wake
 	}
 	wake := make(chan struct{})
-	s.Owner.wake = wake
+	j.Owner.wake = wake
 	if given != nil {
-		given.queueTurnLocked(s)
+		given.queueTurnLocked(j)
 		g.dispatchLocked()
 	}
-	g.setAlarmLocked()
 	return wake
 }
 
-func wake(s *seat) {
-	if s.Owner.wake != nil {
-		close(s.Owner.wake)
-		s.Owner.wake = nil
+func wake(j *job) {
+	if j.Owner.wake != nil {
+		close(j.Owner.wake)
+		j.Owner.wake = nil
 	}
 }
 
-func (g *Gate) newSeatLocked() *seat {
+func (g *Gate) newJobLocked() *job {
 	n := len(g.spare)
 	if n == 0 {
-		return new(seat)
+		return new(job)
 	}
-	s := g.spare[n-1]
+	j := g.spare[n-1]
 	g.spare = g.spare[:n-1]
-	return s
+	return j
 }
 
-// vacateLocked ends a seat in whatever state, and passes on its slot.
-func (g *Gate) vacateLocked(s *seat, given *Permit, o policy.Outcome) {
-	hadSlot := s.Running()
-	if s.Waiting() {
-		g.admitter.Withdraw(s)
-		wake(s)
+// releaseLocked ends a job in whatever state, and passes on its slot.
+func (g *Gate) releaseLocked(j *job, given *Permit, o policy.Outcome) {
+	hadSlot := j.Running()
+	if j.Waiting() {
+		g.admitter.Withdraw(j)
+		wake(j)
 	}
-	g.admitter.Leave(s, g.now, o)
-	s.Owner, s.Marked = occupants{}, false
+	g.admitter.Leave(j, g.now, o)
+	j.Owner = jobState{}
 	if hadSlot && given != nil {
 		given.repayLocked()
 	}
-	if len(g.spare) < maxSpareSeats {
-		g.spare = append(g.spare, s)
+	if len(g.spare) < maxSpareJobs {
+		g.spare = append(g.spare, j)
 	}
 	g.dispatchLocked()
 }
 
-func (g *Gate) refuseLocked(s *seat, why policy.Refusal) error {
-	g.ledger.refuse(why)
-	g.vacateLocked(s, nil, policy.Void)
+func (g *Gate) refuseLocked(j *job, why admit.Refusal) error {
+	g.totals.refuse(why)
+	g.releaseLocked(j, nil, policy.Void)
 	return &OverloadError{Reason: reasons[why], RetryAfter: g.admitter.Backlog()}
 }
 
 // dispatchLocked starts everything that may start. It follows every event.
-func (g *Gate) dispatchLocked() {
-	if g.admitter.Waiting() == 0 && g.alarm == policy.Never {
-		return
-	}
-	for s := g.admitter.Next(g.now); s != nil; s = g.admitter.Next(g.now) {
-		startedLocked(s)
-	}
-	g.setAlarmLocked()
-}
+func (g *Gate) dispatchLocked() { g.admitter.Dispatch(g.now) }
 
-// setAlarmLocked makes the gate's one timer fire no later than it is needed,
-// and not at all once nothing waits.
-func (g *Gate) setAlarmLocked() {
-	switch at := g.admitter.Wake(); {
-	case at < g.alarm && g.timer == nil:
-		g.alarm, g.timer = at, time.AfterFunc(at-g.now, g.ring)
-	case at < g.alarm:
-		g.alarm = at
-		g.timer.Reset(at - g.now)
-	case at == policy.Never && g.alarm != policy.Never:
-		g.alarm = at
-		g.timer.Stop()
-	}
-}
-
-func (g *Gate) ring() {
-	g.lock()
-	defer g.mu.Unlock()
-	g.alarm = policy.Never
-	for s := g.admitter.Expire(g.now); s != nil; s = g.admitter.Expire(g.now) {
-		wake(s)
-	}
-	g.dispatchLocked()
+// lock takes the lock and advances now. The clock is read first, to keep the
+// lock short, so the reading may be older than the last holder's.
+func (g *Gate) lock() {
+	now := g.clock.Now()
+	g.mu.Lock()
+	g.now = max(g.now, now)
 }

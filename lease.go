@@ -16,7 +16,7 @@ type Lease Permit
 // Lease waits for a slot as Enter does, but never shares one. Under a permit of
 // the same gate it may take over that permit's slot, until it leaves.
 func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
-	p, err := g.enter(ctx, &entrant{lease: true})
+	p, err := g.enter(ctx, &arrival{lease: true})
 	return (*Lease)(p), err
 }
 
@@ -29,9 +29,9 @@ func (g *Gate) Supply(n int) {
 	g.lock()
 	defer g.mu.Unlock()
 	if g.supply += n; g.supply > 0 {
-		g.admitter.SetBounds(g.supply, max(mostLeases, g.config.Level, g.config.MinLevel))
+		g.admitter.SetLimit(g.supply)
 	} else {
-		g.admitter.SetBounds(g.config.Limit, g.config.Limit)
+		g.admitter.SetLimit(g.config.Limit)
 	}
 	g.dispatchLocked()
 }
@@ -47,7 +47,7 @@ func (l *Lease) SetIdle(idle bool) {
 	if l.left.Load() {
 		return
 	}
-	g.admitter.Rest(l.seat, idle)
+	g.admitter.SetBlocked(l.job, idle)
 	if g.admitter.Waiting() > 0 {
 		g.now = max(g.now, g.clock.Now())
 		g.admitter.Moved(g.now)

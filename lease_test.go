@@ -18,13 +18,13 @@ func holdLease(ctx context.Context, g *waggle.Gate) error {
 	return err
 }
 
-func TestTheCeilingOnLeasesLastsAsLongAsTheirSupplyAndNotInShadow(t *testing.T) {
+func TestSupplyIsTheLimitWhileItLasts(t *testing.T) {
 	withGate(t, waggle.Config{}, func(t *testing.T, g *waggle.Gate) {
 		g.Supply(40)
 		for range 50 {
 			start(func() error { return holdLease(background, g) })
 		}
-		wantLoad(t, g, 32, 18)
+		wantLoad(t, g, 40, 10)
 		g.SetShadow(true)
 		wantLoad(t, g, 40, 10)
 		g.SetShadow(false)
@@ -35,6 +35,17 @@ func TestTheCeilingOnLeasesLastsAsLongAsTheirSupplyAndNotInShadow(t *testing.T) 
 			visit(background, g, time.Second)
 		}
 		wantLoad(t, g, 50, 0)
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestSupplyNeverLiftsTheLimit(t *testing.T) {
+	withGate(t, waggle.Config{Limit: 3}, func(t *testing.T, g *waggle.Gate) {
+		g.Supply(40)
+		for range 10 {
+			start(func() error { return holdLease(background, g) })
+		}
+		wantLoad(t, g, 3, 7)
 		time.Sleep(time.Minute)
 	})
 }

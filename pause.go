@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/work"
 )
 
@@ -25,8 +25,8 @@ func Yield(ctx context.Context) error {
 	g.lock()
 	defer g.mu.Unlock()
 	if g.admitter.Waiting() > 0 {
-		if s := p.pauseLocked(); s != nil {
-			g.admitter.Enqueue(s, g.now)
+		if j := p.pauseLocked(); j != nil {
+			g.admitter.Enqueue(j, g.now)
 			g.dispatchLocked()
 		}
 	}
@@ -71,30 +71,30 @@ func innermostPermit(ctx context.Context) *Permit {
 	return (*Permit)(c)
 }
 
-// pauseLocked frees p's slot and returns its seat, unless a borrower is using it.
-func (p *Permit) pauseLocked() *seat {
+// pauseLocked frees p's slot and returns its job, unless a borrower is using it.
+func (p *Permit) pauseLocked() *job {
 	holder := p.holderLocked()
 	if holder == nil || !holder.canLendLocked() {
 		return nil
 	}
-	p.gate.admitter.Pause(holder.seat, p.gate.now)
+	p.gate.admitter.Pause(holder.job, p.gate.now)
 	holder.given.repayLocked()
-	return holder.seat
+	return holder.job
 }
 
-// resumeLocked waits until p's seat has a slot, or p has left. Goroutines that
-// share p may be here together, so a caller that gives up leaves the seat queued.
+// resumeLocked waits until p's job has a slot, or p has left. Goroutines that
+// share p may be here together, so a caller that gives up leaves the job queued.
 func (p *Permit) resumeLocked(ctx context.Context) error {
 	g := p.gate
 	since := g.now
 	for {
 		holder := p.holderLocked()
-		if holder == nil || holder.seat.Running() || holder.seat.Marked {
+		if holder == nil || holder.job.Running() || holder.job.Owner.lent {
 			return nil
 		}
-		s := holder.seat
+		j := holder.job
 		switch {
-		case s.Waiting():
+		case j.Waiting():
 			if err := holder.sleepLocked(ctx); err != nil {
 				// A lender goes on working whatever becomes of its borrower,
 				// so it must have its slot back, unless its context ends too.
@@ -104,23 +104,23 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 				return err
 			}
 		case g.now-since >= g.config.MaxWait:
-			g.ledger.refuse(policy.Stalled)
+			g.totals.refuse(admit.Stalled)
 			return &interruptedError{ErrStalled}
 		default:
-			g.admitter.Arrive(s, g.now)
-			if s.Running() {
-				startedLocked(s)
+			g.admitter.Arrive(j, g.now)
+			if j.Running() {
+				startedLocked(j)
 				g.dispatchLocked()
 			}
 		}
 	}
 }
 
-// sleepLocked lets go of the lock until p's seat stops waiting or ctx ends,
+// sleepLocked lets go of the lock until p's job stops waiting or ctx ends,
 // and returns the context's error.
 func (p *Permit) sleepLocked(ctx context.Context) error {
 	g := p.gate
-	wake := g.watchLocked(p.seat, p.given)
+	wake := g.wakeChannelLocked(p.job, p.given)
 	g.mu.Unlock()
 	defer g.lock()
 	select {

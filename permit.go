@@ -15,12 +15,12 @@ import (
 type Permit struct {
 	parent  context.Context
 	gate    *Gate
-	seat    *seat         // reused for other work once this permit has left
-	target  time.Duration // its seat's, for nested work
+	job     *job          // reused for other work once this permit has left
+	target  time.Duration // its job's, for nested work
 	arrived time.Duration
 	turns   *[]turn // who waits to borrow from this permit
 	given   *Permit // the gate's innermost permit in parent
-	lender  *Permit // the one below it on the seat; nil for the first holder
+	lender  *Permit // the one below it on the job; nil for the first holder
 	waited  time.Duration
 
 	left    atomic.Bool    // written under the gate's lock
@@ -30,18 +30,18 @@ type Permit struct {
 	traced  bool           // parent is a *tracedContext
 }
 
-// permitLocked returns a permit on top of the seat's others. A caller may keep
+// permitLocked returns a permit on top of the job's others. A caller may keep
 // its context for ever, so a permit is never reused and shares no memory.
-func (g *Gate) permitLocked(ctx context.Context, e *entrant, s *seat) *Permit {
+func (g *Gate) permitLocked(ctx context.Context, e *arrival, j *job) *Permit {
 	p := &Permit{
-		parent: ctx, gate: g, seat: s, given: e.given, lender: s.Owner.top,
-		target: s.Target, arrived: e.arrived, waited: g.now - e.arrived,
+		parent: ctx, gate: g, job: j, given: e.given, lender: j.Owner.top,
+		target: j.Target, arrived: e.arrived, waited: g.now - e.arrived,
 	}
-	if s.Owner.top = p; e.untimed {
+	if j.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
 	}
 	if p.lender == nil {
-		g.ledger.counts.Admitted++
+		g.totals.counts.Admitted++
 	}
 	return p
 }
@@ -126,30 +126,30 @@ func (p *Permit) leave(e ending) {
 
 func (p *Permit) leaveLocked() {
 	p.turns = nil
-	g, s := p.gate, p.seat
-	if s.Owner.top != p {
+	g, j := p.gate, p.job
+	if j.Owner.top != p {
 		return // the last borrower out will finish
 	}
 	for p.lender != nil && p.left.Load() {
 		p = p.lender
 	}
 	if !p.left.Load() {
-		s.Owner.top = p
+		j.Owner.top = p
 		g.admitter.Moved(g.now)
 		p.offerTurnLocked()
 		g.dispatchLocked()
 		return
 	}
-	g.ledger.end(p.result)
+	g.totals.end(p.result)
 	if !p.untimed {
-		g.sampler.note(g.now - s.Arrived)
+		g.sampler.note(g.now - j.Arrived)
 	}
-	if p.untimed || g.sampler.on.Load() && p.waited == 0 && g.now <= s.Target {
-		g.ledger.guess(s.Class)
+	if p.untimed || g.sampler.on.Load() && p.waited == 0 && g.now <= j.Target {
+		g.totals.countBrief(j.Class)
 	} else {
-		g.ledger.time(s.Class, g.now-p.arrived, p.waited, g.now-s.Target, 1)
+		g.totals.time(j.Class, g.now-p.arrived, p.waited, g.now-j.Target, 1)
 	}
-	g.vacateLocked(s, p.given, p.outcome)
+	g.releaseLocked(j, p.given, p.outcome)
 }
 
 // holderLocked returns the permit that p's context stands for: p, or its
@@ -177,16 +177,16 @@ func (c *permitContext) Limited() bool {
 	g := c.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return !c.left.Load() && (g.limited || c.seat.HasOwnLimit())
+	return !c.left.Load() && (g.limited || c.job.HasOwnLimit())
 }
 
 func (c *permitContext) Hurry() {
 	g := c.gate
 	g.lock()
 	defer g.mu.Unlock()
-	if p := (*Permit)(c).holderLocked(); p != nil && p.seat.Waiting() && g.admitter.WithinLimits(p.seat) {
-		g.admitter.Start(p.seat, g.now)
-		startedLocked(p.seat)
+	if p := (*Permit)(c).holderLocked(); p != nil && p.job.Waiting() && g.admitter.WithinLimits(p.job) {
+		g.admitter.Start(p.job, g.now)
+		startedLocked(p.job)
 		g.dispatchLocked()
 	}
 }

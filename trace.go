@@ -34,11 +34,11 @@ type tracedContext struct {
 }
 
 // tracedEnter is enter, and tells the Tracer how the wait ended.
-func (g *Gate) tracedEnter(ctx context.Context, e *entrant) (*Permit, error) {
+func (g *Gate) tracedEnter(ctx context.Context, e *arrival) (*Permit, error) {
 	e.traced = true
 	p, err := g.enter(ctx, e)
 	v := Visit{Source: g.journal.Source, Ran: err == nil}
-	if v.Class, _ = work.From(ctx).Kind(); e.seat != nil {
+	if v.Class, _ = work.From(ctx).Kind(); e.job != nil {
 		v.Waited = g.clock.Now() - e.arrived
 	}
 	returned := false

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/bench/internal/offers"
+	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/asets"
@@ -98,7 +100,7 @@ func (h *simHeap) Pop() any {
 
 type simJob struct {
 	arrival, left, target float64
-	seat                  *policy.Job[*simJob]
+	admitted              *admit.Job[*simJob]
 }
 
 // textbookPaper makes one run of the paper's experiment from the draws that
@@ -186,21 +188,24 @@ func textbookServer(requests []sim.Request, classes []string, gate *sim.Gate, co
 		events, running       simHeap
 		completion            *simEntry
 		line                  []*simJob
-		admitter              *policy.Admitter[*simJob]
+		admitter              *admit.Admitter[*simJob]
 		now, clock, tardiness float64
 	)
-	if gate != nil && gate.Order == sim.ASETS {
-		admitter = policy.NewAdmitter[*simJob](*gate)
-	}
 	start := func(j *simJob) { heap.Push(&running, &simEntry{key: clock + j.left, job: j}) }
+	if gate != nil && gate.Order == sim.ASETS {
+		admitter = admit.New(*gate, offers.To(func(j *admit.Job[*simJob]) {
+			admitter.Start(j, time.Duration(now))
+			start(j.Owner)
+		}))
+	}
 	speed := func() float64 { return min(1, float64(cores)/float64(len(running))) }
 	arrive := func(r sim.Request) {
 		j := &simJob{arrival: now, left: float64(r.Work), target: now + float64(r.Within)}
 		switch {
 		case admitter != nil:
-			j.seat = &policy.Job[*simJob]{Owner: j}
-			admitter.Plan(j.seat, policy.Request{Class: classes[r.Class], Target: r.Arrival + r.Within, Deadline: policy.Never}, r.Arrival)
-			if admitter.Arrive(j.seat, r.Arrival); j.seat.Running() {
+			j.admitted = &admit.Job[*simJob]{Owner: j}
+			admitter.Plan(j.admitted, admit.Request{Class: classes[r.Class], Target: r.Arrival + r.Within, Deadline: policy.Never}, r.Arrival)
+			if admitter.Arrive(j.admitted, r.Arrival); j.admitted.Running() {
 				start(j)
 			}
 		case gate == nil || len(running) < gate.Level:
@@ -215,10 +220,8 @@ func textbookServer(requests []sim.Request, classes []string, gate *sim.Gate, co
 			start(line[0])
 			line = line[1:]
 		} else if at := time.Duration(now); admitter != nil {
-			admitter.Leave(j.seat, at, policy.Finished)
-			for s := admitter.Next(at); s != nil; s = admitter.Next(at) {
-				start(s.Owner)
-			}
+			admitter.Leave(j.admitted, at, policy.Finished)
+			admitter.Dispatch(at)
 		}
 	}
 

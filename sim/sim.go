@@ -52,9 +52,9 @@ func (s Scenario) Run(requests iter.Seq[Request]) Result {
 	w := &world{
 		Scenario: s,
 		server:   newServer(s.Backend),
-		gates:    newGates(s.Gates),
 		result:   newResult(s),
 	}
+	w.addGates(s.Gates)
 	for r := range requests {
 		if r.Arrival < w.now {
 			panic("sim: requests are not in order of Arrival")
@@ -89,7 +89,7 @@ type flight struct {
 	Request
 	index    int
 	admitted time.Duration
-	seat     *seat // kept for the ID's next flight
+	job      *job // kept for the ID's next flight
 }
 
 func (r *Request) deadline() time.Duration {
@@ -202,6 +202,6 @@ func (w *world) end(id event.ID, fate Fate) {
 	}
 	w.spare = append(w.spare, id)
 	if g != nil {
-		w.leave(g, f.seat, fate)
+		w.leave(g, f.job, fate)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/recruit"
 	"github.com/waggle/waggle/internal/work"
 )
 
@@ -55,10 +55,10 @@ type Dance struct {
 }
 
 // PublishedDance returns the parameters of Randić, Jednaković and Blašković's experiment.
-func PublishedDance() Dance { return Dance(policy.PublishedDance()) }
+func PublishedDance() Dance { return Dance(recruit.PublishedDance()) }
 
 func (d Dance) validate() error {
-	if err := policy.DanceConfig(d).Validate(); err != nil && d != (Dance{}) {
+	if err := recruit.DanceConfig(d).Validate(); err != nil && d != (Dance{}) {
 		return fmt.Errorf("stage: RuntimeConfig.Dance: %w", err)
 	}
 	return nil

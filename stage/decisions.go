@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/capacity"
 	"github.com/waggle/waggle/internal/watch"
 )
 
@@ -12,7 +12,7 @@ func (rt *Runtime) decide(s *stage, format string, args ...any) {
 	rt.journal.Add(rt.clock.Time(rt.now), s.name, fmt.Sprintf(format, args...))
 }
 
-func (l *lane) tellLevel(d policy.Decision) { l.rt.decide(l.stage, "%s", watch.Words(d, "calls")) }
+func (l *lane) Decided(d capacity.Decision) { l.rt.decide(l.stage, "%s", watch.Words(d, "calls")) }
 
 // news is the last word on a stage's workers, whose number changes all the time.
 type news struct {

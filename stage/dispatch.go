@@ -3,6 +3,7 @@ package stage
 import (
 	"time"
 
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
 )
 
@@ -78,16 +79,17 @@ func (rt *Runtime) choose(w *worker) *lane {
 	return pooled.Owner
 }
 
-func (rt *Runtime) dueAt(j *policy.Job[*lane]) time.Duration { return max(j.Target, rt.now+j.Length) }
+func (rt *Runtime) dueAt(j *order.Job[*lane]) time.Duration { return max(j.Target, rt.now+j.Length) }
 
-// starvingLane gives one turn in every few to the lanes that are far past their
+// starvingLane gives the guard's turns to the lanes that are far past their
 // targets, in rotation, so that endless short work elsewhere cannot starve them.
 func (rt *Runtime) starvingLane(w *worker) *lane {
-	if rt.turn%policy.StarvingShare != 0 {
+	if !rt.guard.GivesTurn() {
 		return nil
 	}
-	for _, l := range rt.ready[rt.turn/policy.StarvingShare%uint(len(rt.ready))].ready {
-		if l.urgency.Target < rt.now-policy.StarvingAfter &&
+	rt.guardTurns++
+	for _, l := range rt.ready[rt.guardTurns%uint(len(rt.ready))].ready {
+		if l.urgency.Starving(rt.now) &&
 			(l.readyIn == &rt.pooled || w.processor != nil && w.processor.mayRun(l)) {
 			return l
 		}

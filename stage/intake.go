@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
 )
 
@@ -23,7 +24,7 @@ type intake struct {
 	looksLeft int    // until it stops being posted; see collectFor
 	inbox     []*op
 	records   records
-	door      policy.Queue[chan struct{}] // who waits for a place; closing the channel gives one
+	door      order.Queue[chan struct{}] // who waits for a place; closing the channel gives one
 }
 
 // maxOverflow bounds how far a full flow is overfilled by handlers whose wait
@@ -122,7 +123,7 @@ func (f *flow) awaitPlace(s *submission, nested bool) error {
 	rt := f.rt
 	rt.readClock()
 	granted := make(chan struct{})
-	ticket := &policy.Job[chan struct{}]{Owner: granted, Target: s.target}
+	ticket := &order.Job[chan struct{}]{Owner: granted, Target: s.target}
 	if s.traits&hasTarget == 0 {
 		ticket.Target = min(s.target, rt.now+policy.MinAllowance)
 	}

@@ -3,6 +3,8 @@ package stage
 import (
 	"time"
 
+	"github.com/waggle/waggle/internal/admit"
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
 )
 
@@ -15,15 +17,16 @@ type lane struct {
 	runner runner
 	style  style
 
-	admitter *policy.Admitter[*parcel]
-	parcels  []*parcel     // all that wait in the admitter, in no order
-	waiting  int           // the operations in them
-	gathered time.Duration // when to stop waiting for MinCohort
+	admitter *admit.Admitter[*parcel]
+	offered  *admit.Job[*parcel] // by the admitter, during a review
+	parcels  []*parcel           // all that wait in the admitter, in no order
+	waiting  int                 // the operations in them
+	gathered time.Duration       // when to stop waiting for MinCohort
 
-	home    int                  // the processor whose cache has its state
-	urgency policy.Job[*lane]    // its head's, while it is ready
-	readyIn *policy.Queue[*lane] // nil unless it is ready, or held back
-	touched bool                 // it is in the runtime's list to review
+	home    int                 // the processor whose cache has its state
+	urgency order.Job[*lane]    // its head's, while it is ready
+	readyIn *order.Queue[*lane] // nil unless it is ready, or held back
+	touched bool                // it is in the runtime's list to review
 
 	holds     map[uint64]hold // by key hash
 	suspended []*worker       // those whose handlers wait in a Call, if the lane has a limit
@@ -33,9 +36,9 @@ func newLane(rt *Runtime, s *stage, r runner) *lane {
 	c := &s.config
 	l := &lane{
 		rt: rt, stage: s, index: len(s.lanes), runner: r, style: r.style(), gathered: policy.Never,
-		admitter: policy.NewAdmitter[*parcel](policy.Config{Limit: c.Limit, Level: c.Level, MinLevel: c.MinLevel, Room: unlimited, MaxWait: policy.Never}),
 	}
-	l.urgency.Owner, l.admitter.OnDecision = l, l.tellLevel
+	l.admitter = admit.New(admit.Config{Limit: c.Limit, Level: c.Level, MinLevel: c.MinLevel, Room: unlimited, MaxWait: policy.Never}, l)
+	l.urgency.Owner = l
 	l.home = l.index % len(rt.processors)
 	if allowed := s.config.Processors; len(allowed) > 0 {
 		l.home = allowed[l.index%len(allowed)]

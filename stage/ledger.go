@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/length"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/watch"
 )
@@ -15,8 +16,8 @@ import (
 type ledger struct {
 	counts  waggle.Counts // but for Arrived, which Stats works out
 	timing  waggle.Timing
-	lengths policy.Lengths // of whole operations; only to be shown
-	classes watch.Classes[waggle.Timing]
+	lengths length.Table[struct{}] // of whole operations; only to be shown
+	classes watch.Classes[waggle.Timing, struct{}]
 	timed   int // singly, since renewed
 	renewed time.Duration
 

@@ -3,13 +3,14 @@ package stage
 import (
 	"time"
 
+	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/policy"
 )
 
 // A parcel is a row of like operations whose targets do not fall. Arrival order
 // is then ASETS order, so the whole row is one job, ranked by its first.
 type parcel struct {
-	job    policy.Job[*parcel]
+	job    admit.Job[*parcel]
 	ops    []*op // those before head are gone
 	head   int
 	top    time.Duration // the latest target so far
@@ -103,7 +104,7 @@ func (l *lane) newParcel(o *op, ln *line) *parcel {
 		rt.spareCapacity -= cap(p.ops)
 	} else {
 		p = new(parcel)
-		p.job.Owner, p.job.Patience = p, policy.Patient
+		p.job.Owner, p.job.Kind = p, admit.HasDeadline
 	}
 	p.line, p.top, p.listed = ln, o.target, len(l.parcels)
 	l.parcels = append(l.parcels, p)

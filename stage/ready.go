@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waggle/waggle/internal/admit"
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
 )
 
@@ -41,16 +43,31 @@ func (rt *Runtime) touchSome() {
 	}
 }
 
+// A lane is its admitter's [admit.Driver]. It starts nothing by itself: a worker
+// does that, when it takes a cohort.
+
+func (l *lane) Offer(head *admit.Job[*parcel]) { l.offered = head }
+
+func (l *lane) Refused(*admit.Job[*parcel], admit.Refusal) {
+	panic("stage: a lane's admitter, which has no MaxWait and sees no deadline, refused a job")
+}
+
+func (l *lane) SetAlarm(at time.Duration) {
+	if at != policy.Never {
+		l.rt.reviewAt(l, at)
+	}
+}
+
 // review makes a lane ready, with its head's urgency, if it has work that may start.
 func (rt *Runtime) review(l *lane) {
-	head := l.admitter.Peek(rt.now)
+	l.offered = nil
+	l.admitter.Dispatch(rt.now)
+	head := l.offered
+	l.offered = nil
 	if l.stage.config.MinCohort > 0 && rt.lingers(l) {
 		head = nil
 	}
 	if head == nil {
-		if at := l.admitter.Wake(); at != policy.Never {
-			rt.reviewAt(l, at)
-		}
 		rt.unready(l)
 		return
 	}
@@ -67,7 +84,7 @@ func (rt *Runtime) review(l *lane) {
 	}
 }
 
-func (rt *Runtime) queueFor(s *stage) *policy.Queue[*lane] {
+func (rt *Runtime) queueFor(s *stage) *order.Queue[*lane] {
 	if s.swept() {
 		return &rt.swept
 	}

@@ -4,20 +4,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/order"
+	"github.com/waggle/waggle/internal/recruit"
 )
 
 // A share is a stage's part in the division of the workers. A flow's exit has
 // no pool: callbacks take any idle worker.
 type share struct {
-	pool *policy.Pool
+	pool *recruit.Pool
 
 	// held is the lanes that have work to start, while the recruiter refuses the
 	// stage a worker. They come back one at a time, so that a refusal costs the
 	// same however many partitions wait.
-	held      policy.Queue[*lane]
-	isHolding bool // the stage is in Runtime.holding
-	recalls   uint
+	held      order.Queue[*lane]
+	isHolding bool        // the stage is in Runtime.holding
+	guard     order.Guard // of held
 
 	resumers []resumer // oldest first
 
@@ -99,8 +100,8 @@ func (rt *Runtime) recall() {
 // nextHeld returns the most urgent held lane or, now and then, the one longest overdue.
 func (s *stage) nextHeld(now time.Duration) *lane {
 	next := s.held.Peek(now)
-	if s.recalls++; s.recalls%policy.StarvingShare == 0 {
-		if late := s.held.LongestLate(); late != nil && late.Target < now-policy.StarvingAfter {
+	if s.guard.GivesTurn() {
+		if late := s.held.LongestLate(); late != nil && late.Starving(now) {
 			next = late
 		}
 	}

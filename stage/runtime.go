@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/recruit"
 	"github.com/waggle/waggle/internal/watch"
 	"github.com/waggle/waggle/internal/work"
 )
@@ -53,17 +55,19 @@ type Runtime struct {
 	finished []*op
 
 	// Work that waits.
-	swept    policy.Queue[*lane] // ready lanes that need a processor
-	pooled   policy.Queue[*lane] // ready lanes that need only a worker
-	ready    []*stage            // the stages of both, by id
-	holding  []*stage            // those with lanes that the recruiter holds back
-	turn     uint
-	timed    map[*lane]struct{}    // to review when the timer fires
-	barriers map[*barrier]struct{} // those where something is parked
-	calling  map[*op]*worker       // operations whose handlers wait in a Call
+	swept      order.Queue[*lane] // ready lanes that need a processor
+	pooled     order.Queue[*lane] // ready lanes that need only a worker
+	guard      order.Guard        // of both
+	guardTurns uint               // that it has given
+	ready      []*stage           // the stages of both, by id
+	holding    []*stage           // those with lanes that the recruiter holds back
+	turn       uint
+	timed      map[*lane]struct{}    // to review when the timer fires
+	barriers   map[*barrier]struct{} // those where something is parked
+	calling    map[*op]*worker       // operations whose handlers wait in a Call
 
 	// Who runs it.
-	recruiter          *policy.Recruiter
+	recruiter          *recruit.Recruiter
 	processors         []processor
 	idleProcessors     int
 	workers, idle      []*worker
@@ -108,7 +112,7 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 		calling:        map[*op]*worker{},
 		processors:     make([]processor, c.Processors),
 		idleProcessors: c.Processors,
-		recruiter:      policy.NewRecruiter(c.Workers),
+		recruiter:      recruit.New(c.Workers),
 		alarm:          policy.Never,
 		reapAt:         policy.Never,
 		drained:        make(chan struct{}),
@@ -116,7 +120,7 @@ func NewRuntime(c RuntimeConfig) *Runtime {
 	}
 	if c.Dance != (Dance{}) {
 		chance := rand.New(rand.NewPCG(1, 1)) // fixed, so that a run can be repeated
-		rt.recruiter = policy.NewDancingRecruiter(c.Workers, policy.DanceConfig(c.Dance), chance)
+		rt.recruiter = recruit.NewDancing(c.Workers, recruit.DanceConfig(c.Dance), chance)
 	}
 	rt.closing, rt.beginStop = context.WithCancel(context.Background())
 	rt.closingDone = rt.closing.Done()

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/admit"
+	"github.com/waggle/waggle/internal/length"
 )
 
 // Shared returns a stage that runs any number of operations at once.
@@ -68,7 +69,7 @@ type stage struct {
 	newInputs, newOutputs func() anyColumn
 
 	// Guarded by the runtime's lock.
-	perCall     policy.Mean // how long one call to the handler takes
+	perCall     length.Mean // how long one call to the handler takes
 	waiting     int         // operations, in all its lanes
 	blocked     int         // operations that wait for a key here, or at the barrier after; only to be shown
 	running     int         // cohorts
@@ -162,7 +163,7 @@ func (s *stage) fast() bool { return s.perCall.Samples() > 0 && s.perCall.Value(
 func (s *stage) swept() bool { return s.fast() || s.placed() }
 
 // class returns what the stage has learned of a class. All its lanes share the first's table.
-func (s *stage) class(name string) *policy.Class { return s.lanes[0].admitter.Lengths.Class(name) }
+func (s *stage) class(name string) *admit.Class { return s.lanes[0].admitter.Lengths.Class(name) }
 
 // length returns how long an operation of this class is expected to take here.
 func (s *stage) length(class string) time.Duration {

@@ -8,7 +8,7 @@ func (rt *Runtime) suspend(w *worker, call *caller) {
 	rt.uncount(w, false)
 	w.waits++
 	l := w.lane
-	if l.admitter.Rest(&w.slot, true); l.waiting > 0 {
+	if l.admitter.SetBlocked(&w.slot, true); l.waiting > 0 {
 		l.touch()
 	}
 	if call == nil {
@@ -78,7 +78,7 @@ func (rt *Runtime) endWait(w *worker) {
 		if l := w.lane; l.waiting > 0 {
 			l.touch()
 		}
-		w.lane.admitter.Rest(&w.slot, false)
+		w.lane.admitter.SetBlocked(&w.slot, false)
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 // The cohort may come out empty, if they all turn out to wait for their keys.
 func (l *lane) take(w *worker) {
 	rt := l.rt
-	head := l.admitter.Peek(rt.now)
+	head := l.admitter.Next(rt.now)
 	if head == nil {
 		// Time alone can undo what made the lane ready, but not use up its limit.
 		head = l.admitter.Best(rt.now)

@@ -58,10 +58,12 @@ func (rt *Runtime) ring() {
 	rt.alarm, rt.watching = policy.Never, false
 	rt.collect()
 	rt.rescue()
-	for l := range rt.timed {
+	timed := slices.Collect(maps.Keys(rt.timed))
+	clear(rt.timed)
+	for _, l := range timed {
+		l.admitter.Ring(rt.now)
 		l.touch()
 	}
-	clear(rt.timed)
 	if rt.now >= rt.reapAt {
 		rt.reapAt, rt.mayNeedReaping = policy.Never, false
 		cycles := search{rt: rt, steps: math.MaxInt}

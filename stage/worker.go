@@ -7,7 +7,8 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/admit"
+	"github.com/waggle/waggle/internal/recruit"
 )
 
 // A worker is a goroutine that runs cohorts. But for its cohort, it is guarded
@@ -21,13 +22,13 @@ type worker struct {
 	lastProcessor int
 	thread        thread // the goroutine's own
 
-	slot      policy.Job[*parcel] // its claim on its lane
-	mine      []*op               // those of its cohort that it must settle
-	carries   int                 // how many cohorts in a row it has carried
+	slot      admit.Job[*parcel] // its claim on its lane
+	mine      []*op              // those of its cohort that it must settle
+	carries   int                // how many cohorts in a row it has carried
 	wasSeized bool
-	seizedAt  int          // the index of the operation that it kept
-	counted   bool         // against RuntimeConfig.Workers
-	tenure    policy.Claim // in its stage's pool, while it is counted
+	seizedAt  int           // the index of the operation that it kept
+	counted   bool          // against RuntimeConfig.Workers
+	tenure    recruit.Claim // in its stage's pool, while it is counted
 
 	door  atomic.Pointer[flow] // the full flow that its callback waits to enter
 	waits int                  // how many Calls and Sends its handler waits in

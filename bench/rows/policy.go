@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waggle/waggle/bench/internal/offers"
+	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/policy"
 )
 
@@ -97,30 +99,32 @@ func (t traffic) churn(b *testing.B, waiters int) {
 		mix[i] = byClass[next.class]
 		mix[i].arrivals = append(mix[i].arrivals, next)
 	}
-	a := policy.NewAdmitter[request](policy.Config{Limit: 1, Level: 1, Room: waiters + 1, MaxWait: policy.Never})
 	var now time.Duration
-	arrive := func(j *policy.Job[request], from *supply) {
+	var a *admit.Admitter[request]
+	var running *admit.Job[request]
+	a = admit.New(admit.Config{Limit: 1, Level: 1, Room: waiters + 1, MaxWait: policy.Never}, offers.To(func(j *admit.Job[request]) {
+		running = j
+		a.Start(j, now)
+	}))
+	arrive := func(j *admit.Job[request], from *supply) {
 		next := from.next()
 		j.Owner = request{from, next.actual}
-		a.Plan(j, policy.Request{Class: next.class, Tenant: next.tenant, Length: next.given, Target: now + next.within, Deadline: policy.Never}, now)
+		a.Plan(j, admit.Request{Class: next.class, Tenant: next.tenant, Length: next.given, Target: now + next.within, Deadline: policy.Never}, now)
 		a.Arrive(j, now)
-		a.Wake()
 	}
-	running := new(policy.Job[request])
+	running = new(admit.Job[request])
 	arrive(running, mix[0])
 	for i := range waiters {
-		arrive(new(policy.Job[request]), mix[i%len(mix)])
+		arrive(new(admit.Job[request]), mix[i%len(mix)])
 	}
 	turn := func(n int) {
 		for range n {
 			left := running
 			now += left.Owner.actual
 			a.Leave(left, now, policy.Finished)
-			running = a.Next(now)
-			if a.Next(now) != nil {
-				panic("a job passed the limit")
+			if a.Dispatch(now); a.Running() != 1 {
+				panic("the limit was not kept")
 			}
-			a.Wake()
 			arrive(left, left.Owner.from)
 		}
 	}

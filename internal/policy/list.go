@@ -1,39 +1,58 @@
 package policy
 
-// A chain names one of the two lists that a job can be in at once.
-type chain uint8
+// A List is first in, first out. Unlike container/list it allocates nothing,
+// because each member brings its own Link.
+type List[T any] struct{ first, last *Link[T] }
 
-const (
-	queueChain    chain = iota // a Queue's late jobs, or an Admitter's running ones
-	admitterChain              // an Admitter's jobs that expire, or that run unmeasured
-)
-
-type link[T any] struct{ prev, next *Job[T] }
-
-// A list is first in, first out, and threaded through its jobs.
-type list[T any] struct{ first, last *Job[T] }
-
-func (l *list[T]) add(c chain, j *Job[T]) {
-	j.links[c] = link[T]{prev: l.last}
-	if l.last == nil {
-		l.first = j
-	} else {
-		l.last.links[c].next = j
-	}
-	l.last = j
+// A Link is a member's place in one List at a time.
+type Link[T any] struct {
+	prev, next *Link[T]
+	member     *T
 }
 
-func (l *list[T]) remove(c chain, j *Job[T]) {
-	prev, next := j.links[c].prev, j.links[c].next
-	if prev == nil {
-		l.first = next
+// Add puts a member last.
+func (l *List[T]) Add(k *Link[T], member *T) {
+	*k = Link[T]{prev: l.last, member: member}
+	if l.last == nil {
+		l.first = k
 	} else {
-		prev.links[c].next = next
+		l.last.next = k
 	}
-	if next == nil {
-		l.last = prev
+	l.last = k
+}
+
+// Remove takes out a member.
+func (l *List[T]) Remove(k *Link[T]) {
+	if k.prev == nil {
+		l.first = k.next
 	} else {
-		next.links[c].prev = prev
+		k.prev.next = k.next
 	}
-	j.links[c] = link[T]{}
+	if k.next == nil {
+		l.last = k.prev
+	} else {
+		k.next.prev = k.prev
+	}
+	*k = Link[T]{}
+}
+
+// First returns the oldest member, or nil.
+func (l *List[T]) First() *T { return l.first.get() }
+
+// Next returns the member after this one, or nil.
+func (k *Link[T]) Next() *T { return k.next.get() }
+
+// Position counts this member and those before it.
+func (k *Link[T]) Position() (n int) {
+	for ; k != nil; k = k.prev {
+		n++
+	}
+	return n
+}
+
+func (k *Link[T]) get() *T {
+	if k == nil {
+		return nil
+	}
+	return k.member
 }

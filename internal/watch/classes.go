@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/length"
 )
 
 // A Total can be added to another, which copies it.
@@ -16,7 +16,7 @@ type Total[T any] interface{ Plus(T) T }
 
 // Classes keeps a total for each class in a table of lengths, until the table
 // forgets that class. Its owner's lock guards it.
-type Classes[T Total[T]] struct {
+type Classes[T Total[T], X any] struct {
 	rows []row[T] // by the class's place
 }
 
@@ -26,7 +26,7 @@ type row[T any] struct {
 }
 
 // Of returns a class's total, or nil if a newer class has its place.
-func (t *Classes[T]) Of(c *policy.Class) *T {
+func (t *Classes[T, X]) Of(c *length.Class[X]) *T {
 	i := c.Place()
 	if i >= len(t.rows) {
 		t.rows = append(t.rows, make([]row[T], i+1-len(t.rows))...)
@@ -52,13 +52,13 @@ type Class[T any] struct {
 
 // Read returns the classes by name. It takes the owner's lock for a few at a
 // time, so that a full table does not hold up the work.
-func (t *Classes[T]) Read(mu sync.Locker, lengths *policy.Lengths) (classes []Class[T]) {
+func (t *Classes[T, X]) Read(mu sync.Locker, lengths *length.Table[X]) (classes []Class[T]) {
 	const few = 32
 	var zero T
 	for size := 1; len(classes) < size; {
 		classes = slices.Grow(classes, max(size-len(classes), few))
 		mu.Lock()
-		table := lengths.Table()
+		table := lengths.All()
 		size = len(table)
 		for _, c := range table[len(classes):min(len(classes)+few, size)] {
 			classes = append(classes, Class[T]{c.Name(), c.ID(), c.Length(), c.Samples(), (*t.Of(c)).Plus(zero)})

@@ -4,30 +4,30 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/capacity"
 )
 
 // Words puts a change of level in plain words. jobs is what the source calls
 // its work, such as "requests".
-func Words(d policy.Decision, jobs string) string {
+func Words(d capacity.Decision, jobs string) string {
 	level, knee := "level", max(int(d.Capacity+0.5), 1)
 	var why string
 	switch d.Why {
-	case policy.SlowsDown:
+	case capacity.SlowsDown:
 		why = fmt.Sprintf("%s slow down above %d", jobs, knee)
-	case policy.QueuesInside:
+	case capacity.QueuesInside:
 		why = fmt.Sprintf("%s queue inside the back end above %d", jobs, knee)
-	case policy.HasRoom:
+	case capacity.HasRoom:
 		why = "nothing was slow at the old level"
-	case policy.NothingEnds:
+	case capacity.NothingEnds:
 		why = fmt.Sprintf("the %s that fill the level have stopped finishing", jobs)
-	case policy.HoldingFails:
+	case capacity.HoldingFails:
 		why = fmt.Sprintf("holding %s back made them no faster", jobs)
-	case policy.OthersCrowd:
+	case capacity.OthersCrowd:
 		why = fmt.Sprintf("other clients crowd the back end, so nothing is held back for up to %v", d.For.Round(time.Second))
-	case policy.LongSlowsDown:
+	case capacity.LongSlowsDown:
 		level, why = "level for long "+jobs, fmt.Sprintf("they slow each other down above %d", knee)
-	case policy.LongHasRoom:
+	case capacity.LongHasRoom:
 		level, why = "level for long "+jobs, "none was slow at the old level"
 	}
 	switch {

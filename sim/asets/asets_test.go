@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/sim/internal/trial"
 )
 
@@ -127,8 +127,8 @@ func TestUpdatesLeaveNoLockHeld(t *testing.T) {
 		c.Updates, c.Items, c.Hard = 0.3, 2, hard
 		lengths := newZipf(c)
 		s := newServer(c, draw(c, lengths, trial.Random(1, 0)))
-		first := s.serve(policy.LeastSlack, 3, lengths.mean)
-		if again := s.serve(policy.LeastSlack, 3, lengths.mean); again != first || len(s.locks.holders[0])+len(s.locks.holders[1]) > 0 {
+		first := s.serve(order.LeastSlack, 3, lengths.mean)
+		if again := s.serve(order.LeastSlack, 3, lengths.mean); again != first || len(s.locks.holders[0])+len(s.locks.holders[1]) > 0 {
 			t.Errorf("hard %v: costs %v and then %v, with holders %v", hard, first, again, s.locks.holders)
 		}
 	}

@@ -3,18 +3,19 @@ package asets
 import (
 	"time"
 
+	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
 )
 
 // A job's owner is the index of its transaction.
-type job = policy.Job[int32]
+type job = order.Job[int32]
 
 // A server runs one transaction at a time, and chooses again at each arrival
 // and completion. It needs no agenda, as only those two events can be next.
 type server struct {
 	transactions []transaction
 	jobs         []job
-	queue        policy.Queue[int32]
+	queue        order.Queue[int32]
 	hard         bool
 	locks        *locks // nil without updates
 
@@ -31,8 +32,8 @@ func newServer(c Config, transactions []transaction) *server {
 }
 
 // serve plays all the transactions, and returns their mean cost.
-func (s *server) serve(order policy.Order, kmax, meanGap float64) float64 {
-	s.queue.Order, s.now, s.cost = order, 0, 0
+func (s *server) serve(rule order.Order, kmax, meanGap float64) float64 {
+	s.queue.Order, s.now, s.cost = rule, 0, 0
 	var running *job
 	for i := range s.transactions {
 		t, j := &s.transactions[i], &s.jobs[i]

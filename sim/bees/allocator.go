@@ -4,7 +4,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/waggle/waggle/internal/length"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/recruit"
 	"github.com/waggle/waggle/sim/internal/event"
 )
 
@@ -71,13 +73,13 @@ func (sharedPool) choose(t *tandem) (int, bool) {
 
 // recruited is part of an allocator that asks the stage runtime's own recruiter.
 type recruited struct {
-	recruiter *policy.Recruiter
-	pools     [2]*policy.Pool
-	claims    []policy.Claim // by worker
+	recruiter *recruit.Recruiter
+	pools     [2]*recruit.Pool
+	claims    []recruit.Claim // by worker
 }
 
-func newRecruited(r *policy.Recruiter, workers int) recruited {
-	return recruited{r, [2]*policy.Pool{r.Add(0, workers), r.Add(0, workers)}, make([]policy.Claim, workers)}
+func newRecruited(r *recruit.Recruiter, workers int) recruited {
+	return recruited{r, [2]*recruit.Pool{r.Add(0, workers), r.Add(0, workers)}, make([]recruit.Claim, workers)}
 }
 
 func (r *recruited) allows(t *tandem, stage int) bool {
@@ -97,7 +99,7 @@ func (r *recruited) finished(t *tandem, worker event.ID) {
 type dancing struct{ recruited }
 
 func newDancing(c Config, chance *rand.Rand) *dancing {
-	return &dancing{newRecruited(policy.NewDancingRecruiter(c.Workers, c.Dance, chance), c.Workers)}
+	return &dancing{newRecruited(recruit.NewDancing(c.Workers, c.Dance, chance), c.Workers)}
 }
 
 func (d *dancing) choose(t *tandem) (int, bool) {
@@ -116,11 +118,11 @@ func (d *dancing) started(t *tandem, worker event.ID) {
 // and learned lengths.
 type byUrgency struct {
 	recruited
-	lengths [2]policy.Mean
+	lengths [2]length.Mean
 }
 
 func newByUrgency(c Config) *byUrgency {
-	return &byUrgency{recruited: newRecruited(policy.NewRecruiter(c.Workers), c.Workers)}
+	return &byUrgency{recruited: newRecruited(recruit.New(c.Workers), c.Workers)}
 }
 
 func (u *byUrgency) choose(t *tandem) (chosen int, ok bool) {

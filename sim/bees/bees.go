@@ -10,13 +10,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/recruit"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/internal/trial"
 )
 
 // DanceConfig holds the dance's M, Tm, W and group size.
-type DanceConfig = policy.DanceConfig
+type DanceConfig = recruit.DanceConfig
 
 // Config sets up the experiment. Begin with [Published].
 type Config struct {
@@ -47,7 +47,7 @@ func Published() Config {
 		Flip:     300 * time.Second,
 		Gap:      300 * time.Millisecond,
 		Workers:  10, Processors: 1,
-		Dance:    policy.PublishedDance(),
+		Dance:    recruit.PublishedDance(),
 		Requests: 200_000, Runs: 5, Seed: 1,
 	}
 }

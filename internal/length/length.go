@@ -1,0 +1,149 @@
+// Package length answers how long work will take. It learns a length for each class.
+package length
+
+import (
+	"strings"
+	"time"
+
+	"github.com/waggle/waggle/internal/policy"
+)
+
+const (
+	// MaxClasses bounds a Table. Past it, the least used class is forgotten.
+	MaxClasses = 4096
+
+	firstGuess = time.Millisecond
+	maxHeat    = 3
+)
+
+// A Class is a kind of work, and the length learned for it.
+type Class[X any] struct {
+	// Extra is whatever the table's owner keeps for the class, and is forgotten with it.
+	Extra X
+
+	name    string
+	mean    Mean
+	planned time.Duration
+	heat    uint8 // how many sweeps for a class to forget it will survive
+	place   uint16
+	id      uint64
+	table   *Table[X]
+}
+
+// Name returns the class's name.
+func (c *Class[X]) Name() string { return c.name }
+
+// ID counts the classes that the table has had, from 1.
+func (c *Class[X]) ID() uint64 { return c.id }
+
+// Place returns where the class is in its table's All, or was until it was forgotten.
+func (c *Class[X]) Place() int { return int(c.place) }
+
+// Samples returns how many jobs have taught the class its length.
+func (c *Class[X]) Samples() uint64 { return c.mean.samples }
+
+// Measured reports whether Length is more than a guess.
+func (c *Class[X]) Measured() bool { return c.mean.samples > 0 }
+
+// Length returns the expected service time. For a class not yet measured, that
+// is what other classes took when they were new.
+func (c *Class[X]) Length() time.Duration {
+	switch {
+	case c.Measured():
+		return c.mean.Value()
+	case c.table.newcomers.samples > 0:
+		return c.table.newcomers.Value()
+	}
+	return firstGuess
+}
+
+// Plan returns Length, or its own last answer if that is within the given factor
+// of Length. Late jobs go by length, so while jobs wait, noise in it would shuffle
+// the jobs of one class and make some very late.
+func (c *Class[X]) Plan(within float64) time.Duration {
+	if length := c.Length(); float64(max(length, c.planned)) > within*float64(min(length, c.planned)) {
+		c.planned = length
+	}
+	return c.planned
+}
+
+// Gave reports whether a length is one that Length or Plan now gives.
+func (c *Class[X]) Gave(length time.Duration) bool {
+	return length == c.planned || length == c.mean.Value()
+}
+
+// Learn takes in one job's service time.
+func (c *Class[X]) Learn(served time.Duration, o policy.Outcome) {
+	if o == policy.Void || o == policy.CutOff && served <= c.Length() {
+		return
+	}
+	served = min(served, policy.MaxLength)
+	if !c.Measured() {
+		c.table.newcomers.Add(served)
+	}
+	c.mean.Add(served)
+}
+
+// A Table is a bounded set of classes, which forgets by the clock algorithm. The
+// zero value is empty.
+type Table[X any] struct {
+	byName    map[string]*Class[X]
+	ring      []*Class[X]
+	hand      int
+	added     uint64
+	recent    [64]*Class[X] // by hint; saves the map lookup for most busy classes
+	newcomers Mean          // of each class's first sample
+}
+
+// Measured returns how many classes have ever been measured.
+func (l *Table[X]) Measured() uint64 { return l.newcomers.samples }
+
+// Class returns the class of that name, adding it if need be.
+func (l *Table[X]) Class(name string) *Class[X] {
+	name = name[:min(len(name), policy.MaxClassName)]
+	recent := l.hint(name)
+	c := *recent
+	if c == nil || c.name != name {
+		if c = l.byName[name]; c == nil {
+			return l.add(name)
+		}
+		*recent = c
+	}
+	c.heat = min(c.heat+1, maxHeat)
+	return c
+}
+
+// hint returns a name's place in recent, by a hash too cheap to be good.
+func (l *Table[X]) hint(name string) **Class[X] {
+	n := uint(len(name))
+	if n > 0 {
+		n += 3*uint(name[n/2]) + uint(name[n-1])
+	}
+	return &l.recent[n%uint(len(l.recent))]
+}
+
+// All returns the classes by their places. It never gets shorter.
+func (l *Table[X]) All() []*Class[X] { return l.ring }
+
+func (l *Table[X]) add(name string) *Class[X] {
+	l.added++
+	// The name may be a slice of something large, such as a request.
+	c := &Class[X]{name: strings.Clone(name), place: uint16(len(l.ring)), id: l.added, table: l}
+	if l.byName == nil {
+		l.byName = map[string]*Class[X]{}
+	}
+	l.byName[c.name] = c
+	if len(l.ring) < MaxClasses {
+		l.ring = append(l.ring, c)
+		return c
+	}
+	for ; l.ring[l.hand].heat > 0; l.hand = (l.hand + 1) % MaxClasses {
+		l.ring[l.hand].heat--
+	}
+	coldest := l.ring[l.hand].name
+	delete(l.byName, coldest)
+	*l.hint(coldest) = nil
+	l.ring[l.hand], c.place = c, uint16(l.hand)
+	l.hand = (l.hand + 1) % MaxClasses
+	return c
+}
