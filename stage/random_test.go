@@ -19,20 +19,23 @@ import (
 )
 
 var randomGraphs = flag.Int("graphs", 24, "how many random graphs to run at each GOMAXPROCS")
+var firstGraph = flag.Uint64("seed", 0, "the seed of the first")
 
 // TestRandomGraphs drives seeded random stage graphs through blocking,
-// cancellation, panics, nested work and shutdown. It runs each under a fake
-// clock, which finds hangs, and under the real one, which makes cohorts overlap.
+// cancellation, panics, wrapped contexts, nested work and shutdown. It runs each
+// under a fake clock, which finds hangs, and under the real one, which makes cohorts overlap.
 func TestRandomGraphs(t *testing.T) {
 	for _, procs := range []int{1, 2, 8, 32} {
 		t.Run(fmt.Sprint("GOMAXPROCS=", procs), func(t *testing.T) {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
 			for seed := range uint64(*randomGraphs) {
-				seed += uint64(procs) << 32
+				seed += *firstGraph + uint64(procs)<<32
+				stop := failIfHung(fmt.Sprintf("seed %#x", seed))
 				synctest.Test(t, func(t *testing.T) { runRandomGraph(t, seed, time.Millisecond) })
 				if seed%4 == 0 {
 					runRandomGraph(t, seed, 20*time.Microsecond)
 				}
+				stop()
 			}
 		})
 	}
@@ -47,6 +50,7 @@ type parcel struct {
 	number int
 	isSend bool
 	passed *atomic.Int32 // how many stages of its flow have finished with it
+	ran    *atomic.Bool  // a handler was called for it
 }
 
 type randomGraph struct {
@@ -57,9 +61,15 @@ type randomGraph struct {
 	flows  []randomFlow
 	unkept int // workers that no stage's MinWorkers has claimed
 
-	mu       sync.Mutex
-	accepted int
-	outcomes map[uint64]int
+	rt         *stage.Runtime
+	gate       *waggle.Gate
+	givesUp    bool // Close has a timeout
+	background sync.WaitGroup
+
+	mu         sync.Mutex
+	accepted   int
+	outcomes   map[uint64]int
+	toldNotRun map[*atomic.Bool]error
 }
 
 type randomFlow struct {
@@ -73,12 +83,17 @@ var errRandom = errors.New("a random failure")
 func runRandomGraph(t *testing.T, seed uint64, tick time.Duration) {
 	r := rand.New(rand.NewPCG(seed, 1))
 	g := &randomGraph{t: t, seed: seed, tick: tick, chaos: oneOf[uint64](r, 12, 50, 1000), outcomes: map[uint64]int{}}
+	g.toldNotRun = map[*atomic.Bool]error{}
+	g.gate = waggle.NewGate(waggle.Config{Limit: 1 + r.IntN(4), Room: 2, MaxWait: 10 * tick})
+	closing := r.IntN(4)
+	g.givesUp = closing == 0
 	c := stage.RuntimeConfig{Workers: oneOf(r, 0, 0, 1, 2, 3, 5, 16), Room: oneOf(r, 0, 0, 1, 8)}
 	if r.IntN(4) == 0 {
 		c.Dance = stage.Dance{M: 0.5, Tm: tick, Group: 3}
 	}
 	g.unkept = cmp.Or(c.Workers, 1024)
 	rt := stage.NewRuntime(c)
+	g.rt = rt
 	stages := make([]stage.Flow[parcel, parcel], 1+r.IntN(6))
 	for i := range stages {
 		stages[i] = g.newStage(rt, r, uint64(i))
@@ -99,8 +114,14 @@ func runRandomGraph(t *testing.T, seed uint64, tick time.Duration) {
 	for sender := range 1 + r.IntN(5) {
 		senders.Go(func() { g.send(sender, g.flows[sender%len(g.flows)]) })
 	}
+	senders.Go(func() {
+		for range 10 {
+			time.Sleep(2 * tick)
+			g.checkCounts(rt.Stats())
+		}
+	})
 	ctx := context.Background()
-	switch r.IntN(4) {
+	switch closing {
 	case 0:
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(r.IntN(40))*tick)
@@ -118,12 +139,25 @@ func runRandomGraph(t *testing.T, seed uint64, tick time.Duration) {
 	if err := rt.Close(context.Background()); err != nil { // waits for handlers that were given up on
 		g.errorf("second Close: %v", err)
 	}
+	g.background.Wait()
 
 	if len(g.outcomes) != g.accepted {
 		g.errorf("%d operations were accepted, and %d had an outcome", g.accepted, len(g.outcomes))
 	}
+	for ran, err := range g.toldNotRun {
+		if ran.Load() {
+			g.errorf("an operation ran, and its caller was told %q", err)
+		}
+	}
 	if s := rt.Stats(); s.InProgress != 0 || s.Waiting != 0 || s.Running != 0 || s.Workers != 0 || s.Accepted != s.Finished+s.Failed+s.Cancelled {
 		g.errorf("left after Close: %+v", s)
+	}
+}
+
+func (g *randomGraph) checkCounts(s waggle.Stats) {
+	if s.Arrived != s.Accepted+s.Refused.RoomFull || s.Accepted != s.Finished+s.Failed+s.Cancelled+uint64(s.InProgress) ||
+		s.Waiting < 0 || s.Waiting > s.InProgress {
+		g.errorf("the counts do not add up: %+v, with %d in progress and %d waiting", s.Counts, s.InProgress, s.Waiting)
 	}
 }
 
@@ -138,7 +172,7 @@ func (g *randomGraph) send(sender int, f randomFlow) {
 	lastCalledBack := -1 // not guarded: an Ordered flow's callbacks must not overlap
 	for number := range 150 {
 		p := parcel{id: r.Uint64(), key: r.IntN(5), sender: sender, number: number, isSend: r.IntN(8) != 0}
-		ctx := context.Background()
+		ctx := oneOf(r, context.Background(), g.t.Context())
 		if r.IntN(3) == 0 {
 			ctx = waggle.With(ctx, waggle.Work{
 				Class: oneOf(r, "a", "b"), Tenant: oneOf(r, "", "x"), Within: time.Duration(r.IntN(50)) * g.tick,
@@ -147,8 +181,11 @@ func (g *randomGraph) send(sender int, f randomFlow) {
 		cancel := func() {}
 		if r.Uint64N(g.chaos) < 3 {
 			ctx, cancel = context.WithTimeout(ctx, time.Duration(r.IntN(10))*g.tick)
+			if r.IntN(3) == 0 {
+				ctx = g.custom(ctx, r)
+			}
 		}
-		g.submit(ctx, f, p, func() {
+		_ = g.submit(ctx, f, p, func() {
 			cancel()
 			if f.ordered && p.isSend {
 				if number <= lastCalledBack {
@@ -163,20 +200,26 @@ func (g *randomGraph) send(sender int, f randomFlow) {
 	}
 }
 
-// submit calls or sends, and checks the outcome.
-func (g *randomGraph) submit(ctx context.Context, f randomFlow, p parcel, then func()) {
-	p.passed = new(atomic.Int32)
+// submit calls or sends, and checks the outcome. It returns the error of Call or Send.
+func (g *randomGraph) submit(ctx context.Context, f randomFlow, p parcel, then func()) error {
+	p.passed, p.ran = new(atomic.Int32), new(atomic.Bool)
+	call, send := f.Call, f.Send
+	if p.id%7 == 0 {
+		call, send = f.TryCall, f.TrySend
+	}
 	check := func(out parcel, err error) {
 		if err == nil && (out.id != p.id || p.passed.Load() != f.stages) {
 			g.errorf("operation %x came back as %x, through %d of %d stages", p.id, out.id, p.passed.Load(), f.stages)
 		}
+		g.noteOutcome(p, err)
 		then()
 	}
 	if !p.isSend {
-		check(f.Call(ctx, p))
-		return
+		out, err := call(ctx, p)
+		check(out, err)
+		return err
 	}
-	err := f.Send(ctx, p, func(out parcel, err error) {
+	err := send(ctx, p, func(out parcel, err error) {
 		check(out, err)
 		g.mu.Lock()
 		if g.outcomes[p.id]++; g.outcomes[p.id] > 1 {
@@ -187,10 +230,23 @@ func (g *randomGraph) submit(ctx context.Context, f randomFlow, p parcel, then f
 			time.Sleep(3 * g.tick)
 		}
 	})
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if err == nil {
-		g.mu.Lock()
 		g.accepted++
-		g.mu.Unlock()
+	} else {
+		g.toldNotRun[p.ran] = err
+	}
+	return err
+}
+
+// noteOutcome remembers an error that says that the operation did not run, and never will.
+func (g *randomGraph) noteOutcome(p parcel, err error) {
+	if errors.Is(err, waggle.ErrOverloaded) || !errors.Is(err, stage.ErrOutcomeUnknown) &&
+		matchesAny(err, stage.ErrClosed, stage.ErrCycle, stage.ErrStopped, context.Canceled, context.DeadlineExceeded) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.toldNotRun[p.ran] = err
 	}
 }
 
@@ -201,6 +257,9 @@ type state struct {
 	entered         bool
 	latest          map[[2]int]int // the last Send seen, by sender and key
 	held            map[int]bool   // the keys of parents that wait
+
+	limit  int32 // of a shared stage, or zero
+	inside atomic.Int32
 }
 
 func (g *randomGraph) newStage(rt *stage.Runtime, r *rand.Rand, id uint64) stage.Flow[parcel, parcel] {
@@ -224,6 +283,7 @@ func (g *randomGraph) newStage(rt *stage.Runtime, r *rand.Rand, id uint64) stage
 	}
 	handler := func(stage.Partition) stage.Handler[parcel, parcel] {
 		s := &state{serial: kind != 0, ordered: !c.Unordered, latest: map[[2]int]int{}, held: map[int]bool{}}
+		s.limit = int32(c.Limit)
 		return g.newHandler(s, style, id)
 	}
 	name := fmt.Sprint("s", id)
@@ -256,16 +316,20 @@ func (g *randomGraph) newHandler(s *state, style int, id uint64) stage.Handler[p
 			return op.Done(p, g.work(ctx, s, id, p))
 		}
 		g.enter(s, p)()
-		children := make([]*stage.Child[parcel], 1+r.IntN(3))
+		children, inputs := make([]*stage.Child[parcel], 1+r.IntN(3)), make([]parcel, 3)
 		for i := range children {
-			children[i] = stage.Spawn(op, oneOf(r, g.flows...).Flow, p.nested(r))
+			inputs[i] = p.nested(r)
+			children[i] = stage.Spawn(op, oneOf(r, g.flows...).Flow, inputs[i])
 		}
 		s.hold(p.key, true)
 		return op.Join(func() stage.Next {
 			s.hold(p.key, false)
-			for _, c := range children {
-				if out, err := c.Result(); err == nil && out.depth != p.depth+1 {
+			for i, c := range children {
+				out, err := c.Result()
+				if g.noteOutcome(inputs[i], err); err == nil && out.id != inputs[i].id {
 					g.errorf("a child's result was %+v", out)
+				} else if err != nil && r.IntN(3) == 0 {
+					return op.Done(p, err)
 				}
 			}
 			p := p
@@ -282,13 +346,16 @@ func (s *state) hold(key int, held bool) {
 }
 
 func (p parcel) nested(r *rand.Rand) parcel {
-	return parcel{id: r.Uint64(), key: r.IntN(5), depth: p.depth + 1, sender: -1, passed: new(atomic.Int32)}
+	return parcel{id: r.Uint64(), key: r.IntN(5), depth: p.depth + 1, sender: -1, passed: new(atomic.Int32), ran: new(atomic.Bool)}
 }
 
 // enter checks exclusion and order, and returns the way out.
 func (g *randomGraph) enter(s *state, p parcel) (leave func()) {
-	if !s.serial {
-		return func() {}
+	if p.ran.Store(true); !s.serial {
+		if n := s.inside.Add(1); s.limit > 0 && n > s.limit {
+			g.errorf("%d handlers run in a stage whose Limit is %d", n, s.limit)
+		}
+		return func() { s.inside.Add(-1) }
 	}
 	if s.entered || s.held[p.key] {
 		g.errorf("entered twice (%v), or with its key held (%v)", s.entered, s.held[p.key])
@@ -310,11 +377,9 @@ func (g *randomGraph) work(ctx context.Context, s *state, id uint64, p parcel) e
 	switch r.Uint64N(g.chaos) {
 	case 0:
 		time.Sleep(time.Duration(r.IntN(8)) * g.tick)
-	case 1:
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(5 * g.tick):
+	case 1, 6:
+		if err := g.wrap(ctx, r, func(ctx context.Context, follows bool) error { return g.watchContext(ctx, r, follows) }); err != nil {
+			return err
 		}
 	case 2:
 		return errRandom
@@ -324,9 +389,15 @@ func (g *randomGraph) work(ctx context.Context, s *state, id uint64, p parcel) e
 		}
 		panic(errRandom)
 	case 4, 5:
-		if nested := p.nested(r); p.depth < 2 {
-			nested.isSend = r.IntN(2) == 0
-			g.submit(ctx, oneOf(r, g.flows...), nested, func() {})
+		if p.depth >= 2 {
+			break
+		}
+		if err := g.wrap(ctx, r, func(ctx context.Context, _ bool) error { return g.fanOut(ctx, r, p) }); err != nil && r.IntN(2) == 0 {
+			return err
+		}
+	default:
+		if p.depth > 0 {
+			ctx.Done()
 		}
 	}
 	p.passed.Add(1)
