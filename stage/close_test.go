@@ -3,6 +3,7 @@ package stage_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,7 +13,9 @@ import (
 )
 
 func TestAnUnusedRuntimeHasNoGoroutine(t *testing.T) {
-	rt := stage.NewRuntime(stage.RuntimeConfig{})
+	procs := runtime.GOMAXPROCS(0)
+	rt := stage.NewRuntime(stage.RuntimeConfig{Processors: procs + 1})
+	wantEqual(t, "GOMAXPROCS", runtime.GOMAXPROCS(0), procs)
 	stage.Then(shared(rt, "a", echo()), byTens(rt, "b", echo(), stage.Config{}))
 	if left := strayGoroutines(); len(left) > 0 {
 		t.Errorf("goroutines: %v", left)

@@ -18,7 +18,14 @@
 // An operation stops when its context ends, until an exclusive or partitioned
 // stage has run it. It has then changed some state, so the rest of its flow
 // runs regardless, with a context that ends only at a stage's Timeout or when
-// [Runtime.Close] gives up.
+// [Runtime.Close] gives up. So do its children.
+//
+// # Errors
+//
+// An error matches [waggle.ErrOverloaded] only if no handler was called. A refusal
+// that comes out of a handler matches [waggle.ErrInterrupted] instead. Likewise
+// [ErrClosed], [ErrCycle], [ErrStopped] and a context's errors mean that no
+// handler was called, unless they come with [ErrOutcomeUnknown].
 //
 // # Order
 //

@@ -2,11 +2,14 @@ package stage_test
 
 import (
 	"context"
+	"log/slog"
 	"reflect"
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -107,6 +110,51 @@ func TestContextsAndErrorsMayUseTheRuntime(t *testing.T) {
 }
 
 type errorKey struct{}
+
+// A nosyTracer calls use as each span starts and ends, and counts those that are open.
+type nosyTracer struct {
+	use  func()
+	open atomic.Int32
+}
+
+func (tr *nosyTracer) Trace(ctx context.Context, _ waggle.Visit) (context.Context, func(error)) {
+	tr.use()
+	tr.open.Add(1)
+	return ctx, func(error) { tr.use(); tr.open.Add(-1) }
+}
+
+type nosyWriter func()
+
+func (use nosyWriter) Write(p []byte) (int, error) { use(); return len(p), nil }
+
+func TestTracersLoggersKeysAndCallbacksMayUseTheRuntime(t *testing.T) {
+	defer failIfHung(t.Name())()
+	var rt *stage.Runtime
+	use := func() { rt.Stats() }
+	tracer := &nosyTracer{use: use}
+	synctest.Test(t, func(t *testing.T) {
+		rt = newRuntime(t, stage.RuntimeConfig{Tracer: tracer, Logger: slog.New(slog.NewTextHandler(nosyWriter(use), nil))})
+		keyed := stage.Partitioned(rt, "keyed", func(n int) int { use(); return n }, func(stage.Partition) handler {
+			use()
+			return stage.Each(func(ctx context.Context, n int) (int, error) {
+				if n == 0 {
+					panic(&nosyError{use})
+				}
+				return untilDone(ctx, n)
+			})
+		}, stage.Config{})
+		parent := shared(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, keyed, n) }))
+		for _, f := range []flow{keyed, stage.Then(shared(rt, "first", echo()), keyed), parent} {
+			for n := range 3 {
+				wantOK(t, f.Send(bg, n, nil))
+				wantOK(t, f.Send(bg, n, func(int, error) { use() }))
+			}
+		}
+		wantErr(t, closeWithin(rt, time.Second), context.DeadlineExceeded)
+		pass(soon)
+	})
+	wantEqual(t, "spans left open", tracer.open.Load(), 0)
+}
 
 func TestADerivedContextEndsWithItsHandlers(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {

@@ -187,3 +187,26 @@ func TestALaneThatWasReadyStillRunsSomething(t *testing.T) {
 		})
 	}
 }
+
+func TestEndlessUrgentWorkStarvesNothing(t *testing.T) {
+	for _, sameStage := range []bool{true, false} {
+		bubble(t, stage.RuntimeConfig{Workers: 1}, func(t *testing.T, rt *stage.Runtime) {
+			work := do(func(n int) { time.Sleep(time.Duration(n) * ms) })
+			short, long := stage.Shared(rt, "short", work, stage.Config{Level: 8}), shared(rt, "long", work)
+			if sameStage {
+				long = short
+			}
+			flood, stop := context.WithCancel(bg)
+			defer stop()
+			for range 8 {
+				go func() {
+					for flood.Err() == nil {
+						_, _ = short.Call(waggle.With(flood, waggle.Work{Class: "short", Length: 10 * ms, Within: ms}), 10)
+					}
+				}()
+			}
+			pass(soon)
+			send(waggle.With(bg, waggle.Work{Class: "long", Length: 100 * ms, Within: ms}), t, long, 100).is(100).by(5 * time.Second)
+		})
+	}
+}

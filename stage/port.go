@@ -86,8 +86,7 @@ func (t *Trip[I, O]) Begin() bool {
 	case <-t.done:
 		t.halted = true
 	default:
-		t.halted = t.halted || o.stopped() ||
-			o.traits&(isSend|cancellable) == cancellable && !o.has(begun) && o.receiver.waiter().state.Or(started)&abandoned != 0
+		t.halted = t.halted || o.stopped() || o.abandonedBeforeStart()
 	}
 	switch {
 	case t.halted && o.is(isOrdered):
@@ -202,8 +201,6 @@ func (t *Trip[I, O]) land() {
 	o, err := t.op, t.Err
 	if t.halted {
 		err = o.whyStop(t.left)
-	} else if o.pos > 0 {
-		err = interrupted(err)
 	}
 	if err == nil {
 		if *cell[O](o, o.pos+1) = t.Value; o.step().nextKey != nil {
@@ -222,14 +219,6 @@ func (t *Trip[I, O]) land() {
 	}
 	o.fail(err)
 	o.err.Stage = name
-}
-
-// interrupted is [waggle.Interrupted], but an [*Error] stays outermost.
-func interrupted(err error) error {
-	if named, ok := err.(*Error); ok { //nolint:errorlint // only the outermost names this stage
-		return &Error{named.Stage, waggle.Interrupted(named.Err)}
-	}
-	return waggle.Interrupted(err)
 }
 
 // catch returns the panic of a user's function as an error.
