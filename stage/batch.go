@@ -136,7 +136,7 @@ func (c *cohort) batchContext() (context.Context, func()) {
 func untilAllEnd(parent, life context.Context, members []*op) (_ context.Context, stop func()) {
 	contexts := make([]context.Context, len(members))
 	for i, o := range members {
-		contexts[i] = o.ctx
+		contexts[i] = o.ctx //nolint:fatcontext // it wraps nothing
 	}
 	ctx, cancel := context.WithCancelCause(parent)
 	w := &memberWatch{cancel: cancel}

@@ -34,7 +34,7 @@ func TestAnOperationAllocatesOnlyAContextForEachStage(t *testing.T) {
 	four := stage.Then(stage.Then(one, shared(rt, "two", echo())), stage.Then(keyed, exclusive(rt, "four", echo())))
 	contexts := make([]context.Context, operations)
 	for n := range contexts {
-		contexts[n] = context.WithValue(bg, secretKey{}, n)
+		contexts[n] = context.WithValue(bg, secretKey{}, n) //nolint:fatcontext // each wraps bg
 	}
 	for name, f := range map[string]struct {
 		flow

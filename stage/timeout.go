@@ -47,7 +47,7 @@ func holdTimeouts(ctx context.Context) (held timeouts) {
 			return held
 		}
 		c.users.Add(1)
-		held, ctx = append(held, c), c.Context //nolint:fatcontext // it walks up
+		held, ctx = append(held, c), c.Context
 	}
 }
 
