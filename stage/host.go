@@ -22,8 +22,6 @@ type Stay[O any] struct {
 	IsSend bool
 	// Partition, if not negative, is where its sender expects it to run.
 	Partition int
-	// Asked is not used: the children of an operation that runs regardless do so too.
-	Asked context.Context
 	// IsEcho says that it left through a port of this same runtime, whose totals so have it already.
 	IsEcho bool
 	// Continues says that it is part of work that has begun, so it is never shed.
@@ -161,6 +159,10 @@ func (h Host[I, O]) Replace(partition int, with Handler[I, O]) {
 	l.runner, l.style = with.runner, with.runner.style()
 }
 
+// Limit returns how many handlers may run at once in a partition of the flow's
+// first stage, or in all of it if it is shared.
+func (h Host[I, O]) Limit() int { return h.Flow.must().stages[0].config.Limit }
+
 // Breadth returns about how many operations the flow can work on at once.
 func (h Host[I, O]) Breadth() int {
 	f := h.Flow.must()
@@ -198,6 +200,9 @@ func (o *op) waitingGuest() (guest any, holds Holds) {
 		}
 	}
 	if v, ok := o.receiver.(stay); ok {
+		if o.pos > 0 { // what it holds is not what new operations wait for
+			holds = HoldsNothing
+		}
 		return v.guest(), holds
 	}
 	return nil, HoldsNothing

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -19,6 +20,12 @@ type Carrier[I, O any] interface {
 	// Abandon says that Close has given up: every trip must return now.
 	Abandon()
 }
+
+// ErrNoHost is a carrier's error for an operation that it could not deliver. Like
+// [ErrClosed], it comes with [ErrOutcomeUnknown] if earlier work has run.
+var ErrNoHost = errors.New("no node runs the stage")
+
+func init() { notRun = append(notRun, ErrNoHost) }
 
 // Port returns a stage whose operations are run elsewhere, and hold no worker
 // meanwhile. If stateful, it keeps order and commits as an exclusive stage

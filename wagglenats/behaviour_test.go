@@ -26,9 +26,10 @@ var localOnly = map[string][]string{
 		"TestWaitingWorkEndsWithItsContextAndFreesItsPlace", "TestWhenCloseGivesUpAllThatIsLeftGetsAnError",
 		"TestAnOrderedFlowStopsAtItsFirstError",
 	},
-	"only a cycle along one chain of waits, through a partition, is found": {
-		"TestAWaitThatCanNeverEndFailsAtOnce/(limited|upstream)", "TestOfTwoStagesThatWaitForEachOtherOneFails",
+	"a deadlock through a Limit or several chains of waits takes part of a lease to find": {
+		"TestAWaitThatCanNeverEndFailsAtOnce/limited", "TestOfTwoStagesThatWaitForEachOtherOneFails",
 	},
+	"a wait for the order of Sends is not known to other nodes": {"TestAWaitThatCanNeverEndFailsAtOnce/upstream"},
 	"a host does not know how long the rest of a flow takes, nor what waits to leave for it": {
 		"TestUrgencyCountsAllThatRemains", "TestLingerIsCutShortByATargetADeadlineOrClose",
 		"TestCallsGoInASETSOrderWhereverTheyWait/in_many_stages",

@@ -6,20 +6,21 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/stage"
 )
 
-// A caller carries one stage's operations from this node to the hosts. Lock
-// order: caller, then link.
+// A caller carries one stage's operations from this node to the hosts.
+//
+// Lock order: caller, then link. Codecs, propagators and the methods of contexts
+// never run under the caller's lock, but before it is taken or in unlock.
 type caller[I, O any] struct {
 	node       *Node
 	id, name   string
@@ -27,11 +28,10 @@ type caller[I, O any] struct {
 	inOrder    bool // operations leave in the order in which they came
 	view       *view
 	start      sync.Once
+	pool       sync.Pool // of *call[I, O]
 
-	pool sync.Pool // of *call[I, O]
-
-	// Carry's own. The next operation is likely to share the last one's terms.
-	leaving     []*call[I, O]
+	// Only Carry uses these. The next operation is likely to share the last one's metadata.
+	prepared    []*call[I, O]
 	work        waggle.Work
 	rawMetadata []byte
 	values      propagation.MapCarrier
@@ -41,27 +41,34 @@ type caller[I, O any] struct {
 	tableSeen time.Duration
 	peers     map[string]*peer[I, O]
 	routes    []route[I, O] // for each partition: ordinary operations, then re-entrant ones
-	lastID    uint64        // for calls and greetings
+	lastID    uint64        // of calls and handshakes
 	abandoned bool
 	scratch   []byte
 
-	// What unlock is to do.
+	// These are dealt with by unlock.
 	unflushed []*link
-	finished  []*stage.Trip[I, O]
+	finished  []*call[I, O]
 }
 
 // A call is a trip's state, until it returns.
 type call[I, O any] struct {
-	trip   *stage.Trip[I, O] // nil once it has returned
-	header header
-	body   bytes.Buffer
-	route  *route[I, O]
-	stop   func() bool // watching its context
-	target time.Duration
+	trip    *stage.Trip[I, O]
+	header  header
+	body    bytes.Buffer
+	route   *route[I, O]
+	rank    time.Duration // the lowest leaves its queue first
+	unwatch func() bool   // nil if its context cannot stop it
 
-	index int         // in its route's backlog
-	peer  *peer[I, O] // or else who has it,
-	end   uint64      // and where in that link it ends
+	// Guarded by the caller's lock.
+	ended error              // its context's error, once that is known
+	queue *tenantQueue[I, O] // nil before it is submitted, and once it is finished
+	index int                // in that queue, while it waits
+	peer  *peer[I, O]        // that has it, once it is sent
+	end   uint64             // the offset of its end in that peer's link
+
+	// The host's answer, which unlock decodes.
+	answerKind recordKind
+	answer     []byte
 }
 
 func newCaller[I, O any](n *Node, name string, partitions int) *caller[I, O] {
@@ -74,38 +81,35 @@ func newCaller[I, O any](n *Node, name string, partitions int) *caller[I, O] {
 	return c
 }
 
-// Carry is for the stage's port.
+// Carry implements [stage.Carrier].
 func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 	c.start.Do(c.watch)
-	c.leaving = c.leaving[:0]
 	for _, t := range trips {
 		k, _ := c.pool.Get().(*call[I, O])
 		if k == nil {
 			k = new(call[I, O])
 		}
-		t.Err, c.leaving = c.prepare(k, t), append(c.leaving, k)
+		t.Err, c.prepared = c.prepare(k, t), append(c.prepared, k)
 	}
 	c.mu.Lock()
 	defer c.unlock()
-	for _, k := range c.leaving {
+	for _, k := range c.prepared {
 		if c.abandoned {
 			k.trip.Err = stage.ErrClosed
 		}
-		if k.trip.Err != nil {
-			c.finish(k, k.trip.Err)
+		if err := cmp.Or(k.trip.Err, k.ended); err != nil {
+			c.finish(k, err)
 			continue
 		}
 		c.lastID++
 		k.header.id = c.lastID
-		if ctx := k.trip.Context; ctx.Done() != nil {
-			k.header.flags |= isCancellable
-			k.stop = context.AfterFunc(ctx, func() { c.cancel(k) })
-		}
 		c.submit(k)
 	}
+	clear(c.prepared)
+	c.prepared = c.prepared[:0]
 }
 
-// prepare does all for a call that needs no lock.
+// prepare encodes a call, and reads all that is needed from its context.
 func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 	k.trip, k.header = t, header{kind: run, partition: t.Partition, key: t.Key}
 	k.route = &c.routes[2*t.Partition]
@@ -115,14 +119,17 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 	if t.Regardless {
 		k.header.flags |= runsRegardless
 	}
+	if t.Continues {
+		k.header.flags |= continuesWork
+	}
 	if t.Work != c.work {
 		c.work, c.rawMetadata = t.Work, marshal(&metadata{Work: t.Work})
 	}
 	k.header.metadata = c.rawMetadata
 	var waiters []waiter
-	if g, ok := t.Waiter.(interface{ waitChain(stage.Holds) []waiter }); ok {
-		waiters = g.waitChain(t.Holds)
-		if err := c.findCycle(t, waiters); err != nil {
+	if r, ok := t.Waiter.(interface{ waitChain(stage.Holds) []waiter }); ok {
+		waiters = r.waitChain(t.Holds)
+		if err := findCycle(c.name, t.Partition, t.Key, waiters); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(waiters, func(w waiter) bool { return w.Stage == c.name }) {
@@ -134,23 +141,30 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 		k.header.metadata = marshal(&metadata{t.Work, waiters, c.values})
 		clear(c.values)
 	}
+	c.readContext(k, t.Context)
 	return encode(c.node.config.Codec, &k.body, &t.In)
 }
 
-// findCycle returns an error if a trip needs what one of its waiters holds.
-func (c *caller[I, O]) findCycle(t *stage.Trip[I, O], waiters []waiter) error {
-	i := slices.IndexFunc(waiters, func(w waiter) bool {
-		return w.Stage == c.name && w.Partition == t.Partition &&
-			(w.Holds == stage.HoldsPartition || w.Holds == stage.HoldsKey && w.Key == t.Key)
-	})
-	if i < 0 {
-		return nil
+func (c *caller[I, O]) readContext(k *call[I, O], ctx context.Context) {
+	h := &k.header
+	if target, ok := waggle.Target(ctx); ok {
+		h.target = cmp.Or(c.node.at(target), -1)
 	}
-	var names []string
-	for _, w := range waiters[i:] {
-		names = append(names, w.Stage)
+	if !k.trip.Regardless && ctx.Done() != nil {
+		if deadline, ok := ctx.Deadline(); ok {
+			h.deadline, h.flags = c.node.at(deadline), h.flags|hasDeadline
+		}
+		h.flags |= isCancellable
+		k.unwatch = context.AfterFunc(ctx, func() { c.cancel(k, ctx.Err()) })
 	}
-	return fmt.Errorf("%w: %s -> %s", stage.ErrCycle, strings.Join(names, " -> "), c.name)
+	if !c.inOrder && !k.trip.IsNested {
+		if k.rank = h.target; k.rank == 0 {
+			k.rank = c.node.now() + policy.MinAllowance
+		}
+		if h.flags&hasDeadline != 0 {
+			k.rank = min(k.rank, h.deadline)
+		}
+	}
 }
 
 // send writes a call to a peer's link.
@@ -160,21 +174,12 @@ func (c *caller[I, O]) send(k *call[I, O], p *peer[I, O], token uint64) {
 		return
 	}
 	h := &k.header
-	if deadline, ok := k.trip.Context.Deadline(); ok {
-		h.deadline, h.flags = c.node.at(deadline), h.flags|hasDeadline
-	}
-	if target, ok := waggle.Target(k.trip.Context); ok {
-		h.target = cmp.Or(c.node.at(target), -1)
-	}
 	if k.route.draining {
 		h.flags |= isDraining
 	}
 	h.token, k.route.token = token, token
 	k.route.inFlight++
 	k.peer, p.calls[h.id], k.end = p, k, c.write(p, h, k.body.Bytes())
-	if k.trip.Regardless {
-		c.sendCancellation(k)
-	}
 }
 
 func (c *caller[I, O]) write(p *peer[I, O], h *header, body []byte) (end uint64) {
@@ -185,30 +190,26 @@ func (c *caller[I, O]) write(p *peer[I, O], h *header, body []byte) (end uint64)
 	return p.link.write(c.scratch, body)
 }
 
-// cancel acts on the end of a call's context. One that was sent still waits for
-// its outcome: if it has changed some state, the rest of its flow must run.
-func (c *caller[I, O]) cancel(k *call[I, O]) {
+// cancel acts on the end of a call's context. A call that was sent still waits
+// for its outcome: if it has changed some state, the rest of its flow must run.
+func (c *caller[I, O]) cancel(k *call[I, O], err error) {
+	kind := cancelled
+	if errors.Is(err, context.DeadlineExceeded) {
+		kind = expired
+	}
 	c.mu.Lock()
 	defer c.unlock()
-	switch {
-	case k.trip == nil:
+	switch k.ended = err; {
+	case k.queue == nil:
 	case k.peer != nil:
-		c.sendCancellation(k)
-	case !k.trip.Regardless:
-		k.route.remove(k)
-		c.finish(k, k.trip.Context.Err())
+		c.write(k.peer, &header{kind: kind, id: k.header.id}, nil)
+	default:
+		k.route.backlog.remove(k)
+		c.finish(k, err)
 	}
 }
 
-func (c *caller[I, O]) sendCancellation(k *call[I, O]) {
-	if err := k.trip.Context.Err(); errors.Is(err, context.DeadlineExceeded) {
-		c.write(k.peer, &header{kind: expired, id: k.header.id}, nil)
-	} else if err != nil {
-		c.write(k.peer, &header{kind: cancelled, id: k.header.id}, nil)
-	}
-}
-
-// recall takes a call back from its peer.
+// detach takes a call back from its peer.
 func (c *caller[I, O]) detach(k *call[I, O]) {
 	delete(k.peer.calls, k.header.id)
 	k.peer = nil
@@ -217,27 +218,23 @@ func (c *caller[I, O]) detach(k *call[I, O]) {
 
 // retry queues a call that was sent, and is known not to have run.
 func (c *caller[I, O]) retry(k *call[I, O]) {
-	if err := k.trip.Context.Err(); err != nil && !k.trip.Regardless {
-		c.finish(k, err)
+	if k.ended != nil {
+		c.finish(k, k.ended)
 	} else {
-		c.enqueue(k)
+		k.route.backlog.push(k)
 	}
 }
 
+// finish ends a call that is neither waiting nor at a peer.
 func (c *caller[I, O]) finish(k *call[I, O], err error) {
-	unwatched := k.stop == nil || k.stop()
-	if _, named := err.(*stage.Error); err != nil && !named { //nolint:errorlint // only the outermost names this stage
-		err = &stage.Error{Stage: c.name, Err: err}
+	if k.queue != nil {
+		k.route.backlog.leave(k)
 	}
-	k.trip.Err = err
-	c.finished = append(c.finished, k.trip)
-	recycle(&k.body, keptBuffer)
-	if *k = (call[I, O]{body: k.body}); unwatched {
-		c.pool.Put(k)
-	}
+	k.queue, k.trip.Err = nil, err
+	c.finished = append(c.finished, k)
 }
 
-// Abandon is for the stage's port.
+// Abandon implements [stage.Carrier].
 func (c *caller[I, O]) Abandon() {
 	c.mu.Lock()
 	defer c.unlock()
@@ -263,8 +260,35 @@ func (c *caller[I, O]) unlock() {
 		l.flush()
 	}
 	clear(c.unflushed)
-	trips := c.finished
+	finished := c.finished
 	c.unflushed, c.finished = c.unflushed[:0], nil
 	c.mu.Unlock()
+
+	trips := make([]*stage.Trip[I, O], len(finished))
+	for i, k := range finished {
+		trips[i] = k.trip
+		c.setResult(k)
+		if k.unwatch == nil || k.unwatch() { // otherwise cancel may still use it
+			recycle(&k.body, keptBuffer)
+			*k = call[I, O]{body: k.body}
+			c.pool.Put(k)
+		}
+	}
 	stage.Return(trips)
+}
+
+func (c *caller[I, O]) setResult(k *call[I, O]) {
+	t := k.trip
+	switch k.answerKind {
+	case done:
+		if err := decode(c.node.config.Codec, k.answer, &t.Value); err != nil {
+			t.Err = unknown(err) // it ran, and its result is lost
+		}
+	case failed:
+		t.Err = decodeError(k.answer)
+	default:
+	}
+	if t.Err != nil {
+		t.Err = inStage(c.name, t.Err)
+	}
 }

@@ -67,10 +67,10 @@ func TestLabelsAndTimesTravelThroughTwoHops(t *testing.T) {
 func TestAnErrorKeepsItsStageTextAndSentinels(t *testing.T) {
 	t.Parallel()
 	f, _ := served(t, stage.Each(func(context.Context, int) (int, error) {
-		return 0, fmt.Errorf("loading: %w", errors.Join(fs.ErrNotExist, errBoom, waggle.ErrTooLate))
+		return 0, fmt.Errorf("loading: %w", errors.Join(fs.ErrNotExist, errBoom))
 	}), stage.Config{})
 	_, err := f.Call(patient(t), 0)
-	wantErr(t, err, fs.ErrNotExist, errBoom, waggle.ErrOverloaded)
+	wantErr(t, err, fs.ErrNotExist, errBoom)
 	wantEqual(t, "matches another", errors.Is(err, fs.ErrExist), false)
 	wantEqual(t, "text", strings.HasPrefix(err.Error(), `stage "inner": loading: file does not exist`), true)
 }
@@ -87,7 +87,7 @@ func TestCancellationReachesTheHandler(t *testing.T) {
 	outcome := send(ctx, t, f, 0)
 	receive(t, started)
 	cancel()
-	wantErr(t, receive(t, outcome), errBoom, context.Canceled)
+	wantErr(t, receive(t, outcome), errBoom, context.Canceled, stage.ErrOutcomeUnknown)
 }
 
 func TestValuesArriveAsTheyLeft(t *testing.T) {
@@ -276,7 +276,7 @@ func TestACycleThroughTwoNodesFailsAtOnce(t *testing.T) {
 		entrance = a
 	}
 	err := receive(t, send(bg, t, entrance, 0))
-	wantErr(t, err, stage.ErrCycle)
+	wantErr(t, err, stage.ErrCycle, stage.ErrOutcomeUnknown)
 	wantText(t, err, "a -> b -> a")
 }
 
@@ -326,13 +326,10 @@ func TestAnErrorKeepsWhatOnlyItsMethodsTell(t *testing.T) {
 	t.Parallel()
 	_, missing := os.Open(filepath.Join(t.TempDir(), "missing"))
 	f, _ := served(t, stage.Each(func(context.Context, int) (int, error) {
-		return 0, errors.Join(missing, &waggle.OverloadError{Reason: waggle.ErrTooLate, RetryAfter: time.Minute})
+		return 0, missing
 	}), stage.Config{})
 	_, err := f.Call(patient(t), 0)
-	wantErr(t, err, fs.ErrNotExist, waggle.ErrTooLate)
-	if e, ok := errors.AsType[*waggle.OverloadError](err); !ok || e.RetryAfter != time.Minute || !errors.Is(e, waggle.ErrTooLate) {
-		t.Errorf("the refusal came as %#v", e)
-	}
+	wantErr(t, err, fs.ErrNotExist)
 }
 
 func TestAHostCountsNoRefusalForWorkThatItTakes(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// A scope stands for a remote caller's context. It is the child of none, so it
-// need not be ended to be freed, and work that a handler sent with it goes on.
+// A requestContext stands for a remote caller's context. It has no parent, so it
+// is freed without being cancelled, and work that a handler sent with it goes on.
 type requestContext struct {
-	values   context.Context // inside, as a wrapper would hide AfterFunc
+	values   context.Context // kept inside, because a wrapper would hide AfterFunc
 	ending   context.Context
 	cancel   context.CancelCauseFunc
 	lease    *expiry // nil in a shared stage
@@ -23,18 +23,18 @@ func newRequestContext(values context.Context, lease *expiry) *requestContext {
 	return s
 }
 
-// with returns a scope that ends as s does.
+// with returns a context that has other values, and ends when s does.
 func (s *requestContext) with(values context.Context) *requestContext {
 	other := *s
 	other.values = values
 	return &other
 }
 
-// endAfter is for when the caller cannot say that its deadline has passed. It
-// waits a moment more, so that the caller never hears of it before it knows.
+// endAfter enforces the deadline even if the caller's cancellation never arrives.
+// It waits a moment longer, so that the caller's own context always ends first.
 func (s *requestContext) endAfter(d time.Duration) {
 	if s.deadline = time.Now().Add(d); d <= 0 {
-		s.cancel(context.DeadlineExceeded)
+		s.cancel(context.DeadlineExceeded) // nothing depends on it yet
 		return
 	}
 	s.timer = time.AfterFunc(d+time.Millisecond, func() { s.cancel(context.DeadlineExceeded) })
@@ -53,7 +53,9 @@ func (s *requestContext) Deadline() (time.Time, bool) { return s.deadline, !s.de
 
 func (s *requestContext) Done() <-chan struct{} { return s.ending.Done() }
 
-// Err is what the stage asks just before it calls a handler.
+func (s *requestContext) cause() error { return context.Cause(s.ending) }
+
+// Err checks the lease, because the stage calls it just before it calls a handler.
 func (s *requestContext) Err() error {
 	if s.lease != nil && s.lease.isLost() {
 		s.cancel(ErrLeaseLost)
@@ -61,7 +63,7 @@ func (s *requestContext) Err() error {
 	switch {
 	case s.ending.Err() == nil:
 		return nil
-	case errors.Is(context.Cause(s.ending), context.DeadlineExceeded):
+	case errors.Is(s.cause(), context.DeadlineExceeded):
 		return context.DeadlineExceeded
 	}
 	return context.Canceled

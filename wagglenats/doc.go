@@ -20,4 +20,10 @@
 // swap, and each write renews the writer's lease. A caller reads the table, and
 // keeps a link to each member's host: a stream of bytes in NATS messages, which
 // carries operations one way and outcomes the other, and has a bounded credit.
+//
+// On the sending side, an operation is a call. It waits in a route's backlog,
+// and is written to a peer's link. On the receiving side, a session reads it as
+// a request, and the host passes it to the stage, under an ownership if that is
+// partitioned. A durable job goes from a producer through a queue's streams to
+// a worker, as a delivery.
 package wagglenats

@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	// ErrNoNode means that no node could run the operation for Config.MaxWait. It did not run.
-	ErrNoNode = errors.New("wagglenats: no node runs the stage")
+	// ErrNoNode means that no node could run the operation for Config.MaxWait. It did
+	// not run there. If earlier work did, it comes with [stage.ErrOutcomeUnknown].
+	ErrNoNode = fmt.Errorf("wagglenats: %w", stage.ErrNoHost)
 
 	// ErrNodeLost means that the node which had the operation fell silent, or
 	// left. It comes with [stage.ErrOutcomeUnknown].
@@ -37,6 +38,7 @@ type remoteError struct {
 	Refusal *remoteRefusal
 }
 
+// A mark identifies an error across processes.
 type mark struct{ Type, Text string }
 
 type remotePanic struct {
@@ -49,10 +51,11 @@ type remoteRefusal struct {
 	RetryAfter time.Duration
 }
 
-// These are matched by Is methods, as a system call's error matches fs.ErrNotExist.
-// A method cannot travel, so it is asked before the error leaves.
+// Errors match these through Is methods, as a system call's error matches
+// fs.ErrNotExist. A method cannot be sent, so they are checked beforehand. They
+// come first among the marks, so that maxMarks never cuts them off.
 var checkedBeforeSending = []error{
-	stage.ErrOutcomeUnknown, // which must never be cut off
+	stage.ErrOutcomeUnknown, waggle.ErrInterrupted, waggle.ErrOverloaded,
 	context.Canceled, context.DeadlineExceeded, errors.ErrUnsupported, fs.ErrExist, fs.ErrNotExist, fs.ErrPermission,
 }
 
@@ -72,7 +75,11 @@ func textOf(err error) string {
 
 func (e *remoteError) Error() string { return e.Text }
 
-func (e *remoteError) Is(target error) bool { return slices.Contains(e.Marks, markOf(target)) }
+// Is matches a kind of refusal only if the original matched [waggle.ErrOverloaded].
+func (e *remoteError) Is(target error) bool {
+	return slices.Contains(e.Marks, markOf(target)) &&
+		(!errors.Is(target, waggle.ErrOverloaded) || slices.Contains(e.Marks, markOf(waggle.ErrOverloaded)))
+}
 
 func (e *remoteError) Unwrap() (wrapped []error) {
 	if p := e.Panic; p != nil && p.Value == nil {
@@ -88,6 +95,14 @@ func (e *remoteError) Unwrap() (wrapped []error) {
 	return wrapped
 }
 
+// inStage names a stage in an error that names none.
+func inStage(name string, err error) *stage.Error {
+	if named, ok := err.(*stage.Error); ok { //nolint:errorlint // only the outermost names this stage
+		return named
+	}
+	return &stage.Error{Stage: name, Err: err}
+}
+
 func encodeError(err *stage.Error) []byte {
 	e := remoteError{Stage: err.Stage, Text: textOf(err.Err)}
 	for _, target := range checkedBeforeSending {
@@ -96,17 +111,17 @@ func encodeError(err *stage.Error) []byte {
 		}
 	}
 	for tree := []error{err.Err}; len(tree) > 0 && len(e.Marks) < maxMarks; tree = tree[1:] {
-		switch err := tree[0].(type) { //nolint:errorlint // this is the walk itself
-		case nil:
+		tree = append(tree, causes(tree[0])...)
+		if tree[0] == nil {
 			continue
-		case *remoteError:
-			e.Marks = append(e.Marks, err.Marks...)
-		case interface{ Unwrap() error }:
-			tree = append(tree, err.Unwrap())
-		case interface{ Unwrap() []error }:
-			tree = append(tree, err.Unwrap()...)
+		}
+		if remote, ok := tree[0].(*remoteError); ok { //nolint:errorlint // this is the walk itself
+			e.Marks = append(e.Marks, remote.Marks...)
 		}
 		e.Marks = append(e.Marks, markOf(tree[0]))
+	}
+	if !errors.Is(err, waggle.ErrOverloaded) { // a refusal that waggle.Interrupted hides must stay hidden
+		e.Marks = slices.DeleteFunc(e.Marks, func(m mark) bool { return m == markOf(waggle.ErrOverloaded) })
 	}
 	if p, ok := errors.AsType[*stage.PanicError](err); ok {
 		if e.Panic = (&remotePanic{Stack: p.Stack}); p.Value != nil {
@@ -117,6 +132,22 @@ func encodeError(err *stage.Error) []byte {
 		e.Refusal = &remoteRefusal{markOf(r.Reason), r.RetryAfter}
 	}
 	return marshal(&e)
+}
+
+// causes returns the errors that err wraps.
+func causes(err error) []error {
+	switch err := err.(type) { //nolint:errorlint // it looks at err alone
+	case interface{ Unwrap() error }:
+		return []error{err.Unwrap()}
+	case interface{ Unwrap() []error }:
+		return err.Unwrap()
+	case interface{ As(any) bool }: // the result of waggle.Interrupted gives its cause only in this way
+		var cause error
+		if err.As(&cause) {
+			return []error{cause}
+		}
+	}
+	return nil
 }
 
 func decodeError(data []byte) error {

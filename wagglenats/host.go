@@ -10,40 +10,48 @@ import (
 	"github.com/waggle/waggle/stage"
 )
 
-// A host runs one stage on this node, for callers on any. Lock order: host,
-// then link or runtime.
+// A host runs one stage on this node, for callers on any node.
+//
+// Lock order: host, then link or runtime. Codecs, propagators, key functions,
+// loggers and cancel functions never run under the host's lock.
 type host[I, O any] struct {
 	node         *Node
 	name         string
 	stage        stage.Host[I, O]
 	newHandler   func(stage.Partition) stage.Handler[I, O]
 	lease        *lease
-	expiryTimer  *time.Timer // rings when the lease runs out
+	expiryTimer  *time.Timer // fires when the lease runs out
 	stopRenewing func()
-	idle         signal    // a guest or a door has gone
+	idle         signal    // a request or a session has ended
 	encoders     sync.Pool // of *encoder[O]
-	pool         sync.Pool // of *guest[I, O]
+	pool         sync.Pool // of *request[I, O]
 
-	mu         sync.Mutex
-	sessions   map[string]*session[I, O] // by caller
-	requests   int
-	partitions []partitionState[I, O] // none for a shared stage
-	lastToken  uint64
-	isStopping bool
+	mu          sync.Mutex
+	sessions    map[string]*session[I, O] // by caller
+	requests    int                       // that have no answer yet
+	nested      map[*request[I, O]]nestedWait
+	partitions  []partitionState[I, O] // none for a shared stage
+	lastToken   uint64                 // the highest that it has been granted
+	isStopping  bool
+	ready       []*request[I, O] // to be passed to the stage, in this order
+	spareReady  []*request[I, O]
+	isStarting  bool     // a goroutine is passing them
+	afterUnlock []func() // work that must not run under the lock
 }
 
-// windowOf returns how many operations a sender keeps at a host: twice what that
-// can work on, so that it never runs dry and the rest can go wherever room comes first.
+// windowOf returns how many operations a sender keeps at a host. It is twice
+// what the host can work on, so the host is never idle, and the rest can still
+// go to whichever host has room first.
 func windowOf[I, O any](h stage.Host[I, O]) int { return min(max(2*h.Breadth(), 16), 4096) }
 
 func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions int, newHandler func(stage.Partition) stage.Handler[I, O]) stage.Host[I, O] {
 	h := &host[I, O]{
 		node: n, name: name, stage: stage.Host[I, O]{Flow: f}, newHandler: newHandler, idle: newSignal(),
-		sessions: map[string]*session[I, O]{}, partitions: make([]partitionState[I, O], partitions),
+		sessions: map[string]*session[I, O]{}, nested: map[*request[I, O]]nestedWait{}, partitions: make([]partitionState[I, O], partitions),
 	}
 	h.expiryTimer = time.AfterFunc(math.MaxInt64, func() {
 		h.mu.Lock()
-		defer h.mu.Unlock()
+		defer h.unlock()
 		h.endLost()
 	})
 	due := newSignal()
@@ -52,8 +60,9 @@ func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions in
 		partitions: partitions, window: windowOf(h.stage),
 	}
 	h.lease.view.listen()
-	n.subscribe(n.subject("host", name, n.id), h.acceptLink)
+	n.subscribe(n.subject("host", name, n.id), h.openSession)
 	context.AfterFunc(n.leaving, due.notify)
+	n.spawn(h.watchForDeadlocks)
 
 	ctx, cancel := context.WithCancel(n.running)
 	var holding sync.WaitGroup
@@ -63,48 +72,84 @@ func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions in
 	return h.stage
 }
 
-// takes reports whether an operation may run here, and gives it its tenure.
-// What is being drained may be waiting for a re-entrant one, or for this node's
-// own. And nodes that close together have only each other to drain through.
-func (h *host[I, O]) accepts(g *request[I, O], header *header) bool {
-	reentrant := header.flags&isReentrant != 0
-	if h.isStopping || h.node.leaving.Err() != nil && header.flags&(isReentrant|isDraining) == 0 && !g.stay.IsEcho {
+func (h *host[I, O]) unlock() {
+	after := h.afterUnlock
+	h.afterUnlock = nil
+	h.mu.Unlock()
+	for _, fn := range after {
+		fn()
+	}
+}
+
+func (h *host[I, O]) cancelAfterUnlock(ctx *requestContext, cause error) {
+	h.afterUnlock = append(h.afterUnlock, func() { ctx.cancel(cause) })
+}
+
+// accepts reports whether an operation may run here, and if so sets its ownership.
+//
+// A node that is closing still accepts re-entrant operations and its own, as the
+// work that it drains may be waiting for them. It also accepts those of other
+// closing nodes, which may have nowhere else to go.
+func (h *host[I, O]) accepts(r *request[I, O], hdr *header) bool {
+	reentrant := hdr.flags&isReentrant != 0
+	if h.isStopping || h.node.leaving.Err() != nil && hdr.flags&(isReentrant|isDraining) == 0 && !r.stay.IsEcho {
 		return false
 	}
-	if len(h.partitions) == 0 || header.partition < 0 || header.partition >= len(h.partitions) {
-		return len(h.partitions) == 0 && header.token == 0
+	if len(h.partitions) == 0 || hdr.partition < 0 || hdr.partition >= len(h.partitions) {
+		return len(h.partitions) == 0 && hdr.token == 0
 	}
-	s := &h.partitions[header.partition]
-	if header.token > h.lastToken { // the caller read the table before this node heard that its write succeeded
-		s.refusedToken = header.token
+	p := &h.partitions[hdr.partition]
+	if hdr.token > h.lastToken { // the caller read the table before this node heard that its write succeeded
+		p.refusedToken = hdr.token
 	}
-	t := s.ownership
-	if t == nil || t.token != header.token || t.draining && !reentrant {
+	o := p.ownership
+	if o == nil || o.token != hdr.token || o.draining && !reentrant {
 		return false
 	}
-	g.ownership, g.stay.Partition = t, t.partition
+	r.ownership, r.stay.Partition = o, o.partition
 	return true
 }
 
-func (h *host[I, O]) start(g *request[I, O]) {
-	ctx, in := g.ctx, g.in
-	g.ctx, g.in = nil, *new(I)
-	switch err := h.stage.Accept(ctx, in, &g.stay); {
-	case err == nil && g.ownership != nil:
-		h.partitions[g.ownership.partition].inLane++
-	case err == nil:
-	case errors.Is(err, stage.ErrClosed), g.lostLease():
-		g.answerLocked(refused, nil)
-	default:
-		g.answerLocked(failed, encodeError(h.named(err)))
+// makeReady queues a request for startReady.
+func (h *host[I, O]) makeReady(r *request[I, O]) {
+	if r.ownership != nil {
+		h.partitions[r.ownership.partition].inStage++
 	}
+	h.ready = append(h.ready, r)
 }
 
-func (h *host[I, O]) named(err error) *stage.Error {
-	if e, ok := err.(*stage.Error); ok { //nolint:errorlint // only the outermost names this stage
-		return e
+// startReady passes the ready requests to the stage. That calls the key function,
+// so it holds no lock. Only one goroutine does it at a time, to keep their order.
+func (h *host[I, O]) startReady() {
+	h.mu.Lock()
+	defer h.unlock()
+	if h.isStarting {
+		return
 	}
-	return &stage.Error{Stage: h.name, Err: err}
+	for h.isStarting = true; len(h.ready) > 0; {
+		batch := h.ready
+		h.ready, h.spareReady = h.spareReady, nil
+		h.unlock()
+		for _, r := range batch {
+			h.start(r)
+		}
+		clear(batch)
+		h.mu.Lock()
+		h.spareReady = batch[:0]
+	}
+	h.isStarting = false
+}
+
+func (h *host[I, O]) start(r *request[I, O]) {
+	ctx, in := r.ctx, r.in
+	r.ctx, r.in = nil, *new(I)
+	switch err := h.stage.Accept(ctx, in, &r.stay); {
+	case err == nil:
+	case errors.Is(err, stage.ErrClosed), r.lostLease():
+		r.leaveStage(refused, nil)
+	default:
+		r.leaveStage(failed, encodeError(inStage(h.name, err)))
+	}
 }
 
 func (h *host[I, O]) shutdown(ctx context.Context) error {
@@ -113,14 +158,14 @@ func (h *host[I, O]) shutdown(ctx context.Context) error {
 		return h.requests == 0
 	})
 	h.mu.Lock()
-	h.lastToken = math.MaxUint64 // so that it takes up no tenure again
-	h.mu.Unlock()
+	h.lastToken = math.MaxUint64 // so that no later grant starts an ownership
+	h.unlock()
 	h.keep(nil, 0)
 	h.stopRenewing()
 	h.expiryTimer.Stop()
 	_ = await(ctx, &h.mu, h.idle, func() bool { // a caller that misses its last outcomes is told that they are unknown
-		for _, d := range h.sessions {
-			d.link.finish()
+		for _, s := range h.sessions {
+			s.link.finish()
 		}
 		return len(h.sessions) == 0
 	})

@@ -25,9 +25,9 @@ type link struct {
 	reader linkReader
 	due    signal // there is something to flush
 
-	batched atomic.Bool // the last records that it read came together
+	batched atomic.Bool // the last frame that it read had several records
 
-	// The subscription's own.
+	// Only the subscription's goroutine uses these.
 	partial bytes.Buffer // the start of a record
 	records [][]byte
 	sentAt  time.Duration // of the latest frame, by its sender's clock
@@ -38,16 +38,17 @@ type link struct {
 	cuts    []uint64     // the ends of the large records that are not yet sent
 	credit  uint64       // how far past acked it may send
 
-	// Offsets in the stream that this end writes: acked <= sent <= mayHave.
+	// Offsets in the stream that this end writes: acked <= sent <= maxRead, which is
+	// the most that the other end can have read.
 	acked, sent, maxRead uint64
 	// Offsets in the stream that it reads.
 	received, reported uint64
 
-	silentTicks int
-	askedAgain  bool // for what follows received, in this tick
-	reading     bool // the reader has a frame, and may yet answer it
-	closing     bool // it closes once all is answered and sent
-	closed      bool
+	silentTicks     int
+	resendRequested bool // for what follows received, in this tick
+	reading         bool // the reader has a frame, and may yet answer it
+	closing         bool // it closes once all is answered and sent
+	closed          bool
 }
 
 // A linkReader is what uses a link. It is never called under the link's lock.
@@ -55,7 +56,7 @@ type linkReader interface {
 	// read is given the records of one frame, and must not keep them. The time
 	// at which that was sent is by its sender's clock.
 	read(records [][]byte, sentAt time.Duration)
-	// closed is called once. The other end has read nothing past the offset mayHave.
+	// closed is called once. The other end has read nothing past the offset maxRead.
 	closed(maxRead uint64)
 }
 
@@ -80,12 +81,12 @@ const (
 type frameKind byte
 
 const (
-	plainFrame frameKind = iota
-	againFrame           // frames were lost, as when a NATS server dies: send them again
-	lastFrame
+	plainFrame  frameKind = iota
+	resendFrame           // frames were lost, as when a NATS server dies: send them again
+	closeFrame
 )
 
-// newLink returns an end that must be started, or dropped.
+// newLink returns one end of a link. The caller must start it or drop it.
 func newLink(n *Node, r linkReader) (*link, error) {
 	l := &link{node: n, inbox: n.conn.NewInbox(), reader: r, due: newSignal(), credit: minCredit}
 	var err error
@@ -106,7 +107,7 @@ func (l *link) start(peer string, lease time.Duration) {
 	l.node.spawn(func() {
 		l.node.links.Add(1)
 		defer l.node.links.Add(-1)
-		// Silence is counted in ticks, so a node that was itself paused blames no other.
+		// Silence is counted in ticks, so a node that was itself paused does not take others for dead.
 		ticker := time.NewTicker(lease / ticksPerLease)
 		defer ticker.Stop()
 		for open := true; open; open = l.flush() {
@@ -116,7 +117,7 @@ func (l *link) start(peer string, lease time.Duration) {
 					runtime.Gosched() // the rest of the answers are about to be written
 				}
 			case <-ticker.C:
-				l.beat()
+				l.heartbeat()
 			case <-l.node.running.Done():
 				l.flush()
 				l.close()
@@ -164,31 +165,31 @@ func (l *link) flush() bool {
 	return !l.closed
 }
 
-// publish sends the stream's next bytes. To spare them a copy, the trailer
-// borrows the place of those that follow.
+// publish sends the stream's next bytes. To avoid copying them, it writes the
+// trailer over the bytes that follow, and restores those afterwards.
 func (l *link) publish(kind frameKind, size uint64) {
 	l.unacked.Grow(frameTrailer)
 	frame := l.unacked.Bytes()[l.sent-l.acked:][:size]
-	borrowed := [frameTrailer]byte(frame[size : size+frameTrailer])
+	overwritten := [frameTrailer]byte(frame[size : size+frameTrailer])
 	frame = append(frame, byte(kind))
 	frame = binary.BigEndian.AppendUint64(frame, l.sent)
 	frame = binary.BigEndian.AppendUint64(frame, l.received)
 	frame = binary.BigEndian.AppendUint32(frame, uint32(min(max(nodeCredit/max(l.node.links.Load(), 1), minCredit), maxCredit)))
 	frame = binary.BigEndian.AppendUint64(frame, uint64(l.node.now()))
 	_ = l.node.conn.Publish(l.peer, frame) // a failure is one more lost frame
-	copy(frame[size:], borrowed[:])
+	copy(frame[size:], overwritten[:])
 	l.sent += size
 	l.maxRead, l.reported = max(l.maxRead, l.sent), l.received
 }
 
-// beat sends an empty frame, whose offset also shows if the last ones were lost.
-func (l *link) beat() {
+// heartbeat sends an empty frame, whose offset also shows if the last ones were lost.
+func (l *link) heartbeat() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.silentTicks++; l.silentTicks > ticksPerLease {
 		l.closeLocked()
 	} else if !l.closed {
-		if l.askedAgain = false; l.unacked.Len() == 0 {
+		if l.resendRequested = false; l.unacked.Len() == 0 {
 			recycle(&l.unacked, keptBuffer)
 		}
 		l.publish(plainFrame, 0)
@@ -212,7 +213,7 @@ func (l *link) close() {
 func (l *link) closeLocked() {
 	if !l.closed {
 		l.closed = true
-		l.publish(lastFrame, 0)
+		l.publish(closeFrame, 0)
 		l.due.notify()
 	}
 }
@@ -274,19 +275,19 @@ func (l *link) accept(frame []byte) []byte {
 		l.acked, l.sent = acked, max(l.sent, acked)
 	}
 	switch frameKind(trailer[0]) {
-	case lastFrame:
+	case closeFrame:
 		l.closed, l.maxRead = true, l.acked
 		l.due.notify()
 		return nil
-	case againFrame:
+	case resendFrame:
 		l.sent = l.acked
 		l.due.notify()
 	case plainFrame:
 	}
 	if offset > l.received {
-		if !l.askedAgain {
-			l.askedAgain = true
-			l.publish(againFrame, 0)
+		if !l.resendRequested {
+			l.resendRequested = true
+			l.publish(resendFrame, 0)
 		}
 		return nil
 	}

@@ -23,17 +23,19 @@ import (
 
 // A Node is one process's part in a cluster.
 type Node struct {
-	id       string
-	config   Config // with defaults filled in
-	rt       *stage.Runtime
-	embedded *embedded // or nil
-	conn     *nats.Conn
-	js       jetstream.JetStream
-	tables   atomic.Pointer[jetstream.KeyValue]
-	started  time.Time
-	links    atomic.Int64 // that are open
+	id         string
+	config     Config // with defaults filled in
+	rt         *stage.Runtime
+	embedded   *embedded // or nil
+	conn       *nats.Conn
+	js         jetstream.JetStream
+	tables     atomic.Pointer[jetstream.KeyValue]
+	started    time.Time
+	waits      *waitGraph
+	lastWaitID atomic.Uint64
+	links      atomic.Int64 // that are open
 
-	leaving      context.Context // ends when its or its runtime's Close is called
+	leaving      context.Context // ends when Close is called, on the node or on its runtime
 	startLeaving context.CancelFunc
 	running      context.Context // ends when its work is done
 	stop         context.CancelFunc
@@ -48,7 +50,7 @@ type Node struct {
 
 // A service is something that a node does for others.
 type service interface {
-	// shut waits for the work in hand, and takes no more. It fails if ctx ends first.
+	// shutdown waits for the work in progress, and accepts no more. It fails if ctx ends first.
 	shutdown(ctx context.Context) error
 }
 
@@ -72,6 +74,7 @@ func Join(ctx context.Context, rt *stage.Runtime, c Config) (*Node, error) {
 	}
 	n.leaving, n.startLeaving = context.WithCancel(rt.Closing())
 	n.running, n.stop = context.WithCancel(context.Background())
+	n.waits = newWaitGraph(n)
 	return n, nil
 }
 
@@ -137,7 +140,7 @@ func (n *Node) Close(ctx context.Context) error {
 		n.stop()
 		n.mu.Unlock()
 		n.goroutines.Wait()
-		_ = n.conn.FlushTimeout(n.tick()) // the last words are a courtesy
+		_ = n.conn.FlushTimeout(n.tick()) // so that other nodes need not wait for a lease to learn of it
 		n.disconnect()
 	})
 	return n.closeErr

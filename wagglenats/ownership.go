@@ -12,86 +12,92 @@ import (
 	"github.com/waggle/waggle/stage"
 )
 
-// A tenure is one node's ownership of one partition, under one token. Once it
+// An ownership is one node's hold on one partition, under one token. Once it
 // has refused an operation it refuses all later ones, so a caller that sends
-// those on to the next tenure keeps their order.
+// those on to the next owner keeps their order.
 type ownership[I, O any] struct {
-	partition int
-	token     uint64
-	expiry
-	requestContext *requestContext // ends if the lease is lost
-	constructed    bool            // its constructor returned; the builder's own
+	partition   int
+	token       uint64
+	*expiry                     // apart, so that a context which a handler keeps holds nothing else
+	ctx         *requestContext // ends if the lease is lost
+	constructed bool            // its constructor returned; only that goroutine uses this
 
 	// Guarded by the host's lock.
 	built    bool
-	draining bool             // it takes no more, and ends when it has no guests
+	draining bool             // it accepts no more, and ends when it has no requests
 	pending  []*request[I, O] // those that wait for it to be built
 }
 
-// A seat is a partition's place on one node, whether or not that owns it.
+// A partitionState is what a host knows of a partition, whether or not it owns it.
 type partitionState[I, O any] struct {
-	ownership    *ownership[I, O] // the latest, or nil
-	inLane       int              // operations in the stage, of this or a lost tenure
-	building     bool
-	refusedToken uint64 // a token that was refused before its tenure began, which so never may
+	ownership *ownership[I, O] // the latest, or nil
+	inStage   int              // operations of this ownership, or of a lost one
+	building  bool
+
+	// refusedToken had an operation refused before it was granted. An ownership
+	// under it would break the order, so none starts.
+	refusedToken uint64
 }
 
-// A term is how long a tenure lasts.
+// An expiry is when an ownership ends, unless its lease is renewed.
 type expiry struct {
-	node  *Node
-	until atomic.Int64 // by the node's clock
-	lost  atomic.Bool
+	origin time.Time    // of the node's clock
+	until  atomic.Int64 // by that clock
+	lost   atomic.Bool
 }
 
 // isLost reads the clock, because after a pause the next operation may come
-// before any timer.
-func (t *expiry) isLost() bool {
-	if !t.lost.Load() && t.node.now() >= time.Duration(t.until.Load()) {
-		t.lost.Store(true)
+// before any timer fires.
+func (e *expiry) isLost() bool {
+	if !e.lost.Load() && time.Since(e.origin) >= time.Duration(e.until.Load()) {
+		e.lost.Store(true)
 	}
-	return t.lost.Load()
+	return e.lost.Load()
 }
 
+// keep implements [holder].
 func (h *host[I, O]) keep(listed map[int]uint64, share int) map[int]uint64 {
 	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.unlock()
 	held := map[int]uint64{}
-	for p := range h.partitions {
-		s := &h.partitions[p]
-		t := s.ownership
+	for i := range h.partitions {
+		p := &h.partitions[i]
+		o := p.ownership
 		switch {
-		case t == nil:
+		case o == nil:
 			continue
-		case listed[p] != t.token || t.isLost():
-			t.lost.Store(true)
+		case listed[i] != o.token || o.isLost():
+			o.lost.Store(true)
 			continue
-		case !t.draining:
-			t.draining, share = share <= 0, share-1
+		case !o.draining:
+			o.draining, share = share <= 0, share-1
 		}
-		if t.draining && s.inLane == 0 && len(t.pending) == 0 && !s.building {
-			t.until.Store(math.MaxInt64) // so that work which its handlers sent goes on
-			s.ownership = nil
-			h.settle(p)
+		if o.draining && p.inStage == 0 && len(o.pending) == 0 && !p.building {
+			o.until.Store(math.MaxInt64) // work that its handlers sent elsewhere must not be cancelled
+			p.ownership = nil
+			h.advance(i)
 		} else {
-			held[p] = t.token
+			held[i] = o.token
 		}
 	}
 	h.endLost()
 	return held
 }
 
+// granted implements [holder].
 func (h *host[I, O]) granted(tokens map[int]uint64, until time.Duration) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	for p, token := range tokens {
-		s := &h.partitions[p]
-		if token > h.lastToken && token != s.refusedToken { // and not one that was lost while its renewal was on the way
-			s.ownership = &ownership[I, O]{partition: p, token: token, expiry: expiry{node: h.node}}
-			s.ownership.requestContext = newRequestContext(context.Background(), &s.ownership.expiry)
+	defer h.unlock()
+	for i, token := range tokens {
+		p := &h.partitions[i]
+		// A token that is not new may have been lost while its renewal was on the way, and stays lost.
+		if token > h.lastToken && token != p.refusedToken {
+			e := &expiry{origin: h.node.started}
+			p.ownership = &ownership[I, O]{partition: i, token: token, expiry: e, ctx: newRequestContext(context.Background(), e)}
 		}
-		if t := s.ownership; t != nil {
-			t.until.Store(int64(until))
-			h.buildIfIdle(s)
+		if o := p.ownership; o != nil {
+			o.until.Store(int64(until))
+			h.buildIfIdle(p)
 		}
 	}
 	if len(tokens) > 0 {
@@ -100,81 +106,82 @@ func (h *host[I, O]) granted(tokens map[int]uint64, until time.Duration) {
 	}
 }
 
-// evictLost ends the operations of the tenures that are lost.
+// endLost ends the ownerships that are lost, and their operations.
 func (h *host[I, O]) endLost() {
 	found := false
-	for p := range h.partitions {
-		s := &h.partitions[p]
-		if t := s.ownership; t != nil && t.isLost() {
-			for _, g := range t.pending {
-				g.answerLocked(refused, nil)
+	for i := range h.partitions {
+		p := &h.partitions[i]
+		if o := p.ownership; o != nil && o.isLost() {
+			for _, r := range o.pending {
+				r.answerLocked(refused, nil)
 			}
-			t.requestContext.cancel(ErrLeaseLost)
-			s.ownership, found = nil, true
-			h.settle(p)
+			h.cancelAfterUnlock(o.ctx, ErrLeaseLost)
+			p.ownership, o.pending, found = nil, nil, true
+			h.advance(i)
 		}
 	}
 	if !found {
 		return
 	}
-	if !h.isStopping {
-		h.node.rt.Logger().Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
-	}
-	for _, d := range h.sessions {
-		for _, g := range d.cancellable {
-			if g.lostLease() {
-				g.callerCtx.cancel(ErrLeaseLost)
+	for _, s := range h.sessions {
+		for _, r := range s.cancellable {
+			if r.lostLease() {
+				h.cancelAfterUnlock(r.own, ErrLeaseLost)
 			}
 		}
 	}
+	if !h.isStopping {
+		h.afterUnlock = append(h.afterUnlock, func() {
+			h.node.rt.Logger().Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
+		})
+	}
 }
 
-// buildIfIdle builds a new tenure's handler, once the last one's work is over.
-func (h *host[I, O]) buildIfIdle(s *partitionState[I, O]) {
-	t := s.ownership
-	if t == nil || t.built || s.building || s.inLane > 0 {
+// buildIfIdle builds a new ownership's handler, once the last one's work is over.
+func (h *host[I, O]) buildIfIdle(p *partitionState[I, O]) {
+	o := p.ownership
+	if o == nil || o.built || p.building || p.inStage > 0 {
 		return
 	}
-	s.building = true
-	go func() { // Close does not wait for it, as it is the user's and has no context
-		defer h.built(s, t)
-		h.stage.Replace(t.partition, h.newHandler(stage.Partition{Index: t.partition, Count: len(h.partitions), Token: t.token}))
-		t.constructed = true
+	p.building = true
+	go func() { // Close does not wait for it, as the constructor has no context to end it
+		defer h.finishBuilding(p, o)
+		h.stage.Replace(o.partition, h.newHandler(stage.Partition{Index: o.partition, Count: len(h.partitions), Token: o.token}))
+		o.constructed = true
 	}()
 }
 
-// built is deferred, so that it also sees a constructor's panic.
-func (h *host[I, O]) built(s *partitionState[I, O], t *ownership[I, O]) {
-	if !t.constructed {
+// finishBuilding is deferred, so that it also sees a constructor's panic.
+func (h *host[I, O]) finishBuilding(p *partitionState[I, O], o *ownership[I, O]) {
+	if !o.constructed {
 		err := &stage.PanicError{Value: recover(), Stack: debug.Stack()}
-		h.node.rt.Logger().Error("waggle: a partition's constructor panicked", "stage", h.name, "partition", t.partition, "error", err)
-		h.stage.Replace(t.partition, failing[I, O](err))
-		time.AfterFunc(h.node.config.Lease, func() { // and the next tenure tries again
+		h.node.rt.Logger().Error("waggle: a partition's constructor panicked", "stage", h.name, "partition", o.partition, "error", err)
+		h.stage.Replace(o.partition, failing[I, O](err))
+		time.AfterFunc(h.node.config.Lease, func() { // the next ownership calls the constructor again
 			h.mu.Lock()
-			defer h.mu.Unlock()
-			t.draining = true
+			defer h.unlock()
+			o.draining = true
 		})
 	}
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	s.building, t.built = false, true
-	if s.ownership == t {
-		for _, g := range t.pending {
-			h.start(g)
-		}
-		t.pending = nil
+	p.building, o.built = false, true
+	for _, r := range o.pending {
+		h.makeReady(r)
 	}
-	h.settle(t.partition)
+	o.pending = nil
+	h.advance(o.partition)
+	h.unlock()
+	h.startReady()
 }
 
-// settle does what was waiting for a seat to be idle.
-func (h *host[I, O]) settle(partition int) {
-	switch s := &h.partitions[partition]; {
-	case s.inLane > 0 || s.building:
-	case s.ownership == nil:
+// advance takes the next step of a handover, if the partition has become idle.
+func (h *host[I, O]) advance(partition int) {
+	switch p := &h.partitions[partition]; {
+	case p.inStage > 0 || p.building:
+	case p.ownership == nil:
 		h.stage.Replace(partition, failing[I, O](ErrLeaseLost)) // which frees the last handler's state
 	default:
-		if h.buildIfIdle(s); s.ownership.draining {
+		if h.buildIfIdle(p); p.ownership.draining {
 			h.lease.due.notify()
 		}
 	}

@@ -2,18 +2,20 @@ package wagglenats
 
 import (
 	"context"
+	"errors"
 	"time"
-
-	"github.com/waggle/waggle/stage"
 )
 
 // A peer is a caller's end of its link to one host. It is guarded by the caller's lock.
 type peer[I, O any] struct {
-	caller     *caller[I, O]
-	node       string
-	link       *link // nil until the host has answered
-	calls      map[uint64]*call[I, O]
-	hasRefused bool // since the last look at the table
+	caller *caller[I, O]
+	node   string
+	link   *link // nil until the host has answered
+	calls  map[uint64]*call[I, O]
+
+	// These last until the next refresh, so that refused calls are not sent straight back.
+	hasRefused bool
+	refusesAll bool // even those that a closing host accepts
 }
 
 // watch follows the stage's table, from the caller's first use on.
@@ -36,7 +38,7 @@ func (c *caller[I, O]) watch() {
 	})
 }
 
-// review acts on the latest table, and on the time that has passed.
+// refresh acts on the latest table, and on the time that has passed.
 func (c *caller[I, O]) refresh() {
 	c.mu.Lock()
 	defer c.unlock()
@@ -45,7 +47,7 @@ func (c *caller[I, O]) refresh() {
 	}
 	for _, m := range c.table.Members {
 		if p := c.peers[m.Node]; p != nil {
-			p.hasRefused = false
+			p.hasRefused, p.refusesAll = false, false
 		} else if !c.abandoned {
 			p = &peer[I, O]{caller: c, node: m.Node, calls: map[uint64]*call[I, O]{}}
 			c.peers[m.Node] = p
@@ -75,8 +77,8 @@ func (p *peer[I, O]) dial(number uint64) {
 	}
 	ctx, cancel := context.WithTimeout(n.running, 3*n.tick())
 	defer cancel()
-	hello := marshal(&handshake{Node: n.id, Caller: c.id, Number: number, Inbox: l.inbox, Lease: n.config.Lease})
-	answer, err := n.conn.RequestWithContext(ctx, n.subject("host", c.name, p.node), hello)
+	request := marshal(&handshake{Node: n.id, Caller: c.id, Number: number, Inbox: l.inbox, Lease: n.config.Lease})
+	answer, err := n.conn.RequestWithContext(ctx, n.subject("host", c.name, p.node), request)
 	if err != nil {
 		l.drop()
 		p.closed(0)
@@ -89,36 +91,35 @@ func (p *peer[I, O]) dial(number uint64) {
 	c.dispatchAll()
 }
 
+// read implements [linkReader].
 func (p *peer[I, O]) read(records [][]byte, _ time.Duration) {
 	c := p.caller
 	c.mu.Lock()
 	defer c.unlock()
-	c.finished = make([]*stage.Trip[I, O], 0, len(records))
-	var header header
+	c.finished = make([]*call[I, O], 0, len(records))
+	var hdr header
 	for _, record := range records {
-		body := header.parse(record)
-		k := p.calls[header.id]
+		body := hdr.parse(record)
+		k := p.calls[hdr.id]
 		if k == nil {
 			continue // the link has closed meanwhile
 		}
-		r := k.route
-		switch c.detach(k); header.kind {
-		case done:
-			err := decode(c.node.config.Codec, body, &k.trip.Value)
-			if err != nil {
-				err = unknown(err) // it ran, and its result is lost
-			}
-			c.finish(k, err)
+		switch c.detach(k); hdr.kind {
+		case done, failed:
+			k.answerKind, k.answer = hdr.kind, body
+			c.finish(k, nil)
 		case refused:
-			r.refused, p.hasRefused = k.header.token, true
+			k.route.refused, p.hasRefused = k.header.token, true
+			p.refusesAll = p.refusesAll || p.node == c.node.id || k.header.flags&isReentrant != 0
 			c.retry(k)
 		default:
-			c.finish(k, decodeError(body))
+			c.finish(k, unknown(errors.New("wagglenats: the host's answer is malformed")))
 		}
-		c.dispatch(r)
+		c.dispatch(k.route)
 	}
 }
 
+// closed sends again the calls that the host cannot have read.
 func (p *peer[I, O]) closed(maxRead uint64) {
 	c := p.caller
 	c.mu.Lock()

@@ -19,7 +19,7 @@ import (
 func TestEveryOutcomeIsTrueThroughRandomFaults(t *testing.T) {
 	t.Parallel()
 	const lease, faults = 200 * ms, 16
-	type parcel struct {
+	type payload struct {
 		Event   event
 		Padding []byte
 	}
@@ -29,12 +29,12 @@ func TestEveryOutcomeIsTrueThroughRandomFaults(t *testing.T) {
 		next   [keys]int
 		tokens [partitions]uint64
 	)
-	declare := func(n node) stage.Flow[parcel, parcel] {
-		return wagglenats.Partitioned(n.Node, "store", func(p parcel) int { return p.Event.Key }, func(p stage.Partition) stage.Handler[parcel, parcel] {
+	declare := func(n node) stage.Flow[payload, payload] {
+		return wagglenats.Partitioned(n.Node, "store", func(p payload) int { return p.Event.Key }, func(p stage.Partition) stage.Handler[payload, payload] {
 			mu.Lock()
 			defer mu.Unlock()
 			tokens[p.Index] = max(tokens[p.Index], p.Token)
-			return stage.Each(func(_ context.Context, in parcel) (parcel, error) {
+			return stage.Each(func(_ context.Context, in payload) (payload, error) {
 				mu.Lock()
 				defer mu.Unlock()
 				e := in.Event
@@ -51,7 +51,7 @@ func TestEveryOutcomeIsTrueThroughRandomFaults(t *testing.T) {
 		}, stage.Config{Partitions: partitions, Room: 256})
 	}
 	url := hub(t, wagglenats.Config{}).URL()
-	start := func(c *cable, callsOnly bool) (node, stage.Flow[parcel, parcel]) {
+	start := func(c *cable, callsOnly bool) (node, stage.Flow[payload, payload]) {
 		config := c.config(url, lease)
 		config.CallsOnly = callsOnly
 		n := joinWith(t, stage.RuntimeConfig{Logger: slog.New(slog.DiscardHandler)}, config)
@@ -69,14 +69,14 @@ func TestEveryOutcomeIsTrueThroughRandomFaults(t *testing.T) {
 	all.Go(func() {
 		r := rand.New(rand.NewPCG(1, 1))
 		for n := 0; n < 1000 || !stopped.Load(); n++ {
-			in, ctx, cancel := parcel{Event: event{n % keys, n / keys}}, bg, func() {}
+			in, ctx, cancel := payload{Event: event{n % keys, n / keys}}, bg, func() {}
 			if n%100 == 0 {
 				time.Sleep(2 * ms) // leaves the CPU to other tests
 				in.Padding = make([]byte, r.IntN(300_000))
 			} else if n%7 == 0 {
 				ctx, cancel = context.WithTimeout(bg, time.Duration(r.IntN(20))*ms)
 			}
-			done := func(out parcel, err error) {
+			done := func(out payload, err error) {
 				defer all.Done()
 				if cancel(); err == nil && (out.Event != in.Event || len(out.Padding) != len(in.Padding)) {
 					t.Errorf("%v got the result of %v", in.Event, out.Event)

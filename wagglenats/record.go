@@ -8,10 +8,9 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/waggle/waggle"
-	"github.com/waggle/waggle/stage"
 )
 
-// A greeting opens a link, and the answer to it is the host's inbox.
+// A handshake opens a link, and the answer to it is the host's inbox.
 type handshake struct {
 	Node   string
 	Caller string // a node may have several for one stage
@@ -20,7 +19,7 @@ type handshake struct {
 	Lease  time.Duration
 }
 
-// A head starts each record on a link. The value or the error follows it.
+// A header starts each record on a link. The value or the error follows it.
 type header struct {
 	kind  recordKind
 	flags flags
@@ -29,7 +28,7 @@ type header struct {
 	// Only for kind run.
 	partition int
 	key       uint64        // its hash
-	token     uint64        // of the tenure that the caller means
+	token     uint64        // of the ownership that the caller means
 	deadline  time.Duration // by the caller's clock, until countFrom
 	target    time.Duration // the same, or zero for none
 	metadata  []byte        // encoded, and empty for none
@@ -53,27 +52,20 @@ const (
 	isCancellable
 	isReentrant // an operation of the same stage waits for it
 	hasDeadline
-	runsRegardless // only its children can be cancelled
+	runsRegardless // its caller cannot cancel it
 	isDraining     // its caller is closing
+	continuesWork  // it is part of work that has begun, and must not be shed
 )
 
-// terms are what few operations have, or many in a row share.
+// metadata is the part of a header that is often empty, or the same for many operations in a row.
 type metadata struct {
 	Work    waggle.Work            `cbor:",omitzero"`
 	Waiters []waiter               `cbor:",omitempty"` // the outermost first
 	Values  propagation.MapCarrier `cbor:",omitempty"`
 }
 
-// A waiter is an operation that waits for another, through some calls or children.
-type waiter struct {
-	Stage     string
-	Partition int
-	Key       uint64
-	Holds     stage.Holds
-}
-
-// countFrom makes the times what remained when their frame was sent. So clocks
-// need not agree, and a wait for credit or for a connection counts.
+// countFrom turns the times into what remained when their frame was sent. So clocks
+// need not agree, and a wait for credit or for a connection is taken off.
 func (h *header) countFrom(sentAt time.Duration) {
 	if h.deadline -= sentAt; h.target != 0 {
 		h.target = cmp.Or(h.target-sentAt, -1)

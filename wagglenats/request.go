@@ -4,59 +4,63 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
+	"sync/atomic"
 
-	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 )
 
-// A guest is one operation at a host.
+// A request is one operation at a host.
 type request[I, O any] struct {
-	session   *session[I, O]
-	id        uint64
-	ownership *ownership[I, O] // nil in a shared stage
-	callerCtx *requestContext  // what its caller can end, or nil
-	key       uint64
-	waiters   []waiter
-	stay      stage.Stay[O]
+	session    *session[I, O]
+	id         uint64
+	ownership  *ownership[I, O] // nil in a shared stage
+	own        *requestContext  // nil unless it can be cancelled apart from other requests
+	regardless bool             // its caller cannot cancel it
+	key        uint64
+	waiters    []waiter
+	waiterID   atomic.Uint64 // set once it waits for a remote operation itself
+	stay       stage.Stay[O]
 
-	// Until it starts.
+	// These are kept until it is passed to the stage.
 	ctx context.Context
 	in  I
 }
 
-// setContext gives a guest its context. Those that only the lease can end share their tenure's.
-func (g *request[I, O]) setContext(h *header, metadata *metadata) {
-	values, work := context.Background(), metadata.Work
-	work.Within = h.target
-	labelled := work != (waggle.Work{}) || len(metadata.Values) > 0 || len(g.waiters) > 0 // a nested guest is known by a context of its own
-	if labelled {
-		values = waggle.With(g.session.host.node.config.Propagator.Extract(values, metadata.Values), work)
+// setContext gives a request a context with the given values, which may be nil.
+// Requests that only the lease can end share their ownership's context.
+func (r *request[I, O]) setContext(hdr *header, values context.Context) {
+	h, o := r.session.host, r.ownership
+	mayDeadlock := slices.ContainsFunc(r.waiters, func(w waiter) bool { return w.Holds != stage.HoldsNothing })
+	if r.ctx = values; values == nil {
+		r.ctx = context.Background()
 	}
-	g.ctx = values
-	var lease *expiry
-	if t := g.ownership; t != nil {
-		if g.ctx, lease = t.requestContext, &t.expiry; labelled {
-			g.ctx = t.requestContext.with(values)
+	cancellable := !r.regardless && hdr.flags&(isCancellable|hasDeadline) != 0
+	switch {
+	case cancellable || mayDeadlock:
+		var lease *expiry
+		if o != nil {
+			lease = o.expiry
 		}
+		if r.own = newRequestContext(r.ctx, lease); cancellable && hdr.flags&hasDeadline != 0 {
+			r.own.endAfter(hdr.deadline)
+		}
+		r.ctx, r.session.cancellable[r.id] = r.own, r
+	case o != nil && values != nil:
+		r.ctx = o.ctx.with(values)
+	case o != nil:
+		r.ctx = o.ctx
 	}
-	if h.flags&(isCancellable|hasDeadline) == 0 {
-		return
-	}
-	if g.callerCtx = newRequestContext(values, lease); h.flags&hasDeadline != 0 {
-		g.callerCtx.endAfter(h.deadline)
-	}
-	if h.flags&runsRegardless != 0 {
-		g.stay.Asked = g.callerCtx
-	} else {
-		g.ctx = g.callerCtx
+	if mayDeadlock {
+		h.nested[r] = nestedWait{h.node.lastWaitID.Add(1), h.node.now()}
 	}
 }
 
-func (g *request[I, O]) lostLease() bool { return g.ownership != nil && g.ownership.isLost() }
+func (r *request[I, O]) lostLease() bool { return r.ownership != nil && r.ownership.isLost() }
 
-// Finish sends back the stage's outcome.
-func (g *request[I, O]) Finish(out O, err error, begun bool) {
-	h := g.session.host
+// Finish implements [stage.Guest]. It sends back the stage's outcome.
+func (r *request[I, O]) Finish(out O, err error, begun bool) {
+	h := r.session.host
 	kind, body := done, []byte(nil)
 	switch {
 	case err == nil:
@@ -70,43 +74,52 @@ func (g *request[I, O]) Finish(out O, err error, begun bool) {
 			err = unknown(err) // it ran, and its result is lost
 		}
 		body = e.buf.Bytes()
-	case g.ownership == nil: // begun is sure only for a context that can end, as a tenure's can
-	case !begun && (g.lostLease() || errors.Is(err, stage.ErrClosed)):
+	case !begun && r.own != nil && errors.Is(r.own.cause(), stage.ErrCycle):
+		err = r.own.cause()
+	case r.ownership == nil: // begun is reliable only if the context can end, as an ownership's can
+	case !begun && (r.lostLease() || errors.Is(err, stage.ErrClosed)):
 		kind, err = refused, nil
-	case g.lostLease() && errors.Is(err, context.Canceled):
+	case r.lostLease() && errors.Is(err, context.Canceled):
 		err = unknown(ErrLeaseLost)
 	}
 	if err != nil {
-		kind, body = failed, encodeError(h.named(err))
+		kind, body = failed, encodeError(inStage(h.name, err))
 	}
+	r.leaveStage(kind, body)
+	if kind == done && !r.stay.IsWaiter { // otherwise a handler that Close gave up on, or a trip, may still refer to it
+		*r = request[I, O]{}
+		h.pool.Put(r)
+	}
+}
+
+// leaveStage answers a request that makeReady was given.
+func (r *request[I, O]) leaveStage(kind recordKind, body []byte) {
+	h := r.session.host
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	g.answerLocked(kind, body)
-	if g.ownership != nil {
-		h.partitions[g.ownership.partition].inLane--
-		h.settle(g.ownership.partition)
-	}
-	if kind == done && !g.stay.IsWaiter { // or a handler that Close gave up on, or a trip, may still refer to it
-		*g = request[I, O]{}
-		h.pool.Put(g)
+	defer h.unlock()
+	r.answerLocked(kind, body)
+	if o := r.ownership; o != nil {
+		h.partitions[o.partition].inStage--
+		h.advance(o.partition)
 	}
 }
 
-func (g *request[I, O]) answerLocked(kind recordKind, body []byte) {
-	d := g.session
+func (r *request[I, O]) answerLocked(kind recordKind, body []byte) {
+	s, h := r.session, r.session.host
 	var buf [16]byte
-	d.link.write((&header{kind: kind, id: g.id}).append(buf[:0]), body)
-	d.link.due.notify()
-	if g.callerCtx != nil {
-		g.callerCtx.stopTimer()
-		delete(d.cancellable, g.id)
+	s.link.write((&header{kind: kind, id: r.id}).append(buf[:0]), body)
+	s.link.due.notify()
+	if r.own != nil {
+		r.own.stopTimer()
+		delete(s.cancellable, r.id)
+		delete(h.nested, r)
 	}
-	if d.host.requests--; d.host.isStopping {
-		d.host.idle.notify()
+	if h.requests--; h.isStopping {
+		h.idle.notify()
 	}
 }
 
-// An encoder spares each result two allocations.
+// An encoder saves two allocations for each result.
 type encoder[O any] struct {
 	value O
 	buf   bytes.Buffer
@@ -121,11 +134,13 @@ func (h *host[I, O]) release(e *encoder[O]) {
 // maxWaiters bounds how far back a cycle is looked for.
 const maxWaiters = 64
 
-// lineage returns those who wait for the guest, and then the guest itself.
-func (g *request[I, O]) waitChain(holds stage.Holds) []waiter {
-	if g.ownership == nil {
-		holds = stage.HoldsNothing
+// waitChain returns the operations that wait for the request, and then the request itself.
+func (r *request[I, O]) waitChain(holds stage.Holds) []waiter {
+	h := r.session.host
+	if r.ownership == nil && (holds == stage.HoldsKey || h.stage.Limit() > maxAnnouncedWaits) {
+		holds = stage.HoldsNothing // a shared stage has no keys, and no deadlock that fills such a Limit could be seen
 	}
-	kept := g.waiters[max(len(g.waiters)+1-maxWaiters, 0):]
-	return append(kept[:len(kept):len(kept)], waiter{g.session.host.name, g.stay.Partition, g.key, holds})
+	r.waiterID.CompareAndSwap(0, h.node.lastWaitID.Add(1))
+	kept := r.waiters[max(len(r.waiters)+1-maxWaiters, 0):]
+	return append(slices.Clip(kept), waiter{h.name, r.stay.Partition, r.key, holds, h.node.id, r.waiterID.Load()})
 }

@@ -6,136 +6,157 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/waggle/waggle"
 )
 
-// A door is a host's end of one caller's link.
+// A session is a host's end of one caller's link.
 type session[I, O any] struct {
 	host      *host[I, O]
 	link      *link
 	handshake handshake
 
-	// The last terms that were read, which the next operation is likely to share.
+	// The last metadata that was read, which the next operation is likely to share.
 	rawMetadata []byte
 	metadata    metadata
 
 	// Guarded by the host's lock.
-	cancellable map[uint64]*request[I, O]
+	cancellable map[uint64]*request[I, O] // those with a context of their own
 	isClosed    bool
 }
 
-func (h *host[I, O]) acceptLink(m *nats.Msg) {
-	d := &session[I, O]{host: h, cancellable: map[uint64]*request[I, O]{}}
-	if decode(cborCodec{}, m.Data, &d.handshake) != nil || d.handshake.Lease < time.Millisecond {
+func (h *host[I, O]) openSession(m *nats.Msg) {
+	s := &session[I, O]{host: h, cancellable: map[uint64]*request[I, O]{}}
+	if decode(cborCodec{}, m.Data, &s.handshake) != nil || s.handshake.Lease < time.Millisecond {
 		return
 	}
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	old := h.sessions[d.handshake.Caller]
-	if h.isStopping || old != nil && old.handshake.Number >= d.handshake.Number {
+	defer h.unlock()
+	old := h.sessions[s.handshake.Caller]
+	if h.isStopping || old != nil && old.handshake.Number >= s.handshake.Number {
 		return
 	}
 	var err error
-	if d.link, err = newLink(h.node, d); err != nil {
+	if s.link, err = newLink(h.node, s); err != nil {
 		return
 	}
 	if old != nil {
 		old.isClosed = true // or its late operations could pass the new link's
 		old.link.close()
 	}
-	h.sessions[d.handshake.Caller] = d
-	d.link.start(d.handshake.Inbox, d.handshake.Lease)
-	_ = m.Respond([]byte(d.link.inbox))
+	h.sessions[s.handshake.Caller] = s
+	s.link.start(s.handshake.Inbox, s.handshake.Lease)
+	_ = m.Respond([]byte(s.link.inbox))
 }
 
-func (d *session[I, O]) read(records [][]byte, sentAt time.Duration) {
-	var header header
+// read implements [linkReader].
+func (s *session[I, O]) read(records [][]byte, sentAt time.Duration) {
+	defer s.host.startReady()
+	var hdr header
 	for _, record := range records {
-		switch body := header.parse(record); header.kind {
+		switch body := hdr.parse(record); hdr.kind {
 		case run:
-			header.countFrom(sentAt)
-			d.admit(&header, body)
+			hdr.countFrom(sentAt)
+			s.admit(&hdr, body)
 		case cancelled:
-			d.cancel(header.id, context.Canceled)
+			s.cancel(hdr.id, context.Canceled)
 		case expired:
-			d.cancel(header.id, context.DeadlineExceeded)
+			s.cancel(hdr.id, context.DeadlineExceeded)
 		default:
-			d.link.close()
+			s.link.close()
 			return
 		}
 	}
 }
 
-func (d *session[I, O]) cancel(id uint64, why error) {
-	d.host.mu.Lock()
-	defer d.host.mu.Unlock()
-	if g := d.cancellable[id]; g != nil {
-		g.callerCtx.cancel(why)
+func (s *session[I, O]) cancel(id uint64, cause error) {
+	s.host.mu.Lock()
+	defer s.host.unlock()
+	if r := s.cancellable[id]; r != nil && !r.regardless {
+		s.host.cancelAfterUnlock(r.own, cause)
 	}
 }
 
-// closed cancels the work of a caller that is gone, but for what runs regardless.
-func (d *session[I, O]) closed(uint64) {
-	h := d.host
+// closed cancels the work of a caller that is gone, except what runs regardless.
+func (s *session[I, O]) closed(uint64) {
+	h := s.host
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	d.isClosed = true
-	for _, g := range d.cancellable {
-		g.callerCtx.cancel(context.Canceled)
+	defer h.unlock()
+	s.isClosed = true
+	for _, r := range s.cancellable {
+		if !r.regardless {
+			h.cancelAfterUnlock(r.own, context.Canceled)
+		}
 	}
-	if h.sessions[d.handshake.Caller] == d {
-		delete(h.sessions, d.handshake.Caller)
+	if h.sessions[s.handshake.Caller] == s {
+		delete(h.sessions, s.handshake.Caller)
 	}
 	h.idle.notify()
 }
 
-func (d *session[I, O]) admit(header *header, body []byte) {
-	h := d.host
-	g, _ := h.pool.Get().(*request[I, O])
-	if g == nil {
-		g = new(request[I, O])
+// admit answers an operation that cannot run here, and queues any other.
+func (s *session[I, O]) admit(hdr *header, body []byte) {
+	h := s.host
+	r, _ := h.pool.Get().(*request[I, O])
+	if r == nil {
+		r = new(request[I, O])
 	}
-	g.session, g.id, g.key = d, header.id, header.key
-	g.stay.Guest, g.stay.IsSend, g.stay.Partition = g, header.flags&isSend != 0, -1
-	g.stay.IsEcho = d.handshake.Node == h.node.id
-	err := d.readMetadata(header.metadata)
-	if g.waiters = d.metadata.Waiters; err == nil {
-		err = decode(h.node.config.Codec, body, &g.in)
+	r.session, r.id, r.key, r.regardless = s, hdr.id, hdr.key, hdr.flags&runsRegardless != 0
+	r.stay.Guest, r.stay.Partition, r.stay.IsEcho = r, -1, s.handshake.Node == h.node.id
+	r.stay.IsSend, r.stay.Continues = hdr.flags&isSend != 0, hdr.flags&continuesWork != 0
+	err := s.readMetadata(hdr.metadata)
+	if r.waiters = s.metadata.Waiters; err == nil {
+		err = decode(h.node.config.Codec, body, &r.in)
 	}
+	var failure []byte
+	if err != nil {
+		failure = encodeError(inStage(h.name, err))
+	}
+	values := s.values(hdr)
 
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if d.isClosed {
+	defer h.unlock()
+	if s.isClosed {
 		return
 	}
 	h.requests++
 	switch {
-	case !h.accepts(g, header):
-		g.answerLocked(refused, nil)
+	case !h.accepts(r, hdr):
+		r.answerLocked(refused, nil)
 		return
 	case err != nil:
-		g.answerLocked(failed, encodeError(h.named(err)))
+		r.answerLocked(failed, failure)
 		return
 	}
-	if g.setContext(header, &d.metadata); g.callerCtx != nil {
-		d.cancellable[g.id] = g
-	}
-	if t := g.ownership; t != nil && !t.built {
-		t.pending = append(t.pending, g)
+	r.setContext(hdr, values)
+	if o := r.ownership; o != nil && !o.built {
+		o.pending = append(o.pending, r)
 	} else {
-		h.start(g)
+		h.makeReady(r)
 	}
 }
 
-func (d *session[I, O]) readMetadata(raw []byte) (err error) {
-	if bytes.Equal(raw, d.rawMetadata) {
+func (s *session[I, O]) readMetadata(raw []byte) (err error) {
+	if bytes.Equal(raw, s.rawMetadata) {
 		return nil
 	}
-	if d.rawMetadata, d.metadata = nil, (metadata{}); len(raw) > 0 {
-		if err = decode(cborCodec{}, raw, &d.metadata); err == nil {
-			d.rawMetadata = bytes.Clone(raw)
+	if s.rawMetadata, s.metadata = nil, (metadata{}); len(raw) > 0 {
+		if err = decode(cborCodec{}, raw, &s.metadata); err == nil {
+			s.rawMetadata = bytes.Clone(raw)
 		} else {
-			d.metadata = metadata{}
+			s.metadata = metadata{}
 		}
 	}
 	return err
+}
+
+// values returns a context with the operation's labels and propagated values, or nil if it needs none.
+func (s *session[I, O]) values(hdr *header) context.Context {
+	work := s.metadata.Work
+	work.Within = hdr.target
+	// The runtime tells nested operations apart by their contexts, so each needs its own.
+	if work == (waggle.Work{}) && len(s.metadata.Values) == 0 && len(s.metadata.Waiters) == 0 {
+		return nil
+	}
+	return waggle.With(s.host.node.config.Propagator.Extract(context.Background(), s.metadata.Values), work)
 }

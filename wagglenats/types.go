@@ -30,7 +30,7 @@ func checkType[T any](c Codec) error {
 // The encoder would follow one until the stack overflowed, which ends the process.
 var recursive sync.Map
 
-// A survey walks a type.
+// A typeWalk looks through a type for parts that CBOR would lose.
 type typeWalk struct {
 	within map[reflect.Type]bool // the types seen, and whether the walk is still inside each
 	recurs bool

@@ -29,17 +29,17 @@ type trial struct {
 
 var faults = []string{"kill", "pause", "server"}
 
-// A verdict is what a trial saw.
-type verdict struct {
+// A result is what a trial saw.
+type result struct {
 	gap                     time.Duration // the longest that a key went without a success
 	calls, unknown, failed  int
-	unanswered, contradicts int // calls with no outcome, and with one that the store belies
+	unanswered, contradicts int // calls with no outcome, and with one that the store contradicts
 	accepted, lost          int // jobs
 	storeScore
 }
 
 // broken returns the promises that did not hold.
-func (v verdict) broken() error {
+func (v result) broken() error {
 	if v.unanswered+v.contradicts+v.lost+v.twoOwners+v.changedIDs > 0 {
 		return fmt.Errorf("a promise was broken: %+v", v)
 	}
@@ -65,10 +65,10 @@ func measureFaults(ctx context.Context) (broken error) {
 	return broken
 }
 
-// patience is how long a trial waits for what should take seconds.
-const patience = time.Minute
+// trialTimeout is how long a trial waits for what should take seconds.
+const trialTimeout = time.Minute
 
-func (t trial) run(ctx context.Context) (v verdict, err error) {
+func (t trial) run(ctx context.Context) (v result, err error) {
 	err = inLab(ctx, func(l *lab) error {
 		store, address, err := serveStore(l.ctx)
 		if err != nil {
@@ -115,7 +115,7 @@ func (t trial) run(ctx context.Context) (v verdict, err error) {
 
 		store.mu.Lock()
 		defer store.mu.Unlock()
-		v = c.judge(store.calls)
+		v = c.checkOutcomes(store.calls)
 		v.storeScore, v.accepted = store.score, int(j.accepted.Load())
 		v.unanswered += t.jobs - int(j.outcomes.Load())
 		for n, id := range j.ids.Range {
@@ -140,10 +140,10 @@ func (t trial) strike(node, server *os.Process) error {
 	return errors.Join(err, node.Signal(syscall.SIGCONT))
 }
 
-// await reports whether something came about within patience.
+// await reports whether something came about within trialTimeout.
 func await(ctx context.Context, holds func() bool) bool {
 	for start := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if ctx.Err() != nil || time.Since(start) > patience {
+		if ctx.Err() != nil || time.Since(start) > trialTimeout {
 			return false
 		}
 	}
@@ -151,7 +151,7 @@ func await(ctx context.Context, holds func() bool) bool {
 }
 
 // gatherLeaders makes one server lead the leases, the jobs and their consumer,
-// so that its death is the worst that can be.
+// so that killing it is the worst case.
 func gatherLeaders(ctx context.Context, url, server string) error {
 	conn, err := nats.Connect(url)
 	if err != nil {
@@ -229,12 +229,12 @@ func (c *callers) forgetGaps() {
 	c.gap = 0
 }
 
-// judge compares what the callers were told with how often the store saw each call.
-func (c *callers) judge(written map[int]int) verdict {
+// checkOutcomes compares what the callers were told with how often the store saw each call.
+func (c *callers) checkOutcomes(written map[int]int) result {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	oldest := slices.MinFunc(c.served[:], time.Time.Compare)
-	v := verdict{gap: max(c.gap, time.Since(oldest)), calls: len(c.outcomes), unanswered: int(c.inFlight.Load())}
+	v := result{gap: max(c.gap, time.Since(oldest)), calls: len(c.outcomes), unanswered: int(c.inFlight.Load())}
 	for n, err := range c.outcomes {
 		least, most := 1, 1
 		if errors.Is(err, stage.ErrOutcomeUnknown) {

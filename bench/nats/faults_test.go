@@ -7,7 +7,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if !beChild() {
+	if !runChild() {
 		m.Run()
 	}
 }
@@ -26,7 +26,7 @@ func TestEveryPromiseHoldsThroughEachFault(t *testing.T) {
 				if err := v.broken(); err != nil {
 					t.Error(err)
 				}
-				if v.accepted != jobs || v.gap >= patience || fault != "server" && v.unknown == 0 {
+				if v.accepted != jobs || v.gap >= trialTimeout || fault != "server" && v.unknown == 0 {
 					t.Errorf("the fault missed, or service did not resume: %+v", v)
 				}
 			})

@@ -45,7 +45,7 @@ func inLab(ctx context.Context, measure func(*lab) error) error {
 	return err
 }
 
-// A role is what a child is to be. It gets it in the environment.
+// A role says what a child process does. It is passed in the environment.
 type role struct {
 	Server *serverRole
 	Node   *nodeRole
@@ -87,8 +87,8 @@ func (l *lab) start(r role) (_ *os.Process, said string, _ error) {
 	return cmd.Process, strings.TrimSpace(said), nil
 }
 
-// beChild plays this process's role, if it has one, until its parent is gone.
-func beChild() bool {
+// runChild plays this process's role, if it has one, until its parent is gone.
+func runChild() bool {
 	var r role
 	if json.Unmarshal([]byte(os.Getenv(roleVariable)), &r) != nil {
 		return false

@@ -27,7 +27,7 @@ var (
 )
 
 func main() {
-	if beChild() {
+	if runChild() {
 		return
 	}
 	flag.Parse()

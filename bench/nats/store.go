@@ -13,7 +13,7 @@ import (
 )
 
 // A Store is what the nodes write to. Its one defence is to refuse a token
-// lower than the highest that it has seen; the rest is how it keeps the score.
+// lower than the highest that it has seen; its other fields count what it saw.
 type Store struct {
 	mu         sync.Mutex
 	partitions map[int]*partition
@@ -139,7 +139,7 @@ func ledger(node *wagglenats.Node, rt *stage.Runtime, store *rpc.Client) (calls 
 		})
 	}, stage.Config{})
 	run := stage.Shared(rt, "run", stage.Batch(func(_ context.Context, in []wagglenats.Job[int], _ []stage.Result[bool]) error {
-		time.Sleep(20 * time.Millisecond) // and a fault finds jobs in hand
+		time.Sleep(20 * time.Millisecond) // and a fault finds jobs in progress
 		return store.Call("Store.Run", in, new(bool))
 	}), stage.Config{Limit: 2})
 	return stage.Then(check, write), wagglenats.Durable(node, "jobs", run, wagglenats.DurableConfig{})

@@ -31,20 +31,20 @@ type placement struct {
 var placements sync.Map // by runtime
 
 // codecs are for the tests whose types the default one refuses.
-var codecs = map[string]wagglenats.Codec{"TestAFlowPassesEachOutputOn": new(cloakroom), "TestEachKeyKeepsItsOrderUnderLoad": new(cloakroom)}
+var codecs = map[string]wagglenats.Codec{"TestAFlowPassesEachOutputOn": new(referenceCodec), "TestEachKeyKeepsItsOrderUnderLoad": new(referenceCodec)}
 
-// A cloakroom keeps each value, and sends a ticket for it.
-type cloakroom struct{ sync.Map }
+// A referenceCodec keeps each value, and sends only a key for it.
+type referenceCodec struct{ sync.Map }
 
-func (c *cloakroom) Marshal(v any) ([]byte, error) {
-	ticket, kept := rand.Text(), reflect.New(reflect.TypeOf(v).Elem()).Elem()
+func (c *referenceCodec) Marshal(v any) ([]byte, error) {
+	key, kept := rand.Text(), reflect.New(reflect.TypeOf(v).Elem()).Elem()
 	kept.Set(reflect.ValueOf(v).Elem())
-	c.Store(ticket, kept)
-	return []byte(ticket), nil
+	c.Store(key, kept)
+	return []byte(key), nil
 }
 
-func (c *cloakroom) Unmarshal(ticket []byte, v any) error {
-	kept, _ := c.LoadAndDelete(string(ticket))
+func (c *referenceCodec) Unmarshal(key []byte, v any) error {
+	kept, _ := c.LoadAndDelete(string(key))
 	reflect.ValueOf(v).Elem().Set(kept.(reflect.Value))
 	return nil
 }
