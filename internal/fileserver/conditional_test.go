@@ -124,7 +124,7 @@ func TestALargeFileRewrittenAtOnceGetsANewTag(t *testing.T) {
 	dir := t.TempDir()
 	s := start(t, Config{Dir: dir})
 	seen := map[string]bool{}
-	for _, letter := range strings.Split("abcdefghijklmnopqrst", "") {
+	for letter := range strings.SplitSeq("abcdefghijklmnopqrst", "") {
 		release(t, dir, letter, modified)
 		tag := s.do(t, "HEAD", "/streamed").header.Get("ETag")
 		if seen[tag] {
