@@ -25,8 +25,9 @@ func newSimReplayCommand() *cobra.Command {
 		Use:   "replay [FILE...]",
 		Short: "Say what Waggle would have done for the traffic in a request log",
 		Long: "Say what Waggle would have done for the traffic in a request log.\n\n" +
-			"It reads the logs of nginx, ingress-nginx, HAProxy, Caddy, Traefik and PostgreSQL, JSON\n" +
-			"lines and CSV, plain or gzipped. With no FILE, or with -, it reads standard input.",
+			"It reads the logs of nginx, Apache, HAProxy, Caddy, Traefik, Envoy, AWS ALB, Cloudflare,\n" +
+			"gunicorn, uWSGI, Rails, PostgreSQL, MySQL and waggle proxy, and also JSON lines and CSV,\n" +
+			"plain or gzipped. With no FILE, or with -, it reads standard input.",
 		Example: "  waggle sim replay access.log access.log.1.gz --cores 8\n" +
 			"  waggle sim replay gunicorn.log --workers 9 --target 300ms --report replay.html",
 		Args:              cobra.ArbitraryArgs,
@@ -40,7 +41,8 @@ func newSimReplayCommand() *cobra.Command {
 	f.StringVar(&read.DurationField, "duration-field", "", "the one that holds the duration")
 	f.StringVar(&read.ClassField, "class-field", "", "the one that holds the path, statement or label")
 	f.StringVar(&read.Unit, "unit", "", "what a duration of 1 stands for: `s|ms|us|ns|TIME`")
-	f.StringVar(&read.LogFormat, "log-format", "", "the nginx log_format that wrote the log")
+	f.StringVar(&read.TimeUnit, "time-unit", "", "what a timestamp of 1 stands for: `s|ms|us|ns|TIME`")
+	f.StringVar(&read.LogFormat, "log-format", "", "the nginx, Apache or gunicorn format that wrote the log")
 	f.StringVar(&read.Stamp, "stamp", "", "what timestamps mark of a request: its `start|end`")
 	f.StringVar(&read.DateOrder, "date-order", "", "how to read dates such as 03/04/2026: `dmy|mdy`")
 	f.StringVar(&read.DecimalMark, "decimal-mark", "", "how to read numbers such as 1,234: `point|comma`")

@@ -1,5 +1,5 @@
 // Package accesslog reads the request logs of web servers, proxies and
-// PostgreSQL into the form a replay needs: when each request began, how long
+// databases into the form a replay needs: when each request began, how long
 // it took, and what kind of work it was.
 //
 // Each input's format is recognized from its first lines. No literal, password
@@ -28,7 +28,10 @@ type Options struct {
 	// Unit (--unit) is what a duration of 1 stands for: s, ms, us, ns, or any
 	// length of time, such as 20ms for a column that counts tokens.
 	Unit string
-	// LogFormat (--log-format) is the nginx log_format that wrote the log.
+	// TimeUnit (--time-unit) is the same for timestamps that are numbers.
+	TimeUnit string
+	// LogFormat (--log-format) is the format that wrote the log, in the syntax
+	// of nginx, Apache or gunicorn.
 	LogFormat string
 	// Stamp (--stamp) says whether timestamps mark a request's start or end.
 	Stamp string

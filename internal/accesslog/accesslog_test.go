@@ -130,12 +130,12 @@ func TestErrorsNameTheCauseAndTheFix(t *testing.T) {
 		{"time,duration_ms\n1,5\n", Options{ClassField: "route"}, `--class-field names "route"`},
 		{"2026-03-04 10:00:00,hunter2,5\n", Options{}, "header row"},
 		{"time,duration_ms\n03/04/2026 10:00:00,5\n", Options{}, "log1:2: the dates can be read"},
-		{"time;duration_ms\n1;1,234\n", Options{}, "--decimal-mark"},
+		{"time_s;duration_ms\n1;1,234\n", Options{}, "--decimal-mark"},
 		{"", Options{Unit: "hours"}, "--unit"},
 		{"", Options{Stamp: "middle"}, "use start or end"},
 		{long, Options{}, "log1: the line is longer than 16 MiB"},
 		{untimed + " 0.001\n" + long, Options{}, "log1:2: the line is longer"},
-		{"time,duration_ms\n1,5\n2,\"" + long + long[:1<<16], Options{}, "log1:3: the line is longer"},
+		{"time_s,duration_ms\n1,5\n2,\"" + long + long[:1<<16], Options{}, "log1:3: the line is longer"},
 	} {
 		_, err := read(t, c.opts, c.text)
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
@@ -159,7 +159,7 @@ func TestFlagsSettleWhatIsAmbiguous(t *testing.T) {
 }
 
 func TestSkippedLinesAreCountedAndExplained(t *testing.T) {
-	log := mustRead(t, Options{}, "Title\nstart,duration_s\n1.5,1\n\n2.5,-\n3.5,\n4.5,-1\nsoon,1\n5.5,1,5\n6.5,1\"\n")
+	log := mustRead(t, Options{}, "Title\nstart_s,duration_s\n1.5,1\n\n2.5,-\n3.5,\n4.5,-1\nsoon,1\n5.5,1,5\n6.5,1\"\n")
 	want := []Skip{
 		{string(errNoDuration), 2, "log1:5"}, {string(errBadQuotes), 1, "log1:10"}, {string(errAboveHeader), 1, "log1:1"},
 		{string(errExtraCells), 1, "log1:9"}, {string(errBadDuration), 1, "log1:7"}, {string(errBadStamp), 1, "log1:8"},
@@ -187,8 +187,8 @@ func TestADamagedLineCostsOnlyItself(t *testing.T) {
 
 func TestJSONWithNaNAndInfinity(t *testing.T) {
 	for _, value := range []string{"NaN", "Infinity", "-Infinity"} {
-		log := mustRead(t, Options{}, strings.ReplaceAll(`{"start":1.5,"score":?,"duration_ms":5,"ratio":?,"class":"is \"NaN\""}
-{"start":2.5,"score":?,"duration_ms":?,"class":"b"}
+		log := mustRead(t, Options{}, strings.ReplaceAll(`{"start_s":1.5,"score":?,"duration_ms":5,"ratio":?,"class":"is \"NaN\""}
+{"start_s":2.5,"score":?,"duration_ms":?,"class":"b"}
 `, "?", value))
 		if got, want := describe(log), `00:00:01.500 5ms is "NaN"`; got != want {
 			t.Errorf("%s: got %s, want %s", value, got, want)
@@ -269,14 +269,14 @@ func TestOrderOfRowsAndFilesMakesNoDifference(t *testing.T) {
 
 func TestClassesAreBounded(t *testing.T) {
 	var paths, labels strings.Builder
-	for i := range maxDrafts + 1000 {
+	for i := range maxProvisional + 1000 {
 		name := strings.Map(func(r rune) rune { return r - '0' + 'a' }, fmt.Sprint(i))
 		fmt.Fprintf(&paths, "%d,1,/users/%s\n", i, name)
 		if i < 2*maxClasses {
 			fmt.Fprintf(&labels, "%d,1,%s\n%[1]d,1,popular\n", i, name)
 		}
 	}
-	const header = "start,duration_ms,class\n"
+	const header = "start_s,duration_ms,class\n"
 	if got := mustRead(t, Options{}, header+paths.String()+"0,1,/new/route\n").Classes; !slices.Equal(got, []string{"/new/route", "/users/*"}) {
 		t.Errorf("got classes %.10q", got)
 	}
@@ -299,14 +299,14 @@ func TestClassFields(t *testing.T) {
 		{"query", "k=hunter2", unnamed},
 		{"request", "GET /a b/7 HTTP/1.1", "GET /{id}/{id}"},
 	} {
-		if got := mustRead(t, Options{}, "start,duration_s,"+c[0]+"\n1,1,\""+c[1]+"\"\n").Classes[0]; got != c[2] {
+		if got := mustRead(t, Options{}, "start_s,duration_s,"+c[0]+"\n1,1,\""+c[1]+"\"\n").Classes[0]; got != c[2] {
 			t.Errorf("%s %q is class %q, want %q", c[0], c[1], got, c[2])
 		}
 	}
 }
 
 func TestReadFiles(t *testing.T) {
-	const text = "start,duration_s\n1.5,1\n"
+	const text = "start_s,duration_s\n1.5,1\n"
 	path := filepath.Join(t.TempDir(), "a.csv")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)

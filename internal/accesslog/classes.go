@@ -12,23 +12,23 @@ import (
 )
 
 const (
-	maxClasses = 1000    // in a Log, besides pathclass.Other
-	maxDrafts  = 100_000 // before rare paths and statements stop being told apart
-	maxLabel   = 100     // bytes
+	maxClasses     = 1000    // in a Log, besides pathclass.Other
+	maxProvisional = 100_000 // distinct names, before routes are learned from those so far
+	maxLabel       = 100     // bytes
 
 	unnamed = "(unnamed)"
 )
 
-// A classTable numbers draft classes as requests come, and settles on the real
-// ones when it has seen them all: only then is it known which words are routes.
+// A classTable gives each request a provisional class as it is read. The final
+// classes need the whole log, since only that shows which path segments are data.
 type classTable struct {
-	ids    map[string]int32
-	drafts []draft
-	early  *pathclass.Routes // learned when drafts ran short, to make do with fewer
-	buf    []byte
+	ids         map[string]int32
+	provisional []provisionalClass
+	earlyRoutes *pathclass.Routes // learned at maxProvisional, so that later paths need fewer names
+	buf         []byte
 }
 
-type draft struct {
+type provisionalClass struct {
 	name     string
 	isPath   bool
 	requests int
@@ -38,14 +38,15 @@ type draft struct {
 type classKind int
 
 const (
-	mixed      classKind = iota // whatever each value looks like
+	anyValue   classKind = iota // whatever each value looks like
 	paths                       // request lines, paths or URLs
 	statements                  // SQL
 )
 
-// of returns the draft class of a row.
+// of returns the provisional class of a row.
 func (t *classTable) of(kind classKind, method, text string) int32 {
 	first, rest, _ := strings.Cut(text, " ")
+	rest = strings.TrimLeft(rest, " ") // some loggers pad the method
 	second, _, _ := strings.Cut(rest, " ")
 	switch {
 	case blank(text):
@@ -56,7 +57,7 @@ func (t *classTable) of(kind classKind, method, text string) int32 {
 		return t.path(method, text)
 	case len(second) > 1 && isTarget(second), kind == paths && rest != "", rest == "/", strings.HasPrefix(rest, "/ HTTP/"):
 		return t.path(first, rest)
-	case kind == mixed && looksLikeSQL(text):
+	case kind == anyValue && looksLikeSQL(text):
 		return t.statement(sqlclass.Unknown, text)
 	case kind == paths, strings.Contains(first, "/"):
 		return t.path(method, text)
@@ -69,7 +70,7 @@ func isTarget(word string) bool {
 		strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://")
 }
 
-// looksLikeSQL errs towards yes, since a label loses little as a fingerprint.
+// looksLikeSQL prefers a false yes, since SQL taken for a label would show its literals.
 func looksLikeSQL(text string) bool {
 	end := strings.IndexAny(text, " \t\r\n(*;'\"")
 	if end < 0 {
@@ -86,12 +87,12 @@ func looksLikeSQL(text string) bool {
 func (t *classTable) path(method, target string) int32 {
 	target, _, _ = strings.Cut(target, " HTTP/")
 	t.buf = pathclass.AppendTemplate(t.buf[:0], method, target)
-	if t.early == nil && len(t.drafts) >= maxDrafts {
-		t.early = t.routes()
+	if t.earlyRoutes == nil && len(t.provisional) >= maxProvisional {
+		t.earlyRoutes = t.routes()
 	}
-	if t.early != nil {
+	if t.earlyRoutes != nil {
 		n := len(t.buf)
-		t.buf = t.early.AppendClass(t.buf, t.buf)
+		t.buf = t.earlyRoutes.AppendClass(t.buf, t.buf)
 		return t.count(t.buf[n:], true)
 	}
 	return t.count(t.buf, true)
@@ -110,7 +111,7 @@ func (t *classTable) label(text string) int32 {
 
 func (t *classTable) count(name []byte, isPath bool) int32 {
 	id, ok := t.ids[string(name)]
-	if !ok && len(t.drafts) >= 2*maxDrafts {
+	if !ok && len(t.provisional) >= 2*maxProvisional {
 		name, isPath = []byte(pathclass.Other), false
 		id, ok = t.ids[pathclass.Other]
 	}
@@ -118,17 +119,17 @@ func (t *classTable) count(name []byte, isPath bool) int32 {
 		if t.ids == nil {
 			t.ids = map[string]int32{}
 		}
-		id = int32(len(t.drafts))
-		t.drafts = append(t.drafts, draft{name: string(name), isPath: isPath})
-		t.ids[t.drafts[id].name] = id
+		id = int32(len(t.provisional))
+		t.provisional = append(t.provisional, provisionalClass{name: string(name), isPath: isPath})
+		t.ids[t.provisional[id].name] = id
 	}
-	t.drafts[id].requests++
+	t.provisional[id].requests++
 	return id
 }
 
 func (t *classTable) routes() *pathclass.Routes {
 	sample := map[string]int{}
-	for _, d := range t.drafts {
+	for _, d := range t.provisional {
 		if d.isPath {
 			sample[d.name] = d.requests
 		}
@@ -136,12 +137,12 @@ func (t *classTable) routes() *pathclass.Routes {
 	return pathclass.Learn(sample)
 }
 
-// settle returns the names of the real classes, and renumbers entries to match.
-func (t *classTable) settle(entries []entry) []string {
+// finalize returns the names of the final classes, and renumbers entries to match.
+func (t *classTable) finalize(entries []entry) []string {
 	routes := t.routes()
 	requests := map[string]int{}
-	for i := range t.drafts {
-		d := &t.drafts[i]
+	for i := range t.provisional {
+		d := &t.provisional[i]
 		if d.isPath {
 			d.name = string(routes.AppendClass(nil, []byte(d.name)))
 		}
@@ -156,8 +157,8 @@ func (t *classTable) settle(entries []entry) []string {
 	}
 	names = distinct(names)
 
-	renumbered := make([]int32, len(t.drafts))
-	for id, d := range t.drafts {
+	renumbered := make([]int32, len(t.provisional))
+	for id, d := range t.provisional {
 		i, kept := slices.BinarySearch(names, d.name)
 		if !kept {
 			i, _ = slices.BinarySearch(names, pathclass.Other)

@@ -21,7 +21,7 @@ const (
 	errOtherFormat  skipError = "not in the format of the other lines"
 	errAboveHeader  skipError = "above the header row"
 	errNoStamp      skipError = "no timestamp"
-	errBadStamp     skipError = "the timestamp is not a date with a time of day, or a number"
+	errBadStamp     skipError = "the timestamp is not a date with a time of day, or a number in range"
 	errNoDuration   skipError = "no duration"
 	errBadDuration  skipError = "the duration is not a number between 0 and 30 days"
 	errNoBackEnd    skipError = "never reached a back end"
@@ -70,7 +70,7 @@ func (c *collector) finish() (*Log, error) {
 		c.note("Timestamps come in steps of %.0f s, so requests were spread at random over each step. "+
 			"Shorter bursts cannot be seen.", c.stampStep.Seconds())
 	}
-	log.Classes = c.classes.settle(c.entries)
+	log.Classes = c.classes.finalize(c.entries)
 	log.Origin, log.Requests = timeline(c.entries)
 	log.Formats, log.Notes = distinct(c.formats), distinct(c.notes)
 	return log, nil

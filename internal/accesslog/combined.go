@@ -11,7 +11,8 @@ const nginxAdvice = `For nginx, put this in the http block, reload, and collect 
   log_format timed '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
                    '"$http_referer" "$http_user_agent" rt=$request_time urt="$upstream_response_time" msec=$msec';
   access_log /var/log/nginx/timed.log timed;
-If the lines do hold a duration, describe them with --log-format and, unless it counts seconds, --unit.`
+For Apache, add %D to the LogFormat, and for gunicorn, add %(L)s to --access-logformat.
+If the lines do hold a duration, pass the server's format as --log-format.`
 
 const maxExtras = 32
 
@@ -22,7 +23,7 @@ type combinedLine struct {
 	extras                 []extra // last first, since proxies and CDNs add theirs in front
 }
 
-// An extra is a value such as 0.012, "-", [name] or rt=0.012.
+// An extra is a value such as 0.012, 12 ms, "-", [name] or rt=0.012.
 type extra struct{ key, value string }
 
 // cutBracketedStamp finds [02/Jan/2006:15:04:05…] or [2006-01-02T15:04:05…],
@@ -57,7 +58,11 @@ func (l *combinedLine) parse(line string) bool {
 		if end := strings.IndexAny(rest, `= "[`); end > 0 && rest[end] == '=' {
 			e.key, rest = rest[:end], rest[end+1:]
 		}
-		if e.value, rest = cutValue(rest); !isHeader {
+		e.value, rest = cutValue(rest)
+		if word, after := cutValue(rest); units[word] != 0 && e.value != "" && isDigit(e.value[len(e.value)-1]) {
+			e.value, rest = e.value+word, after
+		}
+		if !isHeader {
 			l.extras = append(l.extras, e)
 		}
 	}
@@ -109,14 +114,17 @@ func indexUnescaped(s, sub string) int {
 
 func isCombined(line string) bool { return new(combinedLine).parse(line) }
 
-func (s *source) readCombined(head string) error {
+func (s *source) readCombined(head head) error {
 	var lines []combinedLine
-	for line := range cursorOver(head).lines() {
+	for line := range head.lines() {
 		if l := (combinedLine{}); l.parse(line) {
 			lines = append(lines, l)
 		}
 	}
-	t := &table{format: "nginx", fields: []string{"time_local", "request", "status"}, edge: atEnd, advice: nginxAdvice}
+	if 2*len(slices.DeleteFunc(slices.Clone(lines), combinedLine.isTraefik)) < len(lines) {
+		return s.readTable(traefikTable(), head)
+	}
+	t := &table{format: "combined", asNginx: "nginx", fields: []string{"time_local", "request", "status"}, nginx: true, advice: nginxAdvice}
 	keyed := map[string]int{}
 	for _, l := range lines {
 		for _, e := range l.extras {
@@ -126,7 +134,7 @@ func (s *source) readCombined(head string) error {
 		}
 	}
 	var placed [maxExtras]int // the column of each extra that has no key, or 0
-	if !s.understands(t.fields) {
+	if !s.hasTimeAndDuration(t.fields) {
 		names, err := s.nameTimes(t, lines)
 		if err != nil {
 			return err
@@ -159,59 +167,97 @@ func (s *source) readCombined(head string) error {
 	return s.readTable(t, head)
 }
 
-// A timeExtra is what the lines at the head of a log hold at one place.
-type timeExtra struct {
+// isTraefik reports whether the line ends in a count, a router, a server and whole milliseconds.
+func (l combinedLine) isTraefik() bool {
+	if len(l.extras) != 4 {
+		return false
+	}
+	number, ok := strings.CutSuffix(l.extras[0].value, "ms")
+	server := l.extras[1].value
+	return ok && allDigits(number) && (server == "-" || strings.Contains(server, ":")) && allDigits(l.extras[3].value)
+}
+
+func traefikTable() *table {
+	var l combinedLine
+	split := func(line string, row []string) error {
+		switch {
+		case !l.parse(line) || !l.isTraefik():
+			return errOtherFormat
+		case l.extras[1].value == "-":
+			return errNoBackEnd
+		}
+		row[0], row[1], row[2], row[3], row[4] = l.stamp, l.request, l.status, l.extras[2].value, l.extras[0].value
+		return nil
+	}
+	return &table{format: "Traefik", fields: []string{"start", "request", "status", "router", "duration"}, rows: eachLine(5, split)}
+}
+
+// placeStats describe the extras at one place in the lines of a log's head.
+type placeStats struct {
 	place    int
-	lines    int     // that have a time or a dash there
-	seconds  float64 // in all
-	millis   bool    // some value has nginx's three decimals
-	upstream bool    // some value is a dash or a list, which $request_time never is
+	times    int     // values that have a fraction or a unit
+	dashes   int     // values that are "-"
+	sum      float64 // of the times
+	decimals int     // the most that a time has
+	hasUnit  bool
+	isEpoch  bool
+	upstream bool // some value is a dash or a list, which $request_time never is
+}
+
+func statsAt(place int, lines []combinedLine) placeStats {
+	x := placeStats{place: place}
+	for _, l := range lines {
+		if place >= len(l.extras) || l.extras[place].key != "" {
+			continue
+		}
+		value, rest := cutAttempt(l.extras[place].value)
+		number, unit := cutUnit(value)
+		whole, fraction, _ := strings.Cut(number, ".")
+		switch isTime := whole != "" && allDigits(whole) && allDigits(fraction) && (fraction != "" || unit != 0); {
+		case isTime && unit == 0 && epochUnit(number) != 0:
+			x.isEpoch = true
+		case isTime:
+			f, _ := strconv.ParseFloat(number, 64)
+			x.times, x.sum = x.times+1, x.sum+f
+			x.decimals, x.hasUnit = max(x.decimals, len(fraction)), x.hasUnit || unit != 0
+		case value == "-":
+			x.dashes++
+		}
+		x.upstream = x.upstream || rest != "" || value == "-" && len(l.extras) > 1
+	}
+	return x
 }
 
 // nameTimes works out which extras without a key are which of nginx's times.
 func (s *source) nameTimes(t *table, lines []combinedLine) (names [maxExtras]string, err error) {
-	var times []timeExtra
+	var times []placeStats
 	mostTimed := 0
 	for place := range maxExtras {
-		x, decimals := timeExtra{place: place}, 0
-		for _, l := range lines {
-			if place >= len(l.extras) || l.extras[place].key != "" {
-				continue
-			}
-			value, rest := cutAttempt(l.extras[place].value)
-			whole, fraction, _ := strings.Cut(value, ".")
-			seconds, _ := strconv.ParseFloat(value, 64)
-			switch isDecimal := fraction != "" && allDigits(whole) && allDigits(fraction); {
-			case isDecimal && seconds > 1e9:
-				names[place] = "msec"
-			case isDecimal:
-				decimals++
-				x.seconds, x.millis = x.seconds+seconds, x.millis || len(fraction) == 3
-			case value == "-":
-				x.lines++
-			}
-			x.upstream = x.upstream || rest != "" || value == "-" && len(l.extras) > 1
+		x := statsAt(place, lines)
+		if x.isEpoch {
+			names[place] = "msec"
 		}
-		if decimals > 0 {
-			x.lines, mostTimed = x.lines+decimals, max(mostTimed, decimals)
-			times = append(times, x)
+		// Servers log seconds to three places or more. $gzip_ratio has two, and versions one.
+		if x.times > 0 && (x.hasUnit || x.decimals >= 3 || x.decimals == 1 && s.durationUnit != 0) {
+			times, mostTimed = append(times, x), max(mostTimed, x.times)
 		}
 	}
 	// A line that is cut short, or has words added, has its times where few others do.
-	times = slices.DeleteFunc(times, func(x timeExtra) bool { return 4*x.lines < mostTimed })
-	if len(times) > 1 { // then one without three decimals is $gzip_ratio or the like
-		times = slices.DeleteFunc(times, func(x timeExtra) bool { return !x.millis })
-	}
-	switch len(times) {
-	case 0:
-	case 1:
-		names[times[0].place] = "request_time"
-	case 2:
+	times = slices.DeleteFunc(times, func(x placeStats) bool { return 4*(x.times+x.dashes) < mostTimed })
+	switch {
+	case len(times) == 0:
+	case len(times) == 1:
+		// Many servers put one time here, some of them in milliseconds.
+		names[times[0].place], t.nginx = "request_time", false
+		if times[0].decimals > 3 {
+			t.asNginx = ""
+		}
+	case len(times) == 2 && !times[0].hasUnit && !times[1].hasUnit:
 		total, upstream := times[1], times[0]
 		switch {
 		case slices.ContainsFunc(lines, func(l combinedLine) bool { return l.isIngress(total.place) }):
-			t.format = "ingress-nginx"
-		case total.upstream && !upstream.upstream, total.upstream == upstream.upstream && total.seconds < upstream.seconds:
+			t.asNginx = "ingress-nginx"
+		case total.upstream && !upstream.upstream, total.upstream == upstream.upstream && total.sum < upstream.sum:
 			total, upstream = upstream, total
 			s.note("The first of the two times on each line is taken for $upstream_response_time. If it is not, pass --log-format.")
 		default:
@@ -219,7 +265,7 @@ func (s *source) nameTimes(t *table, lines []combinedLine) (names [maxExtras]str
 		}
 		names[total.place], names[upstream.place] = "request_time", "upstream_response_time"
 	default:
-		err = errors.New("each line ends in several times, with nothing to tell them apart; pass nginx's log_format as --log-format")
+		err = errors.New("each line ends in several times, with nothing to tell them apart; pass the server's format as --log-format")
 	}
 	return names, err
 }

@@ -23,11 +23,11 @@ const (
 	errExtraCells skipError = "more cells than the header has; a cell that holds the separator needs quotes"
 )
 
-// findCSV looks for a header within the first lines of head: the first row with
+// findCSV looks for a header within the first lines of text: the first row with
 // a time and a duration, or else the widest row of names. It may return nil.
-func (s *source) findCSV(head string, within int) *table {
+func (s *source) findCSV(text string, within int) *table {
 	var best *table
-	c := cursorOver(head)
+	c := head{text: text}.cursor()
 	for line := range c.lines() {
 		if c.line > within {
 			break
@@ -38,17 +38,21 @@ func (s *source) findCSV(head string, within int) *table {
 				continue
 			}
 			trimCells(fields)
-			t := &table{format: "CSV", fields: fields, rows: csvRows(comma, c.line, fields), edge: atStart, guess: true}
-			if s.understands(fields) {
+			t := &table{format: "CSV", fields: fields, rows: csvRows(comma, c.line, fields), usuallyMarks: atStart}
+			t.nginx = newHeader(fields).has(nginxOnlyNames...)
+			if s.hasTimeAndDuration(fields) {
 				return t
 			}
-			allNames := !slices.ContainsFunc(fields, func(f string) bool { return f != "" && !looksLikeName(f) })
-			if allNames && (best == nil || len(fields) > len(best.fields)) {
+			if allNames(fields) && (best == nil || len(fields) > len(best.fields)) {
 				best = t
 			}
 		}
 	}
 	return best
+}
+
+func allNames(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return cell != "" && !looksLikeName(cell) })
 }
 
 func csvRows(comma rune, headerLine int, header []string) func(*cursor) iter.Seq2[[]string, error] {

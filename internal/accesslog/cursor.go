@@ -25,46 +25,74 @@ var errLongLine = errors.New("the line is longer than 16 MiB, the most that a li
 
 // A cursor reads text, and knows the line that it is at.
 type cursor struct {
-	text io.Reader
-	line int   // where the latest line or row began, from 1
-	err  error // what ended the reading early
+	text       io.Reader
+	unwrappers []unwrapper
+	envelope         // of the latest line
+	line       int   // where the latest line or row began, from 1
+	err        error // what ended the reading early
 }
 
-func cursorOver(text string) *cursor { return &cursor{text: strings.NewReader(text)} }
+// A head is the first lines of a log, from which its format is recognized.
+type head struct {
+	text       string
+	unwrappers []unwrapper
+}
 
-// lines yields the lines that are not blank, without their line ends.
+func (h head) cursor() *cursor {
+	return &cursor{text: strings.NewReader(h.text), unwrappers: h.unwrappers}
+}
+
+func (h head) lines() iter.Seq[string] { return h.cursor().lines() }
+
+// lines yields the lines that are not blank, without their envelopes and line ends.
 func (c *cursor) lines() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		scanner := bufio.NewScanner(c.text)
-		scanner.Buffer(make([]byte, 64<<10), maxLine+len("\r\n"))
-		scanner.Split(scanLinesOnce())
-		for scanner.Scan() {
-			c.line++
-			if line := strings.TrimRight(plainSpaces(scanner.Text()), " \t\r"); line != "" && !yield(line) {
+		r := bufio.NewReaderSize(c.text, 64<<10)
+		var parts strings.Builder // of a line that came in several envelopes
+		for more := true; more; {
+			var line string
+			line, more = c.readLine(r)
+			c.envelope = envelope{}
+			for _, unwrap := range c.unwrappers {
+				if line, _ = unwrap(line, &c.envelope); c.partial || parts.Len() > 0 {
+					if parts.WriteString(line); c.partial {
+						break
+					}
+					line = parts.String()
+					parts.Reset()
+				}
+			}
+			if parts.Len() > maxLine {
+				c.err = errLongLine
+			}
+			if line = strings.TrimRight(line, " \t\r"); c.err != nil || line != "" && !c.partial && !yield(line) {
 				return
 			}
-		}
-		if c.err = scanner.Err(); errors.Is(c.err, bufio.ErrTooLong) {
-			c.line++
-			c.err = errLongLine
 		}
 	}
 }
 
-// scanLinesOnce is bufio.ScanLines, but it does not search the start of a long
-// line again each time that a pipe brings a little more.
-func scanLinesOnce() bufio.SplitFunc {
-	searched := 0
-	return func(data []byte, atEOF bool) (int, []byte, error) {
-		if searched > 0 && !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
-			searched = len(data)
-			return 0, nil, nil
+// readLine reports false at the end of the text, or after it has set c.err.
+func (c *cursor) readLine(r *bufio.Reader) (string, bool) {
+	var line strings.Builder
+	for first := true; ; first = false {
+		part, more, err := r.ReadLine()
+		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				c.err = err
+			}
+			return plainSpaces(line.String()), false
 		}
-		n, line, err := bufio.ScanLines(data, atEOF)
-		if searched = 0; n == 0 {
-			searched = len(data)
+		if first {
+			c.line++
 		}
-		return n, line, err
+		if line.Write(part); line.Len() > maxLine {
+			c.err = errLongLine
+			return "", false
+		}
+		if !more {
+			return plainSpaces(line.String()), true
+		}
 	}
 }
 
@@ -93,11 +121,15 @@ type textReader struct {
 	r          io.Reader
 	sawNewline bool
 	sawLoneCR  bool
+	err        error // kept, since bufio.Reader.ReadLine drops one that comes with data
 }
 
 func (t *textReader) Read(p []byte) (int, error) {
 	if err := t.ctx.Err(); err != nil {
 		return 0, err
+	}
+	if t.err != nil {
+		return 0, t.err
 	}
 	n, err := t.r.Read(p)
 	if text := p[:n]; !t.sawNewline && n > 0 {
@@ -110,6 +142,7 @@ func (t *textReader) Read(p []byte) (int, error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the gzip data is cut short; to read what is there, pipe it in through zcat")
 	}
+	t.err = err
 	return n, err
 }
 

@@ -33,9 +33,10 @@ var formatCases = []struct {
 	opts         Options
 	text, want   string
 	skipped      int
+	wrapped      bool // in an envelope already
 }{
 	{
-		name: "combined", format: "nginx", skipped: 2,
+		name: "combined", wrapped: true, format: "nginx", skipped: 2,
 		text: client + `"GET /users/42?key=hunter2 HTTP/1.1"` + agent + `"-" 0.100
 web[12]: ` + client + `"GET /users/43 HTTP/1.1"` + agent + `"1.2.3.4, 5.6.7.8" - 0.200
 ` + client + `"GET /users/44 HTTP/1.1"` + agent + `"-" -
@@ -77,7 +78,7 @@ web[12]: ` + client + `"GET /users/43 HTTP/1.1"` + agent + `"1.2.3.4, 5.6.7.8" -
 		want: "500ms PUT /a",
 	},
 	{
-		name: "HAProxy", format: "HAProxy", skipped: 2,
+		name: "HAProxy", wrapped: true, format: "HAProxy", skipped: 2,
 		text: `Mar  4 10:00:01 lb haproxy[9]: [::1]:5 [04/Mar/2026:10:00:00.125] web~ app/a 1/2/3/40/+50 200 9 - - ---- 1/1/0/0/0 0/0 {a b|} "GET https://shop.test/a/7 HTTP/2.0"
 ::1:5 [04/Mar/2026:10:00:00.200] web app/<NOSRV> 0/-1/-1/-1/0 503 9 - - SC-- 1/1/0/0/0 0/0 "GET / HTTP/1.1"
 ::1:5 [04/Mar/2026:10:00:00.300] web app/a 0/0/1/-1/5001 504 9 - - sH-- 1/1/0/0/0 0/0 "GET / HTTP/1.1"
@@ -107,7 +108,7 @@ web[12]: ` + client + `"GET /users/43 HTTP/1.1"` + agent + `"1.2.3.4, 5.6.7.8" -
 		want: "10:00:00.250 125ms GET /a",
 	},
 	{
-		name: "nested JSON", format: "JSON",
+		name: "nested JSON", wrapped: true, format: "JSON",
 		opts: Options{DurationField: "event.duration", ClassField: "url.path", Unit: "ns"},
 		text: `web-1 | {"@timestamp":"2026-03-04T10:00:00.75Z","event":{"duration":500000000},"url":{"path":"/a"}}` + "\n",
 		want: "10:00:00.250 500ms /a",
@@ -157,6 +158,145 @@ FROM a",,,,,,,,,"psql"
 		name: "jsonlog", format: "PostgreSQL jsonlog",
 		text: `{"timestamp":"2026-03-04 10:00:00.500 UTC","pid":7,"error_severity":"LOG","message":"duration: 250.000 ms  statement: SELECT\n'hunter2'"}` + "\n",
 		want: "10:00:00.250 250ms select ?",
+	},
+	{
+		name: "Azure's prefix", format: "PostgreSQL stderr",
+		text: `2026-03-04 10:00:00.101 UTC-69a80320.4d-LOG:  duration: 1.000 ms  bind <unnamed>: SELECT $1
+2026-03-04 13:00:00.107 +03-69a80320.4d-LOG:  duration: 4.000 ms  execute <unnamed>: SELECT $1
+`,
+		want: "10:00:00.102 5ms select ?",
+	},
+	{
+		name: "prefix with a line number", format: "PostgreSQL stderr",
+		text: `2026-03-04 10:00:00.101 UTC pid=7 line=1 LOG:  duration: 1.000 ms  bind <unnamed>: SELECT $1
+2026-03-04 10:00:00.107 UTC pid=7 line=2 LOG:  duration: 4.000 ms  execute <unnamed>: SELECT $1
+`,
+		want: "10:00:00.102 5ms select ?",
+	},
+	{
+		name: "syslog's parts", format: "PostgreSQL stderr", wrapped: true, skipped: 1,
+		text: `2026-03-04T10:00:00.101+00:00 db postgres[7]: [5-1] LOG:  duration: 1.000 ms  statement: SELECT a -- a long
+2026-03-04T10:00:00.202+00:00 db postgres[8]: [9] LOG:  duration: 2.000 ms  statement: SELECT b -- why#012#011FROM u
+2026-03-04T10:00:00.203+00:00 db postgres[7]: [5-2]  comment
+2026-03-04T10:00:00.203+00:00 db postgres[7]: [5-3] #011FROM t
+2026-03-04T10:00:00.203+00:00 db postgres[7]: [5-4] DETAIL:  parameters: $1 = 'hunter2'
+`,
+		want: "10:00:00.100 1ms select a from t\n10:00:00.200 2ms select b from u",
+	},
+	{
+		name: "several containers", format: "PostgreSQL stderr", wrapped: true, skipped: 2,
+		text: "db-1   | 2026-03-04 10:00:00.101 UTC [7] LOG:  duration: 1.000 ms  statement: SELECT id, time, duration\n" +
+			"web-1  | panic\nweb-1  | \tmain.go:7\ndb-1   | \tFROM t\n",
+		want: "10:00:00.100 1ms select id, time, duration from t",
+	},
+	{
+		name: "MySQL", format: "MySQL slow log", skipped: 1,
+		text: `# Time: 2026-03-04T10:00:00.500000Z
+# User@Host: a[a] @ localhost []  Id: 2
+# Query_time: 0.250000  Lock_time: 0.000010 Rows_sent: 1  Rows_examined: 9
+SET last_insert_id=3,timestamp=1772618400;
+SELECT id, time, duration
+FROM t WHERE k = "hunter2";
+# Time: 2026-03-04T10:00:00.600000Z
+# Query_time: 0.000010  Lock_time: 0.000000 Rows_sent: 0  Rows_examined: 0
+SET timestamp=1772618400;
+# administrator command: Quit;
+`,
+		want: "10:00:00.250 250ms select id, time, duration from t where k = ?",
+	},
+	{
+		name: "Istio", format: "Envoy", skipped: 2,
+		text: `[2026-03-04T10:00:00.250Z] "GET /a HTTP/1.1" 200 - via_upstream - "-" 0 135 44 40 "-" "curl" "id" "shop" "10.0.0.2:80" outbound|80||shop - - - - default
+[2026-03-04T10:00:00.300Z] "GET /a HTTP/1.1" 503 UH no_healthy_upstream - "-" 0 19 0 - "-" "curl" "id" "shop" "-" - - - - - default
+[2026-03-04T10:00:00.400Z] "GET /chat HTTP/1.1" 101 DC via_upstream - "-" 0 19 900000 2 "-" "curl" "id" "shop" "-" - - - - - default
+`,
+		want: "10:00:00.250 40ms GET /a",
+	},
+	{
+		name: "Envoy JSON", format: "Envoy JSON", skipped: 1,
+		text: `{"start_time":"2026-03-04T10:00:00.250Z","method":"GET","path":"/a","response_code":200,"response_flags":"-","duration":44,"upstream_service_time":"40"}
+{"start_time":"2026-03-04T10:00:00.400Z","method":"GET","path":"/chat","response_code":101,"response_flags":"DC","duration":900000,"upstream_service_time":"2"}
+`,
+		want: "10:00:00.250 40ms GET /a",
+	},
+	{
+		name: "ALB", format: "AWS ALB", skipped: 2,
+		text: `h2 2026-03-04T10:00:00.9Z app/lb/1 10.0.0.1:5 10.0.0.2:80 0.001 0.040 0.000 200 200 9 5 "GET https://shop.test:443/a HTTP/2.0" "a "b"" - - arn "Root=1" "-" "-" 0 2026-03-04T10:00:00.250000Z "forward" "-"
+http 2026-03-04T10:00:01.0Z app/lb/1 10.0.0.1:5 - -1 -1 -1 301 - 9 5 "GET http://shop.test:80/a HTTP/1.1" "-" - - - "Root=1" "-" "-" 0 2026-03-04T10:00:01.000000Z "redirect" "-"
+h2 2026-03-04T10:01:01.0Z app/lb/1 10.0.0.1:5 10.0.0.2:80 0.001 -1 -1 504 - 9 5 "GET https://shop.test:443/a HTTP/2.0" "-" - - arn "Root=1" "-" "-" 0 2026-03-04T10:00:01.000000Z "forward" "-"
+`,
+		want: "10:00:00.250 40ms GET /a",
+	},
+	{
+		name: "Cloudflare", format: "Cloudflare", skipped: 1,
+		text: `{"ClientRequestPath":"/a","EdgeStartTimestamp":1772618400250000000,"OriginResponseTime":40000000}
+{"ClientRequestPath":"/cached","EdgeStartTimestamp":1772618400350000000,"OriginResponseTime":0}
+`,
+		want: "10:00:00.250 40ms /a",
+	},
+	{
+		name: "spans", format: "spans", skipped: 1,
+		text: `{"name":"SELECT","kind":3,"startTimeUnixNano":"1772618400260000000","endTimeUnixNano":"1772618400270000000"}
+{"name":"GET /a","kind":2,"startTimeUnixNano":"1772618400250000000","endTimeUnixNano":"1772618400290000000"}
+`,
+		want: "10:00:00.250 40ms GET /a",
+	},
+	{
+		name: "uWSGI", format: "uWSGI",
+		text: `[pid: 7|app: 0|req: 1/1] ::1 () {30 vars in 500 bytes} [Wed Mar  4 10:00:00 2026] GET /a => generated 5 bytes in 40000 micros via sendfile() (HTTP/1.1 200) 2 headers in 70 bytes (1 switches on core 0)` + "\n",
+		want: "40ms GET /a",
+	},
+	{
+		name: "Rails", format: "Rails", skipped: 2,
+		text: `[r1] Started GET "/a?key=hunter2" for ::1 at 2026-03-04 10:00:00 +0000
+[r2] Started POST "/b" for ::1 at 2026-03-04 10:00:00 +0000
+[r3] Started GET "/no-route" for ::1 at 2026-03-04 10:00:00 +0000
+[r1] Processing by AController#show as HTML
+[r1] Completed 200 OK in 40ms (Views: 1.0ms | ActiveRecord: 0.5ms)
+[r2] Completed 500 Internal Server Error in 7ms
+`,
+		want: "40ms GET /a\n7ms POST /b",
+	},
+	{
+		name: "an application's log", format: "JSON", skipped: 1,
+		text: jsonTime + `"level":"INFO","class":"shop.AccessLog","http":{"method":"GET","url":"/a"},"duration":0.5,"duration_ms":500}
+` + jsonTime + `"level":"INFO","class":"shop.Cache","duration_ms":3}
+`,
+		want: "10:00:00.250 500ms GET /a",
+	},
+	{
+		name: "a date called requestTime", format: "JSON",
+		opts: Options{TimeField: "requestTime", Stamp: "start"},
+		text: `{"requestTime":"04/Mar/2026:10:00:00 +0000","httpMethod":"GET","path":"/a","latency":"0.040s"}` + "\n",
+		want: "40ms GET /a",
+	},
+	{
+		name: "padded method", format: "nginx",
+		text: client + `"GET    /a HTTP/1.1"` + agent + "0.100\n",
+		want: "100ms GET /a",
+	},
+	{
+		name: "padded columns", format: "custom",
+		opts: Options{LogFormat: `[GIN] $end | $status | $latency | $ip | $method "$path"`},
+		text: `[GIN] 2026/03/04 - 10:00:00 | 200 |     40.125ms |       127.0.0.1 | GET      "/a"` + "\n",
+		want: "40.125ms GET /a",
+	},
+	{
+		name: "padded words", format: "nginx",
+		opts: Options{LogFormat: `$msec $request_method $uri $request_time`},
+		text: "1772618400.750 GET    /a    0.500\n",
+		want: "10:00:00.250 500ms GET /a",
+	},
+	{
+		name: "a format that includes the envelope", format: "nginx", wrapped: true,
+		opts: Options{LogFormat: `$container | $msec $uri $request_time`},
+		text: "web-1 | 1772618400.750 /a 0.500\n",
+		want: "10:00:00.250 500ms /a",
+	},
+	{
+		name: "bars between cells", format: "CSV",
+		text: "class | started_at | finished_at\ncheckout | 2026-03-04 10:00:00.25 | 2026-03-04 10:00:00.75\n",
+		want: "10:00:00.250 500ms checkout",
 	},
 	{
 		name: "CSV", format: "CSV",

@@ -50,12 +50,12 @@ func splitHAProxy(line string, row []string) error {
 	return nil
 }
 
-func (s *source) readHAProxy(head string) error {
+func (s *source) readHAProxy(head head) error {
 	isHTTP := func(line string) bool {
 		_, timers, _, ok := haproxyWords(line)
 		return ok && strings.Count(timers, "/") == 4
 	}
-	if !slices.ContainsFunc(slices.Collect(cursorOver(head).lines()), isHTTP) {
+	if !slices.ContainsFunc(slices.Collect(head.lines()), isHTTP) {
 		return noDurationsError(haproxyAdvice)
 	}
 	return s.readTable(&table{

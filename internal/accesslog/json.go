@@ -1,7 +1,9 @@
 package accesslog
 
 import (
+	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +16,12 @@ const (
 )
 
 const nginxJSONAdvice = `For nginx, add these keys to the log_format:
-  "msec":"$msec","request_time":"$request_time","upstream_response_time":"$upstream_response_time"`
+  "msec":"$msec","request_time":"$request_time","upstream_response_time":"$upstream_response_time"
+If a key such as "message" holds whole lines of another log, pipe them in through: jq -r .message`
+
+const errNotServerSpan skipError = "a span within a request, not a server's span"
+
+var errSpanBatches = errors.New("OTLP batches must have one span on each line; convert them with: jq -c '.resourceSpans[].scopeSpans[].spans[]'")
 
 // object returns the JSON object on a line, without any prefix that syslog or
 // a container runtime put before it.
@@ -55,8 +62,8 @@ type keyNode struct {
 	nested keyTree
 }
 
-// grow adds the keys of an object, and appends their dotted names to fields.
-func (tree keyTree) grow(o gjson.Result, prefix string, fields []string) []string {
+// addKeys adds the keys of an object, and appends their dotted names to fields.
+func (tree keyTree) addKeys(o gjson.Result, prefix string, fields []string) []string {
 	for key, value := range o.ForEach {
 		node, known := tree[key.Str]
 		if !known {
@@ -71,7 +78,7 @@ func (tree keyTree) grow(o gjson.Result, prefix string, fields []string) []strin
 			if node.nested == nil {
 				node.nested = keyTree{}
 			}
-			fields = node.nested.grow(value, prefix+key.Str+".", fields)
+			fields = node.nested.addKeys(value, prefix+key.Str+".", fields)
 		}
 		if node.column != none || len(node.nested) > 0 {
 			tree[key.Str] = node
@@ -97,43 +104,24 @@ func (tree keyTree) fill(o gjson.Result, row []string) {
 	}
 }
 
-func (s *source) readJSON(head string) error {
-	t := &table{format: "JSON", edge: atEnd, guess: true, advice: nginxJSONAdvice}
+func (s *source) readJSON(head head) error {
+	t := &table{format: "JSON", asNginx: "nginx JSON", usuallyMarks: atEnd, advice: nginxJSONAdvice}
 	keys := keyTree{}
-	for line := range cursorOver(head).lines() {
+	var objects []gjson.Result
+	for line := range head.lines() {
 		if o, ok := object(line); ok && gjson.Valid(o.Raw) {
-			t.fields = keys.grow(o, "", t.fields)
+			if o.Get("resourceSpans").Exists() {
+				return errSpanBatches
+			}
+			t.fields, objects = keys.addKeys(o, "", t.fields), append(objects, o)
 		}
 	}
-	h := newHeader(t.fields)
-	check := func([]string) error { return nil }
-	switch {
-	case h.has("originduration"):
-		origin := h.matches("", []string{"originduration"})[0]
-		t.format, t.unit, t.guess = "Traefik", time.Nanosecond, false
-		check = func(row []string) error {
-			switch row[origin] {
-			case "":
-				return errNotRequest
-			case "0":
-				return errNoBackEnd
-			}
-			return nil
-		}
-	case h.has("logger") && h.has("ts") && h.has("msg"):
-		t.format, t.unit, t.guess = "Caddy", time.Second, false
-		t.advice = "For Caddy, add the log directive to the site's block."
-		// Errors are logged with a duration too, and then again as requests.
-		logger := h.matches("", []string{"logger"})[0]
-		check = func(row []string) error {
-			if !strings.HasPrefix(row[logger], "http.log.access") {
-				return errNotRequest
-			}
-			return nil
-		}
-	case h.has(nginxNames...):
-		t.format = "nginx JSON"
+	rows := make(sample, len(objects))
+	for i, o := range objects {
+		rows[i] = make([]string, len(t.fields))
+		keys.fill(o, rows[i])
 	}
+	check := recognizeJSON(t, rows)
 	t.rows = eachLine(len(t.fields), func(line string, row []string) error {
 		o, ok := object(line)
 		if !ok {
@@ -143,4 +131,55 @@ func (s *source) readJSON(head string) error {
 		return check(row)
 	})
 	return s.readTable(t, head)
+}
+
+// recognizeJSON looks for keys and values that only one program writes, and
+// fills in what that program fixes. It returns the test of whether a row is a request.
+func recognizeJSON(t *table, rows sample) (check func(row []string) error) {
+	key := func(name string) column { return column(slices.Index(t.fields, name)) }
+	has := func(names ...string) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return key(name) == none })
+	}
+	only := func(c column, passes func(string) bool, otherwise skipError) func([]string) error {
+		return func(row []string) error {
+			if !passes(row[c]) {
+				return otherwise
+			}
+			return nil
+		}
+	}
+	h := newHeader(t.fields)
+	switch {
+	case has("start", "class", "upstream", "wait_ms", "upstream_time_ms", "request_time_ms"):
+		t.format, t.duration = "Waggle proxy", "upstream_time_ms"
+	case has("OriginDuration"):
+		t.format, t.unit = "Traefik", time.Nanosecond
+		return only(key("OriginDuration"), filled, errNotRequest)
+	case has("EdgeStartTimestamp"):
+		t.format, t.units = "Cloudflare", map[string]time.Duration{"OriginResponseTime": time.Nanosecond}
+	case has("response_flags", "duration"):
+		t.format, t.unit = "Envoy JSON", time.Millisecond
+	case rows.some(key("logger"), func(name string) bool { return strings.HasPrefix(name, "http.log.") }):
+		t.format, t.marks = "Caddy", atEnd
+		t.advice = "For Caddy, add the log directive to the site's block."
+		// Its duration_format setting can make them whole numbers of another unit.
+		if rows.some(key("duration"), func(value string) bool { return !allDigits(value) }) {
+			t.units = map[string]time.Duration{"duration": time.Second}
+		}
+		// Errors are logged with a duration too, and then again as requests.
+		return only(key("logger"), func(name string) bool { return strings.HasPrefix(name, "http.log.access") }, errNotRequest)
+	case has("level", "time", "responseTime", "res.statusCode"):
+		t.format, t.marks, t.units = "pino", atEnd, map[string]time.Duration{"responseTime": time.Millisecond}
+	case (has("startTimeUnixNano") || h.has("traceid", "spanid", "contextspanid")) && rows.some(key("kind"), isServerSpan):
+		t.format, t.usuallyMarks = "spans", atStart
+		return only(key("kind"), isServerSpan, errNotServerSpan)
+	case h.has(nginxOnlyNames...):
+		t.nginx = true
+	}
+	return func([]string) error { return nil }
+}
+
+// isServerSpan reads a span's kind as OTLP, its exporters and Zipkin write it.
+func isServerSpan(kind string) bool {
+	return kind == "2" || strings.HasSuffix(strings.ToUpper(kind), "SERVER")
 }

@@ -22,13 +22,13 @@ func (e *endless) Read(p []byte) (int, error) {
 }
 
 func TestReadingStopsSoonAfterALimit(t *testing.T) {
-	const header = "start,duration_ms,class\n1,5,a\n"
+	const header = "start_s,duration_ms,class\n1,5,a\n"
 	for _, c := range []struct {
 		head, repeated, want string
 		within               int
 	}{
 		{"", "x", "log: the line is longer than 16 MiB", maxLine},
-		{`{"start":1,"duration_ms":5}` + "\n", "[", "log:2: the line is longer than 16 MiB", maxLine},
+		{`{"start_s":1,"duration_ms":5}` + "\n", "[", "log:2: the line is longer than 16 MiB", maxLine},
 		{header + `2,5,"`, strings.Repeat("x", 99) + "\n", "log:3: the line is longer than 16 MiB", maxLine},
 		{header, ",", "log:3: the row has more than 65,536 cells", maxCells},
 		{header + `2,5,"`, ",", "log:3: the line is longer than 16 MiB", maxLine},
@@ -45,7 +45,7 @@ func TestReadingStopsSoonAfterALimit(t *testing.T) {
 }
 
 func TestALineMayReachTheLimit(t *testing.T) {
-	const short, start, end = `{"start":1,"duration_ms":5}`, `{"start":2,"duration_ms":5,"note":"`, `"}`
+	const short, start, end = `{"start_s":1,"duration_ms":5}`, `{"start_s":2,"duration_ms":5,"note":"`, `"}`
 	longest := start + strings.Repeat("x", maxLine-len(start+end)) + end
 	if log := mustRead(t, Options{}, short+"\r\n"+longest+"\r\n"); len(log.Requests) != 2 {
 		t.Errorf("got %d requests", len(log.Requests))
@@ -53,19 +53,19 @@ func TestALineMayReachTheLimit(t *testing.T) {
 }
 
 func TestADurationMayReachThirtyDays(t *testing.T) {
-	log := mustRead(t, Options{}, "start,duration_s\n1,2592000\n2,2592001\n3,1e300\n")
+	log := mustRead(t, Options{}, "start_s,duration_s\n1,2592000\n2,2592001\n3,1e300\n")
 	if total(log) != maxDuration || len(log.Skipped) != 1 || log.Skipped[0] != (Skip{string(errBadDuration), 2, "log1:3"}) {
 		t.Errorf("got %v, and passed over %+v", log.Requests, log.Skipped)
 	}
 }
 
 func TestNamesPastTheLimitShareAClass(t *testing.T) {
-	text := []byte("start,duration_ms,class\n")
-	for i := range 2 * maxDrafts {
+	text := []byte("start_s,duration_ms,class\n")
+	for i := range 2 * maxProvisional {
 		text = fmt.Appendf(text, "1,1,job %d\n", i)
 	}
 	log := mustRead(t, Options{}, string(text)+strings.Repeat("1,1,latecomer\n", 9))
-	if slices.Contains(log.Classes, "latecomer") || len(log.Requests) != 2*maxDrafts+9 {
+	if slices.Contains(log.Classes, "latecomer") || len(log.Requests) != 2*maxProvisional+9 {
 		t.Errorf("got %d requests, in classes that end with %q", len(log.Requests), log.Classes[len(log.Classes)-1])
 	}
 }
@@ -75,7 +75,7 @@ func TestFieldsAreSeenUpToTheirLimits(t *testing.T) {
 		for i := range n - 2 {
 			line += fmt.Sprintf(`"k%d":1,`, i)
 		}
-		return `{"start":1,` + line + `"took":5}`
+		return `{"start_s":1,` + line + `"took":5}`
 	}
 	extras := func(n int) string { return client + `"GET /a HTTP/1.1" 200 5` + strings.Repeat(" x", n-1) + " took=5" }
 	for _, c := range []struct {
@@ -84,8 +84,8 @@ func TestFieldsAreSeenUpToTheirLimits(t *testing.T) {
 	}{
 		{keys(500), "took", true},
 		{keys(501), "took", false},
-		{`{"start":1,"a":{"b":{"c":{"took":5}}}}`, "a.b.c.took", true},
-		{`{"start":1,"a":{"b":{"c":{"d":{"took":5}}}}}`, "a.b.c.d.took", false},
+		{`{"start_s":1,"a":{"b":{"c":{"took":5}}}}`, "a.b.c.took", true},
+		{`{"start_s":1,"a":{"b":{"c":{"d":{"took":5}}}}}`, "a.b.c.d.took", false},
 		{extras(32), "took", true},
 		{extras(33), "took", false},
 	} {
@@ -108,14 +108,14 @@ func TestNoStatementIsLostPastTheLimitOnSessions(t *testing.T) {
 
 func TestALongLabelIsCutShort(t *testing.T) {
 	label := strings.Repeat("x", 100)
-	if got := mustRead(t, Options{}, "start,duration_s,class\n1,1,"+label+"a\n2,1,"+label+"b\n").Classes; !slices.Equal(got, []string{label}) {
+	if got := mustRead(t, Options{}, "start_s,duration_s,class\n1,1,"+label+"a\n2,1,"+label+"b\n").Classes; !slices.Equal(got, []string{label}) {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestTheHeaderMustBeInTheFirstHundredLines(t *testing.T) {
 	for titles, found := range map[int]bool{99: true, 100: false} {
-		_, err := read(t, Options{}, strings.Repeat("A title\n", titles)+"start,duration_s\n1,1\n")
+		_, err := read(t, Options{}, strings.Repeat("A title\n", titles)+"start_s,duration_s\n1,1\n")
 		if found != (err == nil) || !found && !strings.Contains(err.Error(), "header row in its first 100 lines") {
 			t.Errorf("under %d lines: got %v", titles, err)
 		}

@@ -11,12 +11,20 @@ import (
 
 const maxDuration = 30 * 24 * time.Hour
 
-var units = map[string]time.Duration{
-	"s": time.Second, "sec": time.Second, "secs": time.Second, "seconds": time.Second,
-	"ms": time.Millisecond, "msec": time.Millisecond, "millis": time.Millisecond, "milliseconds": time.Millisecond,
-	"us": time.Microsecond, "µs": time.Microsecond, "usec": time.Microsecond, "micros": time.Microsecond, "microseconds": time.Microsecond,
-	"ns": time.Nanosecond, "nsec": time.Nanosecond, "nanos": time.Nanosecond, "nanoseconds": time.Nanosecond,
-}
+var units = func() map[string]time.Duration {
+	units := map[string]time.Duration{}
+	for unit, names := range map[time.Duration]string{
+		time.Second:      "s sec secs second seconds",
+		time.Millisecond: "ms msec msecs milli millis millisecond milliseconds",
+		time.Microsecond: "us \u00b5s \u03bcs usec usecs micro micros microsec microsecond microseconds",
+		time.Nanosecond:  "ns nsec nsecs nano nanos nanosecond nanoseconds",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			units[name] = unit
+		}
+	}
+	return units
+}()
 
 var errDecimalMark = errors.New("a comma before three digits may mark decimals or thousands; " +
 	"say which is the decimal mark with --decimal-mark comma or --decimal-mark point")
@@ -102,6 +110,12 @@ func (p *numberParser) duration(text string, unit time.Duration) (time.Duration,
 	return total, nil
 }
 
+// isDuration reports whether text is a duration in some unit.
+func isDuration(text string) bool {
+	_, err := new(numberParser).duration(text, 1)
+	return err == nil || errors.Is(err, errDecimalMark)
+}
+
 // cutAttempt splits the first item off one of nginx's $upstream_ lists.
 func cutAttempt(list string) (first, rest string) {
 	for i := 0; i < len(list); i++ {
@@ -152,19 +166,12 @@ func scale(number string, unit time.Duration) (time.Duration, bool) {
 	if unit <= 0 || len(whole)+len(fraction) == 0 || !allDigits(whole) || !allDigits(fraction) {
 		return 0, false
 	}
-	var n int64
-	if whole != "" {
-		n, _ = strconv.ParseInt(whole, 10, 64) // too large a number comes back as the largest
-	}
-	if n >= math.MaxInt64/int64(unit)-1 {
+	n, err := strconv.ParseInt(cmp.Or(whole, "0"), 10, 64)
+	if err != nil || n >= math.MaxInt64/int64(unit)-1 {
 		return 0, false
 	}
-	part, worth := 0.0, float64(unit)
-	for i := range len(fraction) {
-		worth /= 10
-		part += worth * float64(fraction[i]-'0')
-	}
-	return time.Duration(n)*unit + time.Duration(math.Round(part)), true
+	part, _ := strconv.ParseFloat(number[len(whole):], 64) // zero if there is no fraction
+	return time.Duration(n)*unit + time.Duration(math.Round(part*float64(unit))), true
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }

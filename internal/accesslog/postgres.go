@@ -1,7 +1,10 @@
 package accesslog
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -45,70 +48,98 @@ func isPostgresText(line string) bool {
 	return ok && !strings.Contains(prefix, `"`)
 }
 
-// splitPrefix finds the stamp (%m, %t or %n) in a log_line_prefix, and what
-// tells sessions apart: the process in brackets, or else all the rest.
+var (
+	// prefixStamp matches %m and %t, whose zone is a name or an offset, and %n.
+	prefixStamp = regexp.MustCompile(`\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?: ?(?:[A-Z]{1,5}|[+-]\d\d(?::?\d\d)?))?|\d{10}\.\d{3}`)
+	// prefixSession matches [%p], pid=%p and %c.
+	prefixSession = regexp.MustCompile(`\[\d+[\]-]|\bpid[=: ]\d+|\b[0-9a-f]{8}\.[0-9a-f]+\b`)
+	// syslogChunk matches the numbers of a message and of its part.
+	syslogChunk   = regexp.MustCompile(`^\[\d+(?:-(\d+))?\] ?`)
+	syslogEscapes = strings.NewReplacer("#011", "\t", "#012", "\n", "#015", "\r")
+)
+
+// splitPrefix finds the stamp in a log_line_prefix, and what tells sessions
+// apart: the process or session id, or else all the rest.
 func splitPrefix(prefix string) (stamp, session string) {
-	session = prefix
-	for i := range max(0, len(prefix)-len("1700000000.000")+1) {
-		s := prefix[i:]
-		if len(s) >= len("2006-01-02 15:04:05") && s[4] == '-' && s[7] == '-' && s[13] == ':' && s[16] == ':' {
-			rest := strings.TrimLeft(s[19:], ".0123456789")
-			rest = strings.TrimPrefix(rest, " ")
-			rest = strings.TrimLeft(rest, "ABCDEFGHIJKLMNOPQRSTUVWXYZ+-0123456789") // the zone
-			stamp, session = s[:len(s)-len(rest)], rest
-			break
-		}
-		if s[10] == '.' && allDigits(s[:10]) && allDigits(s[11:14]) {
-			stamp, session = s[:14], s[14:]
-			break
-		}
+	if at := prefixStamp.FindStringIndex(prefix); at != nil {
+		stamp, prefix = prefix[at[0]:at[1]], prefix[:at[0]]+prefix[at[1]:]
 	}
-	for rest, found := prefix, true; found; {
-		if _, rest, found = strings.Cut(rest, "["); found {
-			if pid, _ := cutDigits(rest); pid != "" && !strings.HasPrefix(rest, stamp) {
-				return stamp, pid
-			}
-		}
-	}
-	return stamp, session
+	return stamp, cmp.Or(prefixSession.FindString(prefix), prefix)
 }
 
-func (s *source) readPostgresText(string) error {
+// cutContinuation returns the text of a line, and whether it continues the
+// message before it. Syslog also breaks a message every 900 bytes or so.
+func cutContinuation(line string, e envelope) (text string, continues bool) {
+	laterChunk := false
+	if e.syslog {
+		if m := syslogChunk.FindStringSubmatch(line); m != nil {
+			line, laterChunk = line[len(m[0]):], m[1] != "" && m[1] != "1"
+		}
+		line = syslogEscapes.Replace(line)
+	}
+	if strings.HasPrefix(line, "\t") {
+		return "\n" + line, true
+	}
+	return line, e.syslog && strings.HasPrefix(line, " ") || laterChunk && !isPostgresText(line)
+}
+
+// An openMessage may go on in later lines of its stream.
+type openMessage struct {
+	message
+	line int
+	more strings.Builder
+}
+
+func (s *source) readPostgresText() error {
 	p := s.newStatementLog("PostgreSQL stderr")
-	var (
-		current message
-		line    int // where current began, or 0
-		more    strings.Builder
-	)
-	flush := func() {
-		if line == 0 {
+	open := map[string]*openMessage{} // by stream, since the lines of several may be mixed
+	closeMessage := func(m *openMessage) {
+		if s.err != nil {
 			return
 		}
-		current.text += more.String()
-		line, s.line = s.line, line
-		p.take(current)
-		s.line, line = line, 0
-		more.Reset()
+		m.text += m.more.String()
+		line := s.line
+		s.line = m.line
+		if p.handle(m.message); s.err == nil {
+			s.line = line
+		}
 	}
-	for text := range s.lines() {
-		if line != 0 && text[0] == '\t' {
-			if more.Len() < maxLine {
-				more.WriteString("\n" + text)
+	closeAll := func() {
+		for _, m := range slices.SortedFunc(maps.Values(open), func(a, b *openMessage) int { return a.line - b.line }) {
+			closeMessage(m)
+		}
+		clear(open)
+	}
+	for line := range s.lines() {
+		text, continues := cutContinuation(line, s.envelope)
+		m := open[s.stream]
+		switch {
+		case m != nil && continues:
+			if m.more.Len() < maxLine {
+				m.more.WriteString(text)
 			}
 			continue
+		case m != nil:
+			closeMessage(m)
+		case len(open) == maxSessions:
+			closeAll()
 		}
-		if flush(); s.err != nil {
+		if s.err != nil {
 			break
 		}
 		prefix, severity, text, ok := cutSeverity(text)
-		if !ok {
+		if !ok || continues {
+			delete(open, s.stream)
 			s.skip(errOtherFormat)
 			continue
 		}
-		current, line = message{severity: severity, text: text}, s.line
-		current.stamp, current.session = splitPrefix(prefix)
+		stamp, session := splitPrefix(prefix)
+		if s.syslog && strings.HasSuffix(s.stream, "]") && syslogChunk.MatchString(line) {
+			session = "" // the stream names the process
+		}
+		open[s.stream] = &openMessage{message: message{cmp.Or(stamp, s.stamp), s.stream + session, severity, text}, line: s.line}
 	}
-	flush()
+	closeAll()
 	p.finish()
 	return nil
 }
@@ -126,10 +157,10 @@ var csvlogStart = regexp.MustCompile(`(?m)^"?\d{4}-\d\d-\d\d[ T][\d:.]+ ?[\w+:-]
 
 func isPostgresCSV(line string) bool { return csvlogStart.MatchString(line) }
 
-func (s *source) readPostgresCSV(head string) error {
+func (s *source) readPostgresCSV(head head) error {
 	p := s.newStatementLog("PostgreSQL csvlog")
 	comma := ','
-	if m := csvlogStart.FindStringSubmatch(plainSpaces(head)); m != nil {
+	if m := csvlogStart.FindStringSubmatch(plainSpaces(head.text)); m != nil {
 		comma = rune(m[1][0])
 	}
 	for cells, err := range s.records(comma) {
@@ -137,7 +168,7 @@ func (s *source) readPostgresCSV(head string) error {
 		case err != nil:
 			s.reject(err)
 		case len(cells) > csvText:
-			p.take(message{plainSpaces(cells[csvStamp]), cells[csvProcess], cells[csvSeverity], plainSpaces(cells[csvText])})
+			p.handle(message{plainSpaces(cells[csvStamp]), cells[csvProcess], cells[csvSeverity], plainSpaces(cells[csvText])})
 		case strings.TrimSpace(strings.Join(cells, "")) != "":
 			s.skip(errOtherFormat)
 		}
@@ -154,14 +185,14 @@ func isPostgresJSON(line string) bool {
 	return ok && gjson.Get(o.Raw, "error_severity").Exists()
 }
 
-func (s *source) readPostgresJSON(string) error {
+func (s *source) readPostgresJSON() error {
 	p := s.newStatementLog("PostgreSQL jsonlog")
 	keys := keyTree{"timestamp": {column: 0}, "pid": {column: 1}, "error_severity": {column: 2}, "message": {column: 3}}
 	for line := range s.lines() {
 		var row [4]string
 		if o, ok := object(line); ok {
 			keys.fill(o, row[:])
-			p.take(message{row[0], row[1], row[2], row[3]})
+			p.handle(message{row[0], row[1], row[2], row[3]})
 		} else {
 			s.skip(errOtherFormat)
 		}

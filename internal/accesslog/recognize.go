@@ -5,32 +5,42 @@ import (
 	"strings"
 )
 
-var errUnknownFormat = errors.New("this is not an nginx, HAProxy, JSON, PostgreSQL or CSV log that can be recognized. " +
-	"For nginx's own formats, pass the log_format as --log-format. " +
+var errUnknownFormat = errors.New("this log is not in a format that can be recognized. " +
+	"If it has one request on each line, describe the line with --log-format. " +
 	"A CSV file needs a header row in its first 100 lines, such as timestamp,path,duration_ms")
 
-// readAs reads the rest of the input in the format that most lines of head have.
-func (s *source) readAs(head string) error {
-	if strings.TrimSpace(head) == "" {
+// readAs reads the rest of the input in the format that most lines of text have.
+func (s *source) readAs(text string) error {
+	if strings.TrimSpace(text) == "" {
 		return noDurationsError("It is empty")
 	}
+	head := head{text, findEnvelopes(text)}
+	if head.unwrappers != nil && s.describesEnvelopes(head) {
+		head.unwrappers = nil
+	}
+	s.unwrappers = head.unwrappers
 	if s.logFormat != nil {
 		return s.readTable(s.logFormat, head)
 	}
 	formats := []struct {
 		fits func(line string) bool
-		read func(head string) error
+		read func() error
 	}{
-		{isPostgresCSV, s.readPostgresCSV},
+		{isPostgresCSV, func() error { return s.readPostgresCSV(head) }},
 		{isPostgresJSON, s.readPostgresJSON},
 		{isPostgresText, s.readPostgresText},
-		{isJSON, s.readJSON},
-		{isHAProxy, s.readHAProxy},
-		{isCombined, s.readCombined},
+		{mysqlHeader.MatchString, func() error { return s.readMySQL(head) }},
+		{isJSON, func() error { return s.readJSON(head) }},
+		{isHAProxy, func() error { return s.readHAProxy(head) }},
+		{envoy.line.MatchString, func() error { return s.readTable(envoy.table(), head) }},
+		{alb.line.MatchString, func() error { return s.readTable(alb.table(), head) }},
+		{uwsgi.line.MatchString, func() error { return s.readTable(uwsgi.table(), head) }},
+		{isRails, func() error { return s.readTable(railsTable(), head) }},
+		{isCombined, func() error { return s.readCombined(head) }},
 	}
 	votes, best := make([]int, len(formats)), 0
 	headerWithin := maxTitleLines
-	c := cursorOver(head)
+	c := head.cursor()
 	for line := range c.lines() {
 		for i, format := range formats {
 			if format.fits(line) {
@@ -43,29 +53,50 @@ func (s *source) readAs(head string) error {
 		}
 	}
 	// A header row outranks whatever the cells below it resemble.
-	if t := s.findCSV(head, headerWithin); t != nil && (votes[best] == 0 || s.understands(t.fields)) {
+	if t := s.findCSV(text, headerWithin); t != nil && (votes[best] == 0 || s.hasTimeAndDuration(t.fields)) {
 		return s.readTable(t, head)
 	}
 	if votes[best] > 0 {
-		return formats[best].read(head)
+		return formats[best].read()
 	}
-	return s.unrecognized(head)
+	return s.unrecognized(text)
 }
 
-// unrecognized says why head is in no known format.
-func (s *source) unrecognized(head string) error {
+// describesEnvelopes reports whether what looks like an envelope is part of the
+// format, as --log-format or a header row describes it.
+func (s *source) describesEnvelopes(wrapped head) bool {
+	if s.logFormat == nil {
+		t := s.findCSV(wrapped.text, maxTitleLines)
+		return t != nil && s.hasTimeAndDuration(t.fields) && allNames(t.fields)
+	}
+	durations := newHeader(s.logFormat.fields).find(s.durationField, durationNames)
+	timed := func(h head) (rows int) {
+		for row, err := range s.logFormat.rows(h.cursor()) {
+			if err == nil && len(durations) > 0 && isDuration(row[durations[0]]) {
+				rows++
+			}
+		}
+		return rows
+	}
+	return timed(head{text: wrapped.text}) > timed(wrapped)
+}
+
+// unrecognized says why text is in no known format.
+func (s *source) unrecognized(text string) error {
 	c := cursor{text: s.text}
-	if !strings.Contains(head, "\n") {
+	if !strings.Contains(text, "\n") {
 		for range c.lines() {
 			break // only to find out whether the first line is overlong
 		}
 	}
-	switch start := strings.TrimSpace(head); {
+	switch start := strings.TrimSpace(text); {
 	case c.err != nil:
 		return c.err
-	case strings.Contains(head, "\x00"):
+	case strings.Contains(text, "\x00"):
 		return errors.New("this is not text or gzipped text; unpack it, or save it as CSV")
-	case strings.HasPrefix(start, "{"), strings.HasPrefix(start, "[") && strings.Contains(head, `":`):
+	case strings.HasPrefix(start, "{") && strings.Contains(text, `"resourceSpans"`):
+		return errSpanBatches
+	case strings.HasPrefix(start, "{"), strings.HasPrefix(start, "[") && strings.Contains(text, `":`):
 		return errors.New("JSON must have one object on each line; convert it with: jq -c 'if type == \"array\" then .[] else . end'")
 	}
 	return errUnknownFormat

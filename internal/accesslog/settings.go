@@ -11,18 +11,19 @@ import (
 type settings struct {
 	timeField, durationField, classField string
 
-	unit        time.Duration
+	durationUnit, stampUnit time.Duration
+
 	logFormat   *table
-	edge        edge
+	stampMarks  moment
 	dateOrder   dateOrder
 	decimalMark byte
 }
 
-// An edge is the moment of a request that a timestamp marks.
-type edge int
+// A moment is the point in a request that a timestamp marks.
+type moment int
 
 const (
-	atStart edge = iota + 1
+	atStart moment = iota + 1
 	atEnd
 )
 
@@ -34,26 +35,31 @@ func (o Options) Validate() error {
 
 func (o Options) parse() (settings, error) {
 	s := settings{timeField: o.TimeField, durationField: o.DurationField, classField: o.ClassField}
-	var errs [5]error
-	s.edge, errs[0] = either("--stamp", o.Stamp, "start", atStart, "end", atEnd)
-	s.dateOrder, errs[1] = either("--date-order", o.DateOrder, "dmy", dayFirst, "mdy", monthFirst)
-	s.decimalMark, errs[2] = either("--decimal-mark", o.DecimalMark, "point", byte('.'), "comma", ',')
-	if o.Unit != "" {
-		if s.unit = units[strings.ToLower(o.Unit)]; s.unit == 0 {
-			s.unit, _ = time.ParseDuration(o.Unit)
-		}
-		if s.unit <= 0 {
-			errs[3] = fmt.Errorf("--unit is %q: use s, ms, us, ns, or a length of time such as 20ms", o.Unit)
-		}
-	}
+	var errs [6]error
+	s.stampMarks, errs[0] = parseChoice("--stamp", o.Stamp, "start", atStart, "end", atEnd)
+	s.dateOrder, errs[1] = parseChoice("--date-order", o.DateOrder, "dmy", dayFirst, "mdy", monthFirst)
+	s.decimalMark, errs[2] = parseChoice("--decimal-mark", o.DecimalMark, "point", byte('.'), "comma", ',')
+	s.durationUnit, errs[3] = parseUnit("--unit", o.Unit)
+	s.stampUnit, errs[4] = parseUnit("--time-unit", o.TimeUnit)
 	if o.LogFormat != "" {
-		s.logFormat, errs[4] = compileLogFormat(plainSpaces(o.LogFormat))
+		s.logFormat, errs[5] = compileLogFormat(plainSpaces(o.LogFormat))
 	}
 	return s, errors.Join(errs[:]...)
 }
 
-// either reads a flag that takes one of two words, or none.
-func either[T comparable](flag, text, word1 string, value1 T, word2 string, value2 T) (value T, err error) {
+func parseUnit(flag, text string) (time.Duration, error) {
+	unit := units[strings.ToLower(text)]
+	if unit == 0 {
+		unit, _ = time.ParseDuration(text)
+	}
+	if unit <= 0 && text != "" {
+		return 0, fmt.Errorf("%s is %q: use s, ms, us, ns, or a length of time such as 20ms", flag, text)
+	}
+	return unit, nil
+}
+
+// parseChoice reads a flag that takes one of two words, or none.
+func parseChoice[T comparable](flag, text, word1 string, value1 T, word2 string, value2 T) (value T, err error) {
 	switch strings.ToLower(text) {
 	case "":
 	case word1:

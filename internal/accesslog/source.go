@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // A source is one input while it is read.
@@ -50,7 +51,7 @@ func (c *collector) readFile(ctx context.Context, path string) error {
 
 func (c *collector) read(ctx context.Context, in Input) error {
 	s := &source{collector: c, name: in.Name}
-	s.stamps.order, s.numbers.mark = c.dateOrder, c.decimalMark
+	s.stamps.order, s.stamps.now, s.numbers.mark = c.dateOrder, time.Now(), c.decimalMark
 	first := len(c.entries)
 	err := s.readAll(ctx, in.Reader)
 	switch {
@@ -58,6 +59,9 @@ func (c *collector) read(ctx context.Context, in Input) error {
 		return fmt.Errorf("%s: %w", s.name, err)
 	case s.err != nil:
 		return fmt.Errorf("%s: %w", s.position(), s.err)
+	}
+	if s.stamps.yearless {
+		c.note("Timestamps with no year are taken to be from the past twelve months.")
 	}
 	c.measureSteps(c.entries[first:])
 	return nil
@@ -81,7 +85,7 @@ func (s *source) readAll(ctx context.Context, r io.Reader) error {
 		if !untimed && (first || !errors.Is(err, errUnknownFormat)) {
 			return err
 		}
-		// Durations may begin further on, where someone took our advice.
+		// Durations may begin further on, where the server's format was changed.
 		s.explainEmpty(err)
 		s.text = io.LimitReader(text, int64(len(head)))
 		for range s.lines() {
@@ -89,6 +93,13 @@ func (s *source) readAll(ctx context.Context, r io.Reader) error {
 		}
 	}
 	return nil
+}
+
+// noteThreshold warns of a database's log that seems to hold only slow statements.
+func (s *source) noteThreshold(entries []entry, setting string) {
+	if len(entries) > 0 && !slices.ContainsFunc(entries, func(e entry) bool { return e.duration < 10*time.Millisecond }) {
+		s.note("No statement took under 10 ms, so the log may hold only the slow ones, and the real load be higher. %s logs them all.", setting)
+	}
 }
 
 func (s *source) position() string { return fmt.Sprintf("%s:%d", s.name, s.line) }

@@ -1,8 +1,8 @@
 package accesslog
 
 import (
-	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,16 +18,30 @@ const (
 var errDateOrder = errors.New("the dates can be read with the day or the month first; " +
 	"say which with --date-order dmy or --date-order mdy")
 
+// syslogLayout has no year.
+const syslogLayout = "Jan 2 15:04:05"
+
+// The layouts of stamps without their zones. Package time reads a fraction
+// after the seconds, whether or not the layout has one.
 var (
-	dateLayouts = []string{
-		"2006-1-2", "2/Jan/2006", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2 January 2006",
-		"Jan 2, 2006", "January 2, 2006", "Mon, 2 Jan 2006",
-	}
+	layouts = slices.Concat(
+		[]string{"2006-1-2T15:04:05", "2/Jan/2006:15:04:05", "2006-1-2T15:04", "2006/1/2 - 15:04:05", time.ANSIC, syslogLayout},
+		withClocks("2006-1-2", "2/Jan/2006", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "2 January 2006",
+			"Jan 2, 2006", "Jan 2, 2006 @", "January 2, 2006", "Mon, 2 Jan 2006"))
 	orderedLayouts = map[dateOrder][]string{
-		dayFirst:   {"2/1/2006", "2-1-2006", "2/1/06"},
-		monthFirst: {"1/2/2006", "1-2-2006", "1/2/06"},
+		dayFirst:   withClocks("2/1/2006", "2-1-2006", "2/1/06"),
+		monthFirst: withClocks("1/2/2006", "1-2-2006", "1/2/06"),
 	}
 )
+
+func withClocks(dates ...string) (layouts []string) {
+	for _, clock := range []string{" 15:04:05", " 3:04:05 PM", " 15:04", " 3:04 PM", ", 15:04:05", ", 3:04:05 PM"} {
+		for _, date := range dates {
+			layouts = append(layouts, date+clock)
+		}
+	}
+	return layouts
+}
 
 // zoneHours holds the zones that change for the summer, as PostgreSQL names
 // them, so that a log stays in order across the change. Any other name shifts
@@ -40,23 +54,25 @@ var zoneHours = map[string]float64{
 	"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }
 
-// A stampParser reads a date, a time of day and a zone. Dates are slow to parse
-// and seldom change, so it remembers the last.
+// A stampParser reads a date, a time of day and a zone. It tries the layout and
+// the zone of the last stamp first, since they seldom change.
 type stampParser struct {
-	order      dateOrder
-	date, zone string
-	midnight   time.Duration // of that date in that zone
+	order    dateOrder
+	now      time.Time // a stamp with no year is the latest such date before now
+	yearless bool      // some stamp had no year
+
+	layout, zone string
+	offset       time.Duration // of zone
 }
 
 // learn takes the order of day and month from a date that can be read only one way.
 func (p *stampParser) learn(text string) {
-	if date, _, _, ok := splitStamp(text); ok && p.order == 0 {
-		_, byDay := parseDate(date, orderedLayouts[dayFirst])
-		_, byMonth := parseDate(date, orderedLayouts[monthFirst])
+	if local, _, ok := cutZone(text); ok && p.order == 0 {
+		byDay, byMonth := findLayout(local, orderedLayouts[dayFirst]), findLayout(local, orderedLayouts[monthFirst])
 		switch {
-		case byDay && !byMonth:
+		case byDay != "" && byMonth == "":
 			p.order = dayFirst
-		case byMonth && !byDay:
+		case byMonth != "" && byDay == "":
 			p.order = monthFirst
 		}
 	}
@@ -64,77 +80,75 @@ func (p *stampParser) learn(text string) {
 
 // parse returns the time since the Unix epoch.
 func (p *stampParser) parse(text string) (time.Duration, error) {
-	date, clock, zone, ok := splitStamp(text)
+	local, zone, ok := cutZone(text)
 	if !ok {
 		return 0, errBadStamp
 	}
-	if date != p.date || zone != p.zone {
-		day, ok := parseDate(date, dateLayouts)
-		if !ok {
-			if day, ok = parseDate(date, orderedLayouts[cmp.Or(p.order, dayFirst)]); ok && p.order == 0 {
-				return 0, errDateOrder
-			}
+	t, err := time.Parse(p.layout, local)
+	if err != nil {
+		layout := findLayout(local, layouts)
+		if layout == "" && p.order == 0 && findLayout(local, orderedLayouts[dayFirst])+findLayout(local, orderedLayouts[monthFirst]) != "" {
+			return 0, errDateOrder
 		}
-		offset, known := zoneOffset(zone)
-		if !ok || !known || day.Year() < 1970 || day.Year() > 2200 {
+		if layout == "" {
+			layout = findLayout(local, orderedLayouts[p.order])
+		}
+		if t, err = time.Parse(layout, local); err != nil {
 			return 0, errBadStamp
 		}
-		p.date, p.zone, p.midnight = date, zone, time.Duration(day.UnixNano())-offset
+		p.layout = layout
 	}
-	return p.midnight + clock, nil
+	if p.layout == syslogLayout {
+		t, p.yearless = p.withYear(t), true
+	}
+	if zone != p.zone {
+		offset, known := zoneOffset(zone)
+		if !known {
+			return 0, errBadStamp
+		}
+		p.zone, p.offset = zone, offset
+	}
+	if t.Year() < 1970 || t.Year() > 2200 {
+		return 0, errBadStamp
+	}
+	return time.Duration(t.UnixNano()) - p.offset, nil
 }
 
-func parseDate(date string, layouts []string) (time.Time, bool) {
+// withYear moves a time in the year 0 to the latest year in which it has passed,
+// allowing a day for the log's zone.
+func (p *stampParser) withYear(t time.Time) time.Time {
+	latest := p.now.Add(24 * time.Hour)
+	for year := latest.Year(); ; year-- {
+		if dated := t.AddDate(year, 0, 0); dated.Day() == t.Day() && !dated.After(latest) {
+			return dated
+		}
+	}
+}
+
+func findLayout(local string, layouts []string) string {
 	for _, layout := range layouts {
-		if day, err := time.Parse(layout, date); err == nil {
-			return day, true
+		if _, err := time.Parse(layout, local); err == nil {
+			return layout
 		}
 	}
-	return time.Time{}, false
+	return ""
 }
 
-// splitStamp reads the time of day, and returns what stands before and after it.
-func splitStamp(text string) (date string, clock time.Duration, zone string, ok bool) {
-	colon := strings.IndexByte(text, ':')
-	if colon == len("02/Jan/2006") && text[2] == '/' && text[6] == '/' {
-		colon += len(":15")
+// cutZone splits a stamp before its offset or the name of its zone, and puts
+// both parts in capitals. Package time would take an unknown name for UTC.
+func cutZone(text string) (local, zone string, ok bool) {
+	const longest = 80
+	clock := strings.IndexByte(text, ':')
+	if clock < 0 || len(text) > longest {
+		return "", "", false
 	}
-	if colon < len("1/2/06 3") || colon >= len(text) {
-		return "", 0, "", false
+	text = strings.ToUpper(strings.ReplaceAll(text, "\u202f", " "))
+	clock = strings.IndexByte(text, ':')
+	end := len(text) - len(strings.TrimLeft(text[clock:], "0123456789:., "))
+	if rest := text[end:]; rest == "AM" || rest == "PM" || strings.HasPrefix(rest, "AM ") || strings.HasPrefix(rest, "PM ") {
+		return strings.TrimSpace(text[:end]) + " " + rest[:2], strings.TrimSpace(rest[2:]), true
 	}
-	start := colon - 1
-	if isDigit(text[start-1]) {
-		start--
-	}
-	date, rest := strings.TrimRight(text[:start], " T:,"), text[start:]
-	for i, unit := range [...]time.Duration{time.Hour, time.Minute, time.Second} {
-		var found bool
-		if rest, found = strings.CutPrefix(rest, ":"); i > 0 && !found {
-			break
-		}
-		var digits string
-		digits, rest = cutDigits(rest)
-		n, err := strconv.Atoi(digits)
-		if err != nil || n > 60 || i == 0 && n > 23 {
-			return "", 0, "", false
-		}
-		clock += time.Duration(n) * unit
-	}
-	if len(rest) > 1 && (rest[0] == '.' || rest[0] == ',') {
-		var digits string
-		digits, rest = cutDigits(rest[1:])
-		for i, worth := 0, time.Second/10; i < len(digits); i, worth = i+1, worth/10 {
-			clock += worth * time.Duration(digits[i]-'0')
-		}
-	}
-	zone = strings.TrimSpace(rest)
-	if len(zone) >= 2 && (strings.EqualFold(zone[:2], "AM") || strings.EqualFold(zone[:2], "PM")) && (len(zone) == 2 || zone[2] == ' ') {
-		if clock %= 12 * time.Hour; zone[0] == 'P' || zone[0] == 'p' {
-			clock += 12 * time.Hour
-		}
-		zone = strings.TrimSpace(zone[2:])
-	}
-	return date, clock, zone, true
+	return strings.TrimSpace(text[:end]), text[end:], true
 }
 
 func zoneOffset(zone string) (time.Duration, bool) {
@@ -145,20 +159,18 @@ func zoneOffset(zone string) (time.Duration, bool) {
 			return time.Duration(seconds) * time.Second, true
 		}
 	}
-	return time.Duration(zoneHours[zone] * float64(time.Hour)), len(zone) <= 5 && !strings.ContainsAny(zone, "0123456789")
+	return time.Duration(zoneHours[zone] * float64(time.Hour)), len(zone) <= 5 && !hasDigit(zone)
 }
 
-// epochUnit tells the unit of a number of seconds, milliseconds, microseconds
-// or nanoseconds since 1970 by its size.
+// epochUnit returns the unit in which a number is a time between the years 2000
+// and 2100, counted from 1970. It returns zero if there is none.
 func epochUnit(number string) time.Duration {
-	f, _ := strconv.ParseFloat(number, 64) // what is not a number fails when it is scaled
-	switch {
-	case f >= 1e17:
-		return time.Nanosecond
-	case f >= 1e14:
-		return time.Microsecond
-	case f >= 1e11:
-		return time.Millisecond
+	const year2000, year2100 = 946_684_800, 4_102_444_800
+	f, _ := strconv.ParseFloat(number, 64)
+	for unit := time.Second; unit > 0; unit /= 1000 {
+		if seconds := f * unit.Seconds(); year2000 <= seconds && seconds < year2100 {
+			return unit
+		}
 	}
-	return time.Second
+	return 0
 }

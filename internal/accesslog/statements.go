@@ -8,8 +8,8 @@ import (
 	"github.com/waggle/waggle/internal/sqlclass"
 )
 
-// maxSessions bounds the sessions that are in mid-statement. Past it, all that
-// is held counts as finished.
+// maxSessions bounds the sessions that are in mid-statement. Past it, their
+// pending steps count as finished.
 const maxSessions = 20_000
 
 const unlogged = "(statement not logged)"
@@ -25,16 +25,16 @@ const unlogged = "(statement not logged)"
 // duration stands alone after it. With log_duration alone, there is no text.
 type statementLog struct {
 	*source
-	sessions map[string]*session // those with something held or announced
-	idle     *session            // one that holds nothing, to save allocating
-	shortest time.Duration
+	sessions map[string]*session // those in mid-statement
+	unused   *session            // an empty one, to save allocating
+	first    int                 // the index of this log's first entry
 	sawTimed bool
 }
 
 // A session holds the steps of a statement until it has been executed.
 type session struct {
-	held      []step // a parse, a bind, or both
-	announced string // the statement whose duration comes next
+	pending []step // a parse, a bind, or both
+	running string // a statement that log_statement wrote, whose duration comes next
 }
 
 type step struct {
@@ -44,43 +44,42 @@ type step struct {
 
 func (s *source) newStatementLog(format string) *statementLog {
 	s.formats = append(s.formats, format)
-	if s.timeField+s.durationField+s.classField != "" || s.unit != 0 {
-		s.note("PostgreSQL's logs have fixed fields and a fixed unit, so --time-field, --duration-field, --class-field and --unit were not applied to them.")
+	if s.timeField+s.durationField+s.classField != "" || s.durationUnit != 0 || s.stampUnit != 0 {
+		s.note("PostgreSQL's logs have fixed fields and units, so --time-field, --duration-field, --class-field, --unit and --time-unit were not applied to them.")
 	}
-	return &statementLog{source: s, sessions: map[string]*session{}, shortest: maxDuration}
+	return &statementLog{source: s, sessions: map[string]*session{}, first: len(s.entries)}
 }
 
-func (p *statementLog) take(m message) {
+func (p *statementLog) handle(m message) {
 	ses, open := p.sessions[m.session]
 	if !open {
-		ses = p.spare()
+		ses = p.emptySession()
 	}
 	if err := p.advance(ses, m); err != nil {
 		p.reject(err)
 	}
-	switch busy := len(ses.held) > 0 || ses.announced != ""; {
+	switch busy := len(ses.pending) > 0 || ses.running != ""; {
 	case busy && !open:
 		if len(p.sessions) == maxSessions {
-			p.releaseAll()
+			p.flushAll()
 		}
-		p.sessions[m.session], p.idle = ses, nil
+		p.sessions[m.session], p.unused = ses, nil
 	case open && !busy:
 		delete(p.sessions, m.session)
-		p.idle = ses
+		p.unused = ses
 	}
 }
 
-// spare returns a session that holds nothing.
-func (p *statementLog) spare() *session {
-	if p.idle == nil {
-		p.idle = &session{}
+func (p *statementLog) emptySession() *session {
+	if p.unused == nil {
+		p.unused = &session{}
 	}
-	return p.idle
+	return p.unused
 }
 
 func (p *statementLog) advance(ses *session, m message) error {
 	if m.severity == "ERROR" || m.severity == "FATAL" {
-		ses.announced = "" // a statement that fails logs no duration
+		ses.running = "" // a statement that fails logs no duration
 	}
 	if m.severity != "LOG" {
 		return errNotStatement
@@ -100,8 +99,8 @@ func (p *statementLog) advance(ses *session, m message) error {
 		if verb != "statement" && verb != "execute" {
 			return errNotStatement
 		}
-		if ses.announced = sql; verb == "statement" {
-			p.release(ses)
+		if ses.running = sql; verb == "statement" {
+			p.flush(ses)
 		}
 		return nil
 	}
@@ -119,83 +118,79 @@ func (p *statementLog) advance(ses *session, m message) error {
 	if st.end, err = p.parseStamp(m.stamp, 0); err != nil {
 		return err
 	}
-	if verb == "" && ses.announced != "" {
-		verb, st.sql = "execute", ses.announced
+	if verb == "" && ses.running != "" {
+		verb, st.sql = "execute", ses.running
 	}
 	switch verb {
 	case "statement", "fastpath":
-		p.release(ses)
+		p.flush(ses)
 		p.emit(st)
 	case "parse":
-		p.release(ses)
-		ses.held = append(ses.held, st)
+		p.flush(ses)
+		ses.pending = append(ses.pending, st)
 	case "bind":
-		if len(ses.held) != 1 || ses.held[0].sql != st.sql {
-			p.release(ses)
+		if len(ses.pending) != 1 || ses.pending[0].sql != st.sql {
+			p.flush(ses)
 		}
-		ses.held = append(ses.held, st)
-	case "": // a parse or bind if an execute is announced next, and otherwise a statement
-		if len(ses.held) == 2 {
-			p.emit(ses.held[0])
-			ses.held = append(ses.held[:0], ses.held[1])
+		ses.pending = append(ses.pending, st)
+	case "": // a parse or bind if an execute is logged next, and otherwise a statement
+		if len(ses.pending) == 2 {
+			p.emit(ses.pending[0])
+			ses.pending = append(ses.pending[:0], ses.pending[1])
 		}
-		ses.held = append(ses.held, st)
+		ses.pending = append(ses.pending, st)
 	case "execute":
-		if len(ses.held) > 0 && ses.held[0].sql != "" && ses.held[0].sql != st.sql {
-			p.release(ses)
+		if len(ses.pending) > 0 && ses.pending[0].sql != "" && ses.pending[0].sql != st.sql {
+			p.flush(ses)
 		}
-		for _, before := range ses.held {
+		for _, before := range ses.pending {
 			st.duration += before.duration
 		}
-		ses.held = ses.held[:0]
+		ses.pending = ses.pending[:0]
 		p.emit(st)
 	default: // such as auto_explain's plan, which times a statement a second time
 		return errNotStatement
 	}
-	ses.announced = ""
+	ses.running = ""
 	return nil
 }
 
-// release counts what a session holds as finished: no execute will follow.
-func (p *statementLog) release(ses *session) {
-	if h := ses.held; len(h) == 2 && h[0].sql != "" && h[0].sql == h[1].sql {
+// flush counts a session's pending steps as finished: no execute will follow.
+func (p *statementLog) flush(ses *session) {
+	if h := ses.pending; len(h) == 2 && h[0].sql != "" && h[0].sql == h[1].sql {
 		h[1].duration += h[0].duration
-		ses.held = h[1:]
+		ses.pending = h[1:]
 	}
-	for _, st := range ses.held {
+	for _, st := range ses.pending {
 		p.emit(st)
 	}
-	ses.held = ses.held[:0]
+	ses.pending = ses.pending[:0]
 }
 
-func (p *statementLog) releaseAll() {
+func (p *statementLog) flushAll() {
 	for _, ses := range p.sessions {
-		p.release(ses)
+		p.flush(ses)
 	}
 	clear(p.sessions)
 }
 
 func (p *statementLog) emit(st step) {
 	e := entry{stamp: st.end, duration: st.duration}
-	if cmp.Or(p.edge, atEnd) == atEnd {
-		e.lead = st.duration
+	if cmp.Or(p.stampMarks, atEnd) == atEnd {
+		e.sinceStart = st.duration
 	}
 	if st.sql == "" {
 		e.class = p.classes.label(unlogged)
 	} else {
 		e.class = p.classes.statement(sqlclass.Postgres, st.sql)
 	}
-	p.shortest = min(p.shortest, st.duration)
 	p.add(e)
 }
 
 func (p *statementLog) finish() {
-	p.releaseAll()
-	switch {
-	case !p.sawTimed:
+	p.flushAll()
+	if !p.sawTimed {
 		p.explainEmpty(noDurationsError(postgresAdvice))
-	case p.shortest >= 10*time.Millisecond && p.shortest < maxDuration:
-		p.note("No statement took under 10 ms, so the log may hold only the slow ones, and the real load be higher. " +
-			"log_min_duration_statement = 0 logs them all.")
 	}
+	p.noteThreshold(p.entries[p.first:], "log_min_duration_statement = 0")
 }

@@ -11,16 +11,22 @@ import (
 // A table is a log with one request in each row, and names for its fields.
 // Every format but PostgreSQL's is one.
 type table struct {
-	format   string
-	fields   []string
-	duration string // the field to use, if its name is not a usual one
+	format  string
+	asNginx string // the format's name if its durations prove to be nginx's
+	fields  []string
 	// rows yields each row, with a value for every field, or the reason why a
 	// line holds none. A row is valid until the next.
 	rows   func(*cursor) iter.Seq2[[]string, error]
-	edge   edge          // what stamps mark, unless their name says
-	unit   time.Duration // of durations, unless their name says; may be zero
-	guess  bool          // whether edge is only the custom of such files
-	advice string        // the server setting that logs durations
+	advice string // the server setting that logs durations
+
+	// What the format fixes, if anything. Flags override all of it.
+	duration, class string                   // the fields to use
+	unit            time.Duration            // of every duration
+	units           map[string]time.Duration // of single fields, by name
+	marks           moment
+	nginx           bool // fields with nginx's names are nginx's variables
+
+	usuallyMarks moment // assumed, with a note, if nothing says what stamps mark
 }
 
 // eachLine makes the rows of a format that has one on each line.
@@ -52,15 +58,15 @@ func (c column) in(row []string) string {
 
 func blank(value string) bool { return value == "" || value == "-" }
 
-func (s *source) readTable(t *table, head string) error {
-	p, err := s.plan(t, head)
+func (s *source) readTable(t *table, head head) error {
+	m, err := s.mapColumns(t, head)
 	if err != nil {
 		return err
 	}
-	s.formats = append(s.formats, t.format)
+	s.formats = append(s.formats, m.format)
 	for row, err := range t.rows(&s.cursor) {
 		if err == nil {
-			err = s.readRow(p, row)
+			err = s.readRow(m, row)
 		}
 		if err != nil {
 			s.reject(err)
@@ -72,32 +78,53 @@ func (s *source) readTable(t *table, head string) error {
 	return nil
 }
 
-func (s *source) readRow(p *plan, row []string) error {
-	if p.status.in(row) == "101" {
+func (s *source) readRow(m *mapping, row []string) error {
+	status, method, class := m.status.in(row), m.method.in(row), m.class.in(row)
+	switch {
+	case status == "101":
 		return errUpgraded
+	case m.mixed && status == "" && method == "" && class == "":
+		return errNotRequest
 	}
-	stamp, err := s.parseStamp(p.stampText(row), p.timeUnit)
+	stamp, err := s.parseStamp(m.stampText(row, m.time), m.timeUnit)
 	if err != nil {
 		return err
 	}
 	e := entry{stamp: stamp}
-	if e.duration, err = s.numbers.duration(row[p.duration], p.unit); err != nil {
-		if p.upstream && errors.Is(err, errNoDuration) && (p.total == none || !blank(row[p.total])) {
-			return errNoBackEnd
-		}
+	if e.duration, err = s.readDuration(m, row, stamp); err != nil {
 		return err
 	}
-	if p.edge == atEnd {
+	if m.marks == atEnd {
 		// The stamp follows the last byte to the client, which a slow one delays.
-		total, _ := s.numbers.duration(p.total.in(row), p.totalUnit)
-		e.lead = max(e.duration, total)
+		total, _ := s.numbers.duration(m.total.in(row), m.totalUnit)
+		e.sinceStart = max(e.duration, total)
 	}
-	e.class = s.classes.of(p.kind, p.method.in(row), p.class.in(row))
+	e.class = s.classes.of(m.kind, method, class)
 	s.add(e)
 	return nil
 }
 
-// parseStamp reads a date and time, or a number. If unit is zero, a number's size tells it.
+func (s *source) readDuration(m *mapping, row []string, stamp time.Duration) (time.Duration, error) {
+	if m.end != none {
+		if blank(row[m.end]) {
+			return 0, errNoDuration
+		}
+		end, err := s.parseStamp(m.stampText(row, m.end), m.endUnit)
+		if err == nil && (end < stamp || end-stamp > maxDuration) {
+			err = errBadDuration
+		}
+		return end - stamp, err
+	}
+	d, err := s.numbers.duration(row[m.duration], m.unit)
+	absent := errors.Is(err, errNoDuration) && (m.total == none || !blank(row[m.total]))
+	if m.upstream && absent || m.origin && err == nil && d == 0 {
+		return 0, errNoBackEnd
+	}
+	return d, err
+}
+
+// parseStamp reads a date and time, or a number. If unit is zero, a number must
+// count from 1970.
 func (s *source) parseStamp(text string, unit time.Duration) (time.Duration, error) {
 	if blank(text) {
 		return 0, errNoStamp
@@ -116,9 +143,9 @@ func (s *source) parseStamp(text string, unit time.Duration) (time.Duration, err
 	return stamp, nil
 }
 
-func (p *plan) stampText(row []string) string {
-	if p.date != none {
-		return row[p.date] + " " + row[p.time]
+func (m *mapping) stampText(row []string, c column) string {
+	if m.date != none {
+		return row[m.date] + " " + row[c]
 	}
-	return row[p.time]
+	return row[c]
 }

@@ -9,11 +9,11 @@ import (
 
 // An entry is a request as its log states it.
 type entry struct {
-	stamp    time.Duration // since the Unix epoch
-	lead     time.Duration // how long before the stamp the request began
-	duration time.Duration
-	class    int32
-	step     uint8 // the resolution of the input's stamps, as an index into steps
+	stamp      time.Duration // since the Unix epoch
+	sinceStart time.Duration // how long before the stamp the request began
+	duration   time.Duration
+	class      int32
+	step       uint8 // the resolution of the input's stamps, as an index into steps
 }
 
 var steps = [...]time.Duration{time.Minute, 1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1}
@@ -54,7 +54,7 @@ func timeline(entries []entry) (origin time.Time, requests []Request) {
 			return cmp.Compare(a.stamp, b.stamp)
 		}
 		return cmp.Or(cmp.Compare(a.duration, b.duration), cmp.Compare(a.class, b.class),
-			cmp.Compare(a.lead, b.lead), cmp.Compare(a.step, b.step))
+			cmp.Compare(a.sinceStart, b.sinceStart), cmp.Compare(a.step, b.step))
 	})
 	requests = make([]Request, len(entries))
 	var source rand.PCG
@@ -64,7 +64,7 @@ func timeline(entries []entry) (origin time.Time, requests []Request) {
 		if !follows {
 			source.Seed(uint64(e.stamp), uint64(e.stamp))
 		}
-		start := e.stamp - e.lead
+		start := e.stamp - e.sinceStart
 		shared := follows || i+1 < len(entries) && entries[i+1].stamp == e.stamp
 		if step := steps[e.step]; shared || step >= time.Second {
 			start += time.Duration(random.Int64N(int64(step)))
