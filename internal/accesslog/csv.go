@@ -39,6 +39,7 @@ func (s *source) findCSV(text string, within int) *table {
 			}
 			trimCells(fields)
 			t := &table{format: "CSV", fields: fields, rows: csvRows(comma, c.line, fields), usuallyMarks: atStart}
+			t.localized = comma == ';' || comma == '\t'
 			t.nginx = newHeader(fields).has(nginxOnlyNames...)
 			if s.hasTimeAndDuration(fields) {
 				return t

@@ -28,6 +28,7 @@ func TestWhatIsInDoubtIsRefused(t *testing.T) {
 		"Caddy's whole numbers":           {`{"ts":1772618401.75,"logger":"http.log.access","msg":"m","duration":250}`, Options{}, "--unit"},
 		"JMeter's two times":              {"timeStamp,elapsed,label,Latency\n1772618400250,250,a,20\n", Options{Unit: "ms"}, "--duration-field"},
 		"the time of a part":              {jsonTime + `"db":{"duration_ms":5}}`, Options{}, "no durations"},
+		"points between thousands":        {"time;duration_ms\n1772618400;250\n1772618401;1.500\n", Options{}, "log1:3: a comma or point"},
 		"a spreadsheet's days":            {"time,duration_ms\n46085.41667,5\n", Options{}, "--time-unit"},
 		"nanoseconds since boot":          {"time,duration_ms\n86400000000000,5\n", Options{}, "--time-unit"},
 		"a date without separators":       {"time,duration_ms\n20260304100000,5\n", Options{}, "--time-unit"},
@@ -58,6 +59,19 @@ func TestWhatIsAssumedIsNoted(t *testing.T) {
 	} {
 		if log, err := read(t, Options{}, text); err != nil || !strings.Contains(fmt.Sprint(log.Notes), want) {
 			t.Errorf("%s: got %+v, %v; want a note with %q", text, log, err, want)
+		}
+	}
+}
+
+func TestWhatIsCertainNeedsNoNote(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		combined + "0.012 1772618401.750":                                12 * time.Millisecond,
+		combined + "rt=12.500 msec=1772618401.750":                       12500 * time.Millisecond,
+		jsonTime + `"uri":"/a","request_time":"0.012"}`:                  12 * time.Millisecond,
+		jsonTime + `"uri":"/a","request_time":12.5,"body_bytes_sent":5}`: 12500 * time.Millisecond,
+	} {
+		if log := mustRead(t, Options{}, text); len(log.Notes) != 0 || total(log) != want {
+			t.Errorf("%s: got %v, with the notes %q", text, total(log), log.Notes)
 		}
 	}
 }

@@ -14,6 +14,9 @@ func FuzzRead(f *testing.F) {
 	for _, c := range formatCases {
 		f.Add(c.text, c.opts.LogFormat, c.opts.Unit)
 	}
+	for _, c := range fixtures {
+		f.Add(fixture(f, c.file), c.opts.LogFormat, c.opts.Unit)
+	}
 	f.Add("sep=;\ndate;time;Duration (ms);path\n24.03.2026;1:00:00,25 PM;1.250,5;/a\n", "", "")
 	f.Fuzz(func(t *testing.T, text, logFormat, unit string) {
 		if log, err := read(t, Options{LogFormat: logFormat, Unit: unit}, text); err == nil {

@@ -30,6 +30,8 @@ func TestReadingStopsSoonAfterALimit(t *testing.T) {
 		{"", "x", "log: the line is longer than 16 MiB", maxLine},
 		{`{"start_s":1,"duration_ms":5}` + "\n", "[", "log:2: the line is longer than 16 MiB", maxLine},
 		{header + `2,5,"`, strings.Repeat("x", 99) + "\n", "log:3: the line is longer than 16 MiB", maxLine},
+		{"2026-03-04T10:00:00.1Z stdout F " + `{"start_s":1,"duration_ms":5}` + "\n", "2026-03-04T10:00:00.1Z stdout P " + strings.Repeat("x", 16<<10) + "\n",
+			"log:1026: the line is longer than 16 MiB", maxLine},
 		{header, ",", "log:3: the row has more than 65,536 cells", maxCells},
 		{header + `2,5,"`, ",", "log:3: the line is longer than 16 MiB", maxLine},
 		{header, "2,5,a\n", "log:1002: there are more than 50 million requests", 0},
@@ -103,6 +105,18 @@ func TestNoStatementIsLostPastTheLimitOnSessions(t *testing.T) {
 	}
 	if log := mustRead(t, Options{}, string(text)); total(log) != (maxSessions+5)*time.Millisecond {
 		t.Errorf("got %v in %d requests", total(log), len(log.Requests))
+	}
+}
+
+func TestRailsRequestsThatNeverCompleteAreCounted(t *testing.T) {
+	const started = "[%v] Started GET \"/a\" for ::1 at 2026-03-04 10:00:00 +0000\n"
+	var text []byte
+	for i := range maxSessions - 1 {
+		text = fmt.Appendf(text, started, i)
+	}
+	text = fmt.Appendf(text, started+started+"[a] Completed 200 OK in 1ms\n[b] Completed 200 OK in 2ms\n", "a", "b")
+	if log := mustRead(t, Options{}, string(text)); total(log) != 3*time.Millisecond || log.SkippedLines() != maxSessions-1 {
+		t.Errorf("got %v, and passed over %+v", log.Requests, log.Skipped)
 	}
 }
 

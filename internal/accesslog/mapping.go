@@ -49,6 +49,7 @@ func (rows sample) first(columns []column, passes func(string) bool) column {
 func filled(value string) bool       { return !blank(value) }
 func hasSlash(value string) bool     { return strings.Contains(value, "/") }
 func isAssignment(value string) bool { return strings.Contains(value, "=") }
+func isEpoch(value string) bool      { return epochUnit(value) != 0 }
 func hasDigit(value string) bool     { return strings.ContainsAny(value, "0123456789") }
 
 // A mapper builds a mapping. For each question it takes the flag, then what the
@@ -61,8 +62,16 @@ type mapper struct {
 	table  *table
 	header header
 	rows   sample
-	nginx  bool // the durations are nginx's, so the stamps are too
+	nginx  certainty // that the durations are nginx's, and so the stamps too
 }
+
+type certainty int
+
+const (
+	unlikely certainty = iota
+	likely
+	certain
+)
 
 func (s *source) mapColumns(t *table, head head) (*mapping, error) {
 	m := &mapper{source: s, mapping: mapping{format: t.format}, table: t, header: newHeader(t.fields)}
@@ -119,49 +128,66 @@ func (m *mapper) mapDuration() error {
 		}
 	}
 	if m.upstream, m.origin = f.is(upstreamNames), f.is(originNames); m.upstream {
-		m.total = m.rows.first(h.find("", totalNames), isDuration)
+		m.total = m.rows.first(h.find("", totalNames), func(value string) bool { return isDuration(value) && !isEpoch(value) })
 	}
 	return m.mapUnit(f)
 }
 
 func (m *mapper) mapUnit(f field) error {
-	var bare, decimal, small int // values with no unit, and how many of those have a fraction or are under 1
+	var bare []string // the values that have no unit of their own
 	for _, row := range m.rows {
 		value, _ := cutAttempt(row[m.duration])
 		number, unit := cutUnit(value)
 		m.numbers.learn(number)
 		if unit == 0 && number != "" && isDigit(number[0]) && isDigit(number[len(number)-1]) {
-			bare++
-			if strings.ContainsAny(number, ".,") {
-				decimal++
-			}
-			if whole, _ := cutDigits(number); whole == "0" {
-				small++
-			}
+			bare = append(bare, number)
 		}
 	}
 	m.unit = cmp.Or(m.durationUnit, f.unit, m.table.units[f.name], m.table.unit)
-
-	// nginx writes seconds with a fraction. Milliseconds may have one too, so
-	// unless the log is known to be nginx's, most values must also be under 1.
-	if m.unit == 0 || m.unit == time.Second {
-		known := m.table.nginx && decimal > 0
-		likely := decimal > 0 && 2*small >= bare
-		m.nginx = f.is(nginxTimeNames) && (known || likely)
-		if m.nginx && !known && m.unit == 0 {
-			m.note("Durations are taken to count seconds, as nginx's do. If they do not, pass --unit.")
-		}
+	if f.is(nginxTimeNames) && (m.unit == 0 || m.unit == time.Second) {
+		m.nginx = writtenByNginx(bare, m.table.nginx)
 	}
-	if m.nginx {
+	if m.nginx == likely && m.unit == 0 {
+		m.note("Durations are taken to count seconds. If they do not, pass --unit.")
+	}
+	if m.nginx != unlikely {
 		m.unit, m.format = time.Second, cmp.Or(m.table.asNginx, m.format)
 	}
-	if m.unit == 0 && bare > 0 {
+	if m.unit == 0 && len(bare) > 0 {
 		return fmt.Errorf("the unit of %s is not stated; give it with --unit s, ms, us or ns", f.name)
 	}
 	if m.total != none {
 		m.totalUnit = cmp.Or(m.header[m.total].unit, m.unit)
 	}
 	return nil
+}
+
+// writtenByNginx judges the values of a field that has one of nginx's names.
+// nginx writes seconds to three places, though tools may drop the final zeros.
+// Other programs write milliseconds, whole or not, and few of those are under 1.
+func writtenByNginx(values []string, amongNginxFields bool) certainty {
+	var fractions, threePlaces, underOne, underTenth int
+	for _, value := range values {
+		whole, fraction, ok := strings.Cut(strings.Replace(value, ",", ".", 1), ".")
+		if ok {
+			fractions++
+		}
+		if len(fraction) == 3 {
+			threePlaces++
+		}
+		if whole == "0" {
+			if underOne++; strings.HasPrefix(fraction, "0") {
+				underTenth++
+			}
+		}
+	}
+	switch {
+	case fractions == 0, !amongNginxFields && 2*underOne < len(values):
+		return unlikely
+	case amongNginxFields, threePlaces == len(values) && underTenth > 0:
+		return certain
+	}
+	return likely
 }
 
 func (m *mapper) mapTime() error {
@@ -192,15 +218,16 @@ func (m *mapper) mapTime() error {
 		return nil
 	}
 	switch m.marks = m.table.usuallyMarks; {
-	case m.nginx:
+	case m.nginx != unlikely:
 		m.marks = atEnd
 	case m.marks == 0 && !m.rows.some(m.duration, func(value string) bool { return !allDigits(value) }):
 		m.marks = atStart // Apache, Tomcat and uWSGI log whole numbers, and stamp the start
-		fallthrough
-	case m.marks == atStart:
-		m.note("%s is taken to mark the start of each request. If it marks the end, pass --stamp end.", f.name)
-	default:
+	case m.marks == 0:
 		m.marks = atEnd
+	}
+	if m.marks == atStart {
+		m.note("%s is taken to mark the start of each request. If it marks the end, pass --stamp end.", f.name)
+	} else if m.nginx != certain {
 		m.note("%s is taken to mark the end of each request. If it marks the start, pass --stamp start.", f.name)
 	}
 	return nil

@@ -60,7 +60,8 @@ func mysqlRows(c *cursor) iter.Seq2[[]string, error] {
 		for line := range c.lines() {
 			isHeader, isBanner := mysqlHeader.MatchString(line), mysqlBanner.MatchString(line)
 			// A statement ends in a semicolon, and its strings may hold lines of any kind.
-			if inStatement && (isHeader || isBanner) && strings.HasSuffix(statement.String(), ";\n") && !flush() {
+			// A crash may cut it short before the banner of the next start.
+			if inStatement && (isBanner || isHeader && strings.HasSuffix(statement.String(), ";\n")) && !flush() {
 				return
 			}
 			if start == 0 && isHeader {

@@ -26,12 +26,14 @@ var units = func() map[string]time.Duration {
 	return units
 }()
 
-var errDecimalMark = errors.New("a comma before three digits may mark decimals or thousands; " +
+var errDecimalMark = errors.New("a comma or point before three digits may mark decimals or thousands; " +
 	"say which is the decimal mark with --decimal-mark comma or --decimal-mark point")
 
 // A numberParser reads numbers as servers and spreadsheets write them.
 type numberParser struct {
 	mark byte // the decimal mark, or 0 until a number shows it
+	// localized means that a spreadsheet may have written 1.500 for 1500. Servers never do.
+	localized bool
 }
 
 // learn takes the decimal mark from a number that can be read only one way.
@@ -59,11 +61,13 @@ func otherMark(mark byte) byte {
 // plain rewrites a number with a decimal point and no thousands separators. It
 // leaves it alone if the separators are not between thousands.
 func (p *numberParser) plain(number string) (string, error) {
-	if p.mark != ',' && !strings.ContainsFunc(number, func(r rune) bool { return r == ',' || r == ' ' || r > '~' }) {
+	if (p.mark == '.' || p.mark == 0 && !p.localized) && !strings.ContainsFunc(number, func(r rune) bool { return r == ',' || r == ' ' || r > '~' }) {
 		return number, nil
 	}
-	if p.learn(number); p.mark == 0 && strings.Contains(number, ",") && allDigits(strings.Replace(number, ",", "", 1)) {
-		return "", errDecimalMark
+	if p.learn(number); p.mark == 0 {
+		if i := strings.IndexAny(number, ".,"); i >= 0 && allDigits(number[:i]) && allDigits(number[i+1:]) {
+			return "", errDecimalMark
+		}
 	}
 	mark := cmp.Or(p.mark, '.')
 	whole, fraction, _ := strings.Cut(number, string(mark))

@@ -11,34 +11,19 @@ type pattern struct {
 	format string
 	line   *regexp.Regexp
 	unit   time.Duration
-	check  func(row []string) error // may be nil
 }
 
-// Each of these formats stamps the start of a request.
+// Both formats stamp the start of a request.
 var (
 	// Istio puts details of the response between Envoy's flags and byte counts.
 	envoy = pattern{format: "Envoy", unit: time.Millisecond, line: regexp.MustCompile(
 		`^\[(?P<start_time>[\dT:-]+\.\d+Z)\] "(?P<request>[A-Z][^"]*)" (?P<response_code>\d+) [A-Za-z,-]+ ` +
 			`(?:.*? )??\d+ \d+ (?P<duration>\d+) (?P<upstream_service_time>\d+|-) "`)}
 
-	alb = pattern{format: "AWS ALB", unit: time.Second, check: checkALB, line: regexp.MustCompile(
-		`^(?:https?|h2|grpcs|wss?) \S+Z \S+ \S+ (?P<target>\S+) \S+ (?P<target_processing_time>\S+) \S+ ` +
-			`(?P<elb_status_code>\S+) \S+ \S+ \S+ "(?P<request>[^"]*)" ".*? (?P<request_creation_time>\d{4}-[\dT:.-]+Z) "`)}
-
 	uwsgi = pattern{format: "uWSGI", line: regexp.MustCompile(
 		`\[pid: \d+\|[^{]*\{[^}]*\} \[(?P<start>[^\]]+)\] (?P<request>\S+ \S+) => generated \d+ bytes ` +
 			`in (?P<duration>\d+ (?:msecs|micros))[^(]*(?:\(\) )?\(\S+ (?P<status>\d+)\)`)}
 )
-
-func checkALB(row []string) error {
-	switch target, duration := row[0], row[1]; {
-	case duration != "-1":
-		return nil
-	case target == "-":
-		return errNoBackEnd
-	}
-	return errNoAnswer
-}
 
 func (p pattern) table() *table {
 	fields := p.line.SubexpNames()[1:]
@@ -50,8 +35,6 @@ func (p pattern) split(line string, row []string) error {
 	if m == nil {
 		return errOtherFormat
 	}
-	if copy(row, m[1:]); p.check != nil {
-		return p.check(row)
-	}
+	copy(row, m[1:])
 	return nil
 }

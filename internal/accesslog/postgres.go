@@ -153,15 +153,18 @@ const (
 )
 
 // csvlogStart matches as far as the session's id, and captures the separator.
-var csvlogStart = regexp.MustCompile(`(?m)^"?\d{4}-\d\d-\d\d[ T][\d:.]+ ?[\w+:-]*"?([,;\t]).*?[,;\t] ?"?[0-9a-f]{8}\.[0-9a-f]+"?[,;\t]`)
+var csvlogStart = regexp.MustCompile(`^"?\d{4}-\d\d-\d\d[ T][\d:.]+ ?[\w+:-]*"?([,;\t]).*?[,;\t] ?"?[0-9a-f]{8}\.[0-9a-f]+"?[,;\t]`)
 
 func isPostgresCSV(line string) bool { return csvlogStart.MatchString(line) }
 
 func (s *source) readPostgresCSV(head head) error {
 	p := s.newStatementLog("PostgreSQL csvlog")
 	comma := ','
-	if m := csvlogStart.FindStringSubmatch(plainSpaces(head.text)); m != nil {
-		comma = rune(m[1][0])
+	for line := range head.lines() {
+		if m := csvlogStart.FindStringSubmatch(line); m != nil {
+			comma = rune(m[1][0])
+			break
+		}
 	}
 	for cells, err := range s.records(comma) {
 		switch {

@@ -33,7 +33,7 @@ func (s *source) readAs(text string) error {
 		{isJSON, func() error { return s.readJSON(head) }},
 		{isHAProxy, func() error { return s.readHAProxy(head) }},
 		{envoy.line.MatchString, func() error { return s.readTable(envoy.table(), head) }},
-		{alb.line.MatchString, func() error { return s.readTable(alb.table(), head) }},
+		{isALB, func() error { return s.readTable(albTable(), head) }},
 		{uwsgi.line.MatchString, func() error { return s.readTable(uwsgi.table(), head) }},
 		{isRails, func() error { return s.readTable(railsTable(), head) }},
 		{isCombined, func() error { return s.readCombined(head) }},

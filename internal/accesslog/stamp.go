@@ -54,8 +54,8 @@ var zoneHours = map[string]float64{
 	"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }
 
-// A stampParser reads a date, a time of day and a zone. It tries the layout and
-// the zone of the last stamp first, since they seldom change.
+// A stampParser reads a date, a time of day and a zone. It remembers the last
+// stamp, its layout and its zone, since the next is often the same.
 type stampParser struct {
 	order    dateOrder
 	now      time.Time // a stamp with no year is the latest such date before now
@@ -63,6 +63,8 @@ type stampParser struct {
 
 	layout, zone string
 	offset       time.Duration // of zone
+	text         string
+	value        time.Duration // of text
 }
 
 // learn takes the order of day and month from a date that can be read only one way.
@@ -80,6 +82,9 @@ func (p *stampParser) learn(text string) {
 
 // parse returns the time since the Unix epoch.
 func (p *stampParser) parse(text string) (time.Duration, error) {
+	if text == p.text && text != "" {
+		return p.value, nil
+	}
 	local, zone, ok := cutZone(text)
 	if !ok {
 		return 0, errBadStamp
@@ -111,7 +116,8 @@ func (p *stampParser) parse(text string) (time.Duration, error) {
 	if t.Year() < 1970 || t.Year() > 2200 {
 		return 0, errBadStamp
 	}
-	return time.Duration(t.UnixNano()) - p.offset, nil
+	p.text, p.value = text, time.Duration(t.UnixNano())-p.offset
+	return p.value, nil
 }
 
 // withYear moves a time in the year 0 to the latest year in which it has passed,
@@ -138,12 +144,11 @@ func findLayout(local string, layouts []string) string {
 // both parts in capitals. Package time would take an unknown name for UTC.
 func cutZone(text string) (local, zone string, ok bool) {
 	const longest = 80
-	clock := strings.IndexByte(text, ':')
-	if clock < 0 || len(text) > longest {
+	if !strings.Contains(text, ":") || len(text) > longest {
 		return "", "", false
 	}
 	text = strings.ToUpper(strings.ReplaceAll(text, "\u202f", " "))
-	clock = strings.IndexByte(text, ':')
+	clock := strings.IndexByte(text, ':')
 	end := len(text) - len(strings.TrimLeft(text[clock:], "0123456789:., "))
 	if rest := text[end:]; rest == "AM" || rest == "PM" || strings.HasPrefix(rest, "AM ") || strings.HasPrefix(rest, "PM ") {
 		return strings.TrimSpace(text[:end]) + " " + rest[:2], strings.TrimSpace(rest[2:]), true

@@ -26,6 +26,7 @@ type table struct {
 	marks           moment
 	nginx           bool // fields with nginx's names are nginx's variables
 
+	localized    bool   // numbers may be written as a spreadsheet's locale has them
 	usuallyMarks moment // assumed, with a note, if nothing says what stamps mark
 }
 
@@ -59,6 +60,7 @@ func (c column) in(row []string) string {
 func blank(value string) bool { return value == "" || value == "-" }
 
 func (s *source) readTable(t *table, head head) error {
+	s.numbers.localized = t.localized
 	m, err := s.mapColumns(t, head)
 	if err != nil {
 		return err
