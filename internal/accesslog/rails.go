@@ -42,7 +42,7 @@ type railsRequest struct {
 	stamp, method, path string
 	line                int
 	open                bool
-	// replaced means that the line before it was also a "Started". A request that
+	// replaced means that the previous such line was also a "Started". A request that
 	// matches no route never completes, so only a second "Completed" shows that
 	// the two ran at once.
 	replaced bool
@@ -86,7 +86,10 @@ func railsRows(c *cursor) iter.Seq2[[]string, error] {
 				return
 			}
 		}
-		for ; unpaired > 0 && yield(nil, errUnpaired); unpaired-- {
+		for range unpaired {
+			if !yield(nil, errUnpaired) {
+				return
+			}
 		}
 	}
 }
