@@ -3,10 +3,9 @@ package waggle
 import (
 	"context"
 	"time"
-)
 
-// mostLeases is about as many connections as a database should get from one process.
-const mostLeases = 32
+	"github.com/waggle/waggle/internal/admit"
+)
 
 // A Lease is a slot that stands for a real resource, such as a connection. It
 // is for adapters. Unlike a [Permit] it has no context, so it is never lent, and
@@ -21,19 +20,30 @@ func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 }
 
 // Supply adds n, which may be negative, to the number of real resources behind
-// the gate's leases. While that is above zero, it is also the gate's limit, so
-// that nothing waits a second time, in no order, for the resource itself. The
-// gate then also runs at most 32 at once, or Config.Level or MinLevel if that is
-// higher, unless some are idle.
+// the gate's leases. While that number is above zero, the gate runs no more work
+// than that, so nothing waits a second time for the resource itself. It never
+// raises the gate's limit above Config.Limit.
 func (g *Gate) Supply(n int) {
 	g.lock()
 	defer g.mu.Unlock()
+	limit := g.config.Limit
 	if g.supply += n; g.supply > 0 {
-		g.admitter.SetLimit(g.supply)
-	} else {
-		g.admitter.SetLimit(g.config.Limit)
+		limit = min(limit, g.supply)
 	}
+	g.admitter.SetLimit(limit)
 	g.dispatchLocked()
+}
+
+// Settings returns what an adapter needs to size its pool: Config.Limit, or zero
+// if that is the default; Config.Level or MinLevel, whichever is set; and whether
+// the gate is in shadow mode now.
+func (g *Gate) Settings() (limit, level int, shadow bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.config.Limit != admit.DefaultLimit {
+		limit = g.config.Limit
+	}
+	return limit, max(g.config.Level, g.config.MinLevel), g.admitter.Shadow()
 }
 
 // SetIdle says whether the holder keeps the resource without using it, as in

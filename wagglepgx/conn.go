@@ -16,7 +16,7 @@ func (c *Conn) Release() { c.release() }
 // Hijack takes the connection out of the pool, and frees its slot. The caller must close it.
 func (c *Conn) Hijack() *pgx.Conn {
 	conn := c.conn.Hijack()
-	c.slot.Void()
+	c.slot.IgnoreLength()
 	c.release()
 	return conn
 }

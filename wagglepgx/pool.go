@@ -9,6 +9,7 @@ package wagglepgx
 
 import (
 	"context"
+	"math"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -21,8 +22,7 @@ import (
 	"github.com/waggle/waggle/internal/sqlslot"
 )
 
-// defaultMaxConns is as many connections as a gate uses at once.
-const defaultMaxConns = 32
+const noGate = "wagglepgx: a pool needs a gate"
 
 // A Pool has the methods of a [pgxpool.Pool], and so satisfies the DBTX
 // interface that sqlc generates.
@@ -31,13 +31,19 @@ type Pool struct {
 	gate    *waggle.Gate
 	classes *sqlslot.Classifier
 	bypass  bypassCounter
+	tracer  pgx.QueryTracer // the user's
+	waits   waits
 	size    int
 	closing sync.Once
 }
 
 // New is [pgxpool.New] with a gate in front of the connections. Unless
-// connString sets pool_max_conns, the gate may use up to 32.
+// connString sets pool_max_conns, the pool's size is the gate's Limit, or else
+// the greatest of 32, the gate's Level or MinLevel, and pgxpool's own default.
 func New(ctx context.Context, gate *waggle.Gate, connString string) (*Pool, error) {
+	if gate == nil {
+		panic(noGate)
+	}
 	config, err := pgxpool.ParseConfig(connString)
 	if err != nil {
 		return nil, err
@@ -48,25 +54,25 @@ func New(ctx context.Context, gate *waggle.Gate, connString string) (*Pool, erro
 		return nil, err
 	}
 	if _, set := plain.RuntimeParams["pool_max_conns"]; !set {
-		config.MaxConns = max(config.MaxConns, defaultMaxConns)
+		config.MaxConns = max(config.MaxConns, int32(min(sqlslot.DefaultSize(gate), math.MaxInt32)))
 	}
 	return NewWithConfig(ctx, gate, config)
 }
 
 // NewWithConfig is [pgxpool.NewWithConfig] with a gate in front of the
-// connections. It keeps config.MaxConns, whose default can be as low as 4: set
-// it to 32 to leave the number to the gate.
+// connections. It keeps config.MaxConns, whose default can be as low as 4. That
+// leaves short work little room to overtake, so consider 32.
 func NewWithConfig(ctx context.Context, gate *waggle.Gate, config *pgxpool.Config) (*Pool, error) {
 	if gate == nil {
-		panic("wagglepgx: a pool needs a gate")
+		panic(noGate)
 	}
 	if config == nil || config.ConnConfig == nil {
 		panic("wagglepgx: a pool needs a config from pgxpool.ParseConfig")
 	}
 	p := &Pool{gate: gate, classes: sqlslot.NewClassifier(sqlclass.Postgres), size: int(config.MaxConns)}
 	config = config.Copy()
-	if theirs := config.ConnConfig.Tracer; theirs != nil {
-		config.ConnConfig.Tracer = multitracer.New(&p.bypass, theirs)
+	if p.tracer = config.ConnConfig.Tracer; p.tracer != nil {
+		config.ConnConfig.Tracer = multitracer.New(&p.bypass, p.tracer)
 	} else {
 		config.ConnConfig.Tracer = &p.bypass
 	}
@@ -94,24 +100,26 @@ func (p *Pool) Unwrap() *pgxpool.Pool { return p.inner }
 func (p *Pool) Bypassed() uint64 { return p.bypass.count.Load() }
 
 // Config is [pgxpool.Pool.Config].
-func (p *Pool) Config() *pgxpool.Config { return p.inner.Config() }
+func (p *Pool) Config() *pgxpool.Config {
+	config := p.inner.Config()
+	config.ConnConfig.Tracer = p.tracer
+	return config
+}
 
 // Reset is [pgxpool.Pool.Reset].
 func (p *Pool) Reset() { p.inner.Reset() }
 
-// Stat is [pgxpool.Pool.Stat]. For those who wait, ask the gate.
-func (p *Pool) Stat() *pgxpool.Stat { return p.inner.Stat() }
-
 // take waits for a slot, and then takes a connection.
-func (p *Pool) take(ctx context.Context, class func() string) (*hold, error) {
+func (p *Pool) take(ctx context.Context, class func() string) (*checkout, error) {
 	slot, err := sqlslot.Take(ctx, p.gate, class)
 	if err != nil {
+		p.waits.failed.Add(1)
 		return nil, err
 	}
-	h := &hold{slot: slot, admitted: admitted{ctx}}
+	h := &checkout{slot: slot, admitted: admitted{ctx}}
 	defer func() {
 		if h.conn == nil {
-			slot.Void()
+			slot.IgnoreLength()
 			slot.Leave()
 		}
 	}()
@@ -119,6 +127,7 @@ func (p *Pool) take(ctx context.Context, class func() string) (*hold, error) {
 		return nil, err
 	}
 	slot.Connected()
+	p.waits.add(slot.Waited())
 	return h, nil
 }
 
@@ -128,7 +137,7 @@ func (p *Pool) once(ctx context.Context, class func() string) (scope, error) {
 	if err != nil {
 		return scope{}, err
 	}
-	return scope{hold: h, to: h.conn, last: true}, nil
+	return scope{checkout: h, to: h.conn, last: true}, nil
 }
 
 func (p *Pool) onceFor(ctx context.Context, sql string) (scope, error) {
@@ -212,7 +221,7 @@ func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	h.slot.Idle()
-	return &Conn{scope{hold: h, to: h.conn}}, nil
+	return &Conn{scope{checkout: h, to: h.conn}}, nil
 }
 
 // AcquireFunc is [pgxpool.Pool.AcquireFunc].
@@ -222,5 +231,5 @@ func (p *Pool) AcquireFunc(ctx context.Context, f func(*Conn) error) error {
 		return err
 	}
 	defer conn.Release()
-	return f(conn)
+	return waggle.Interrupted(f(conn))
 }

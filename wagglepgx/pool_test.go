@@ -223,15 +223,70 @@ func TestEveryMethodReportsWhyItGotNoSlot(t *testing.T) {
 }
 
 func TestNewLeavesTheSizeToTheGateUnlessItIsSet(t *testing.T) {
-	for suffix, want := range map[string]int{"": max(32, runtime.NumCPU()), "&pool_max_conns=4": 4} {
-		gate := waggle.NewGate(waggle.Config{})
-		pool, err := wagglepgx.New(t.Context(), gate, pgtest.Shared(t).URL()+suffix)
+	for _, c := range []struct {
+		config waggle.Config
+		suffix string
+		want   int
+	}{
+		{waggle.Config{}, "", max(32, runtime.NumCPU())},
+		{waggle.Config{}, "&pool_max_conns=4", 4},
+		{waggle.Config{}, "&pool_max_conns=200", 200},
+		{waggle.Config{Limit: 2000}, "", 2000},
+		{waggle.Config{MinLevel: 1000}, "", 1000},
+	} {
+		gate := waggle.NewGate(c.config)
+		pool, err := wagglepgx.New(t.Context(), gate, pgtest.Shared(t).URL()+c.suffix)
 		check(t, err)
-		if size, limit := int(pool.Config().MaxConns), gate.Stats().Limit; size != want || limit != want {
-			t.Errorf("with %q the size is %d and the gate's limit %d, want %d", suffix, size, limit, want)
+		if size, s := int(pool.Config().MaxConns), gate.Stats(); size != c.want || s.Limit != c.want || s.Level != c.want {
+			t.Errorf("%+v: the size is %d, and the gate's limit %d and level %d", c, size, s.Limit, s.Level)
+		}
+		if pool.Config().ConnConfig.Tracer != nil {
+			t.Error("Config has a tracer that the user did not set")
 		}
 		pool.Close()
 	}
+}
+
+func TestStatsCountWaitsInTheGate(t *testing.T) {
+	ctx, f := open(t, waggle.Config{Limit: 1, Room: 1})
+	before := f.Stats()
+	conn, err := f.Acquire(ctx)
+	check(t, err)
+	waiter := make(chan error)
+	go func() { waiter <- f.Ping(ctx) }()
+	for f.gate.Stats().Waiting == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	wantError(t, f.Ping(ctx), waggle.ErrRoomFull)
+	const wait = 20 * time.Millisecond
+	time.Sleep(wait)
+	conn.Release()
+	check(t, <-waiter)
+	after := f.Stats()
+	if after.EmptyAcquireCount() != before.EmptyAcquireCount()+1 || after.CanceledAcquireCount() != 1 {
+		t.Errorf("%d waits and %d failures", after.EmptyAcquireCount()-before.EmptyAcquireCount(), after.CanceledAcquireCount())
+	}
+	if after.EmptyAcquireWaitTime()-before.EmptyAcquireWaitTime() < wait || after.AcquireDuration()-before.AcquireDuration() < wait {
+		t.Errorf("a wait of %v is not in the totals", wait)
+	}
+}
+
+func TestARefusalInsideWorkThatWasSentIsNotARefusalOfThatWork(t *testing.T) {
+	ctx, f := open(t, waggle.Config{})
+	refusal := &waggle.OverloadError{Reason: waggle.ErrRoomFull}
+	var batch pgx.Batch
+	batch.Queue("INSERT INTO t VALUES (1)").Exec(func(pgconn.CommandTag) error { return refusal })
+	_, copyErr := f.CopyFrom(ctx, pgx.Identifier{"t"}, []string{"n"}, pgx.CopyFromSlice(1, func(int) ([]any, error) { return nil, refusal }))
+	for name, err := range map[string]error{
+		"SendBatch":   f.SendBatch(ctx, &batch).Close(),
+		"CopyFrom":    copyErr,
+		"AcquireFunc": f.AcquireFunc(ctx, func(*wagglepgx.Conn) error { return refusal }),
+	} {
+		if err == nil || errors.Is(err, waggle.ErrOverloaded) {
+			t.Errorf("%s returned %v", name, err)
+		}
+	}
+	f.stored(1)
 }
 
 func TestUseAroundTheGateIsCountedAndLoggedOnce(t *testing.T) {

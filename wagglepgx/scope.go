@@ -8,11 +8,12 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/sqlslot"
 )
 
-// A hold is a slot and its connection.
-type hold struct {
+// A checkout is a connection that is out of the pool, and its slot.
+type checkout struct {
 	slot     *sqlslot.Slot
 	conn     *pgxpool.Conn
 	admitted admitted
@@ -20,7 +21,7 @@ type hold struct {
 }
 
 // release gives back the connection first, so that the slot's next holder finds one.
-func (h *hold) release() {
+func (h *checkout) release() {
 	if !h.released {
 		h.released = true
 		defer h.slot.Leave()
@@ -39,13 +40,13 @@ type querier interface {
 
 // A scope makes calls on a held connection, and tells the gate when one is in progress.
 type scope struct {
-	*hold
+	*checkout
 	to   querier
-	last bool // the hold ends with the next call, or with what that returns
+	last bool // the connection goes back after the next call, or when what that returns is closed
 }
 
-// inner returns s for calls that leave the hold to someone else.
-func (s scope) inner() scope { return scope{hold: s.hold, to: s.to} }
+// inner returns s for calls after which the connection stays out.
+func (s scope) inner() scope { return scope{checkout: s.checkout, to: s.to} }
 
 // do makes a call that leaves nothing open.
 func (s scope) do(call func() error) error {
@@ -53,7 +54,8 @@ func (s scope) do(call func() error) error {
 }
 
 // open makes a call that reports whether it has left something open, such as
-// rows. If so, the hold lasts until that is closed. One that panics has not.
+// rows. If so, the connection stays out until that is closed. A call that
+// panics leaves nothing open.
 func (s scope) open(call func() (bool, error)) (err error) {
 	if s.released {
 		_, err = call() // for the error that pgx gives
@@ -69,9 +71,10 @@ func (s scope) open(call func() (bool, error)) (err error) {
 	}()
 	s.slot.Busy()
 	if open, err = call(); err != nil && !errors.Is(err, pgx.ErrNoRows) && !errors.Is(err, pgx.ErrTxClosed) {
-		s.slot.Note(err)
+		s.slot.SetError(err)
 	}
-	return err
+	// A batch's callback may pass on a refusal of its own, after the batch was sent.
+	return waggle.Interrupted(err)
 }
 
 // Exec is [pgx.Conn.Exec].

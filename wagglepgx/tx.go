@@ -21,7 +21,7 @@ func (s scope) begin(begin func() (pgx.Tx, error)) (pgx.Tx, error) {
 
 // transaction returns inner as a transaction whose end is a call in s.
 func (s scope) transaction(inner pgx.Tx) *tx {
-	return &tx{scope: scope{hold: s.hold, to: inner}, inner: inner, outer: s}
+	return &tx{scope: scope{checkout: s.checkout, to: inner}, inner: inner, outer: s}
 }
 
 type tx struct {

@@ -1,7 +1,7 @@
 package wagglesql
 
-// database/sql checks arguments before a handle has a session to check them
-// with. So a handle accepts them all, and they are converted here, in the order
+// database/sql checks arguments before a handle knows which connection it will
+// use. So a handle accepts them all, and they are converted here, in the order
 // that the driver package documents.
 
 import (

@@ -7,11 +7,17 @@
 // it was begun, unless the context names one with [waggle.With].
 package wagglesql
 
-// database/sql asks for a connection before it shows the statement, and queues
-// out of our sight once it has too many. So what it pools here are handles,
-// which cost nothing and which it never runs out of. A handle waits in the gate
-// at its first statement, takes a session (a real connection) from our own pool,
-// and gives both back when database/sql takes the handle back.
+// database/sql asks for a connection before it shows the statement, and at its cap
+// it queues callers where we cannot order them. So the cap is lifted out of
+// database/sql (cap.go), and what it pools are handles (handle.go).
+//
+// A handle dials a real connection if there is room, and owns it until
+// database/sql closes the handle. So lifetime, idle time and idle count stay with
+// database/sql, and without contention the driver sees exactly the usual calls.
+//
+// A handle waits in the gate at its first call. It then uses its own connection if
+// that is free, and otherwise borrows one that is (pool.go), until database/sql
+// takes the handle back. A handle that owns no connection is never pooled.
 
 import (
 	"context"
@@ -20,36 +26,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/sqlclass"
 	"github.com/waggle/waggle/internal/sqlslot"
 )
 
-const (
-	// defaultIdle is as many connections as a gate uses at once.
-	defaultIdle = 32
-	// lifted is what database/sql is told in place of the user's cap. It is not
-	// zero, so that we can see the user set that.
-	lifted = math.MaxInt32
-)
-
 // OpenDB is [sql.OpenDB] with a gate in front of the connections.
 //
-// SetMaxOpenConns, SetMaxIdleConns, SetConnMaxLifetime and SetConnMaxIdleTime
-// keep their effect, and 32 idle connections are kept by default. The result's
-// Stats count waiting callers as connections in use: ask the gate instead.
+// The result's settings keep their effect. Its own Stats count waiting callers
+// as connections in use, so call [Stats] instead.
 func OpenDB(gate *waggle.Gate, c driver.Connector) *sql.DB {
 	if gate == nil || c == nil {
 		panic("wagglesql: OpenDB needs a gate and a connector")
 	}
-	front := &connector{gate: gate, classes: sqlslot.NewClassifier(sqlclass.Unknown), pool: newPool(gate, c)}
+	front := &connector{classes: sqlslot.NewClassifier(sqlclass.Unknown), supply: newSupply(gate)}
+	front.pool = &pool{source: c, supply: front.supply}
 	front.db = sql.OpenDB(front)
-	front.db.SetMaxOpenConns(lifted)
-	front.db.SetMaxIdleConns(defaultIdle)
+	front.db.SetMaxOpenConns(liftedBase)
+	connectors.Store(front.db, front)
 	return front.db
 }
 
@@ -82,9 +79,10 @@ func Unwrap(ctx context.Context, driverConn any) (driver.Conn, error) {
 		if err := h.enter(ctx, func() string { return "connection at " + h.classes.Site() }); err != nil {
 			return nil, err
 		}
-		h.slot.Void()
-		h.slot.Idle()
-		return h.session.conn, nil
+		h.slot.IgnoreLength()
+		h.keep()
+		h.idle()
+		return h.conn.inner, nil
 	case driver.Conn:
 		return h, nil
 	}
@@ -101,42 +99,37 @@ func (s namedSource) Driver() driver.Driver                        { return s.dr
 
 // A connector makes the handles of one sql.DB.
 type connector struct {
-	db         *sql.DB
-	gate       *waggle.Gate
-	classes    *sqlslot.Classifier
-	pool       *pool
-	statements statements
+	db      *sql.DB
+	classes *sqlslot.Classifier
+	supply  *supply
+	pool    *pool
 
-	lifting sync.Mutex
+	pooled atomic.Int64 // handles that own a connection and are back in database/sql
+
+	lifting  sync.Mutex
+	released int64 // DBStats.WaitCount when the cap was last lifted
 }
 
-func (c *connector) Connect(context.Context) (driver.Conn, error) {
-	c.pool.addHandle()
-	return &handle{connector: c, born: time.Now()}, nil
+func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	h := &handle{connector: c, checkout: ctx}
+	if isHousekeeping(ctx) {
+		return h, nil
+	}
+	c.readSettings()
+	if err := c.pool.dialIfRoom(ctx, h); err != nil {
+		return nil, err
+	}
+	return h, nil
 }
 
 func (c *connector) Driver() driver.Driver { return c.pool.source.Driver() }
 
 func (c *connector) Close() error {
+	connectors.Delete(c.db)
 	err := c.pool.close()
+	c.supply.close()
 	if source, ok := c.pool.source.(io.Closer); ok {
 		err = errors.Join(err, source.Close())
 	}
 	return err
-}
-
-// liftCap moves a cap that the user has set from database/sql to the gate.
-func (c *connector) liftCap(ctx context.Context) {
-	c.lifting.Lock()
-	defer c.lifting.Unlock()
-	limit := c.db.Stats().MaxOpenConnections
-	if limit == lifted {
-		return
-	}
-	c.pool.setLimit(limit)
-	c.db.SetMaxOpenConns(lifted)
-	// Those who already wait inside database/sql go on only when a handle breaks.
-	if conn, err := c.db.Conn(context.WithoutCancel(ctx)); err == nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // which closes conn
-	}
 }

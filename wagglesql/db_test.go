@@ -3,95 +3,37 @@ package wagglesql_test
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"path/filepath"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"modernc.org/sqlite"
-
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/sqltest"
 	"github.com/waggle/waggle/wagglesql"
 )
 
-// A source is SQLite with counters. Its connections have only the methods that
-// every driver must have, so database/sql's fallbacks are what gets tested.
-type source struct {
-	driver.Connector
-	dials, open, prepares, stmts atomic.Int64
-	epoch                        atomic.Int64 // connections from an earlier one are dead
-	closed                       atomic.Bool
+// A fixture is a gated DB on a recorded fake.
+type fixture struct {
+	*sql.DB
+	*sqltest.Recorder
+	t *testing.T
 }
 
-type oldConn struct {
-	driver.Conn
-	source *source
-	epoch  int64
-}
-
-type oldStmt struct {
-	driver.Stmt
-	source *source
-}
-
-func (s *source) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := s.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s.dials.Add(1)
-	s.open.Add(1)
-	return &oldConn{conn, s, s.epoch.Load()}, nil
-}
-
-func (s *source) Close() error {
-	s.closed.Store(true)
-	return nil
-}
-
-func (c *oldConn) Close() error {
-	c.source.open.Add(-1)
-	return c.Conn.Close()
-}
-
-func (c *oldConn) Prepare(query string) (driver.Stmt, error) {
-	if c.epoch != c.source.epoch.Load() {
-		return nil, driver.ErrBadConn
-	}
-	stmt, err := c.Conn.Prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	c.source.prepares.Add(1)
-	c.source.stmts.Add(1)
-	return oldStmt{stmt, c.source}, nil
-}
-
-func (s oldStmt) Close() error {
-	s.source.stmts.Add(-1)
-	return s.Stmt.Close()
-}
-
-func sqliteFile(t *testing.T) driver.Connector {
-	c, err := sqlite.NewConnector("file:" + filepath.Join(t.TempDir(), "test.db") + "?_pragma=busy_timeout(5000)&_pragma=synchronous(off)")
-	check(t, err)
-	return c
-}
-
-func openCounted(t *testing.T, gate *waggle.Gate) (*sql.DB, *source) {
-	s := &source{Connector: sqliteFile(t)}
-	db := wagglesql.OpenDB(gate, s)
+func open(t *testing.T, gate *waggle.Gate) fixture {
+	recorder := &sqltest.Recorder{Connector: newFake(), Style: sqltest.Native}
+	db := wagglesql.OpenDB(gate, recorder)
 	t.Cleanup(func() {
 		check(t, db.Close())
-		if open, stmts := s.open.Load(), s.stmts.Load(); open != 0 || stmts != 0 || !s.closed.Load() {
-			t.Errorf("after Close: %d connections and %d statements are open; connector closed: %v", open, stmts, s.closed.Load())
-		}
+		want(t, "connections after Close", recorder.Counts().Open, 0)
+		want(t, "misuse of the driver", strings.Join(recorder.Violations(), "\n"), "")
 	})
-	return db, s
+	return fixture{db, recorder, t}
 }
 
 func newGate() *waggle.Gate { return waggle.NewGate(waggle.Config{}) }
@@ -110,24 +52,18 @@ func want[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func exec(t *testing.T, db *sql.DB, statement string, args ...any) {
-	t.Helper()
-	_, err := db.ExecContext(t.Context(), statement, args...)
-	check(t, err)
+func (f fixture) sleep(d time.Duration) error {
+	_, err := f.ExecContext(f.t.Context(), "sleep d", d)
+	return err
 }
 
-// crowd runs n transactions of a second each, and returns how long they took.
-func crowd(t *testing.T, db *sql.DB, n int) time.Duration {
+// together makes n calls at once, and returns how long they took.
+func together(t *testing.T, n int, call func() error) time.Duration {
 	start := time.Now()
 	var callers sync.WaitGroup
 	for range n {
 		callers.Go(func() {
-			tx, err := db.BeginTx(t.Context(), nil)
-			if err == nil {
-				time.Sleep(time.Second)
-				err = tx.Commit()
-			}
-			if err != nil {
+			if err := call(); err != nil {
 				t.Error(err)
 			}
 		})
@@ -136,140 +72,344 @@ func crowd(t *testing.T, db *sql.DB, n int) time.Duration {
 	return time.Since(start)
 }
 
+// burst runs n statements of a second each, and returns how long they took.
+func (f fixture) burst(n int) time.Duration {
+	return together(f.t, n, func() error { return f.sleep(time.Second) })
+}
+
+func (f fixture) calls(part string) int {
+	return len(slices.DeleteFunc(f.Log(), func(line string) bool { return !strings.Contains(line, part) }))
+}
+
 func TestSetMaxOpenConnsCanChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, s := openCounted(t, newGate())
+		db := open(t, newGate())
 		for _, limit := range []int{3, 6, 2, 0} {
 			db.SetMaxOpenConns(limit)
 			db.SetMaxIdleConns(12)
 			if limit == 0 {
 				limit = 12
 			}
-			want(t, "rounds", int(crowd(t, db, 12)/time.Second), 12/limit)
-			if open := int(s.open.Load()); open > limit {
-				t.Errorf("%d connections are open under a cap of %d", open, limit)
-			}
+			want(t, "rounds", int(db.burst(12)/time.Second), 12/limit)
+			want(t, "connections", db.Counts().Open, limit)
 		}
+	})
+}
+
+func TestANumberThatTheUserGaveWins(t *testing.T) {
+	for _, c := range []struct {
+		config        waggle.Config
+		maxOpen, want int
+	}{
+		{waggle.Config{}, 0, 32},
+		{waggle.Config{}, 200, 200},
+		{waggle.Config{Limit: 200}, 200, 200},
+		{waggle.Config{Limit: 200}, 0, 200},
+		{waggle.Config{Limit: 200}, 50, 50},
+		{waggle.Config{Limit: 5}, 200, 5},
+		{waggle.Config{Level: 64}, 0, 64},
+		{waggle.Config{MinLevel: 64}, 0, 64},
+		{waggle.Config{Shadow: true}, 0, 250},
+		{waggle.Config{Shadow: true}, 50, 50},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			gate := waggle.NewGate(c.config)
+			db := open(t, gate)
+			db.SetMaxOpenConns(c.maxOpen)
+			for range 250 {
+				go func() { _ = db.sleep(time.Second) }() // the last may wait too long
+			}
+			time.Sleep(time.Second / 2)
+			want(t, fmt.Sprintf("running with %+v", c), gate.Stats().Running, c.want)
+			want(t, fmt.Sprintf("connections with %+v", c), db.Counts().Open, c.want)
+			time.Sleep(time.Hour)
+		})
+	}
+}
+
+func TestACapCanBeSavedAndRestored(t *testing.T) {
+	for _, maxOpen := range []int{0, 10} {
+		synctest.Test(t, func(t *testing.T) {
+			db := open(t, newGate())
+			db.SetMaxOpenConns(maxOpen)
+			want(t, "at first", db.burst(10), time.Second)
+			saved := db.Stats().MaxOpenConnections
+			db.SetMaxOpenConns(1)
+			want(t, "under a cap of 1", db.burst(10), 10*time.Second)
+			db.SetMaxOpenConns(saved)
+			want(t, "restored", db.burst(10), time.Second)
+		})
+	}
+}
+
+func TestStatsAreThoseOfAPlainDB(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		plain := fixture{DB: sql.OpenDB(newFake()), t: t}
+		defer plain.Close()
+		var during, after []sql.DBStats
+		for _, db := range []fixture{plain, open(t, newGate())} {
+			db.SetMaxOpenConns(2)
+			check(t, db.sleep(0))
+			go db.burst(6)
+			time.Sleep(time.Second / 2)
+			s := wagglesql.Stats(db.DB)
+			s.WaitCount = 0 // ours are counted when they end
+			time.Sleep(time.Minute)
+			during, after = append(during, s), append(after, wagglesql.Stats(db.DB))
+		}
+		want(t, "during a burst", during[1], during[0])
+		want(t, "after it", after[1], after[0])
+		want(t, "the time waited", after[1].WaitDuration, 6*time.Second)
 	})
 }
 
 func TestThoseWhoWaitedBeforeTheCapMovedGoToTheGate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := newGate()
-		db, _ := openCounted(t, gate)
-		db.SetMaxOpenConns(1)
+		db := open(t, gate)
 		conn, err := db.Conn(t.Context())
 		check(t, err)
+		db.SetMaxOpenConns(1)
 		waiters := make(chan error)
 		for range 3 {
-			go func() { waiters <- db.PingContext(t.Context()) }()
+			go func() { waiters <- db.sleep(time.Second) }()
 		}
 		synctest.Wait()
 		want(t, "waiting in database/sql", db.Stats().WaitCount, 3)
-		check(t, conn.PingContext(t.Context()))
+		go func() { waiters <- errors.Join(conn.PingContext(t.Context()), conn.Close()) }()
 		synctest.Wait()
-		if s := gate.Stats(); s.Waiting+int(s.Finished) != 3 {
-			t.Errorf("%d wait in the gate and %d are through, of 3", s.Waiting, s.Finished)
+		if s := gate.Stats(); s.Arrived != 4 {
+			t.Errorf("%d of 4 came to the gate", s.Arrived)
 		}
-		check(t, errors.Join(conn.Close(), <-waiters, <-waiters, <-waiters))
+		check(t, errors.Join(<-waiters, <-waiters, <-waiters, <-waiters))
+		want(t, "dials", db.Counts().Dials, 1)
+	})
+}
+
+func TestCallersBeyondTheCapGoInTheGatesOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, newGate())
+		db.SetMaxOpenConns(1)
+		go db.burst(1)
+		served := make(chan int)
+		for _, urgency := range []int{5, 2, 7, 1, 8, 3, 6, 4} {
+			synctest.Wait()
+			go func() {
+				ctx := waggle.With(t.Context(), waggle.Work{Within: time.Duration(urgency) * time.Hour, Length: time.Second})
+				if _, err := db.ExecContext(ctx, "sleep d", time.Second); err != nil {
+					t.Error(err)
+				}
+				served <- urgency
+			}()
+		}
+		for i := range 8 {
+			want(t, "the next served", <-served, i+1)
+		}
 	})
 }
 
 func TestPoolsThatShareAGateKeepTheirCaps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := newGate()
-		small, s := openCounted(t, gate)
-		large, _ := openCounted(t, gate)
+		small, large := open(t, gate), open(t, gate)
 		small.SetMaxOpenConns(1)
 		large.SetMaxOpenConns(4)
-		want(t, "4 in the pool of 4", crowd(t, large, 4), time.Second)
-		want(t, "4 in the pool of 1", crowd(t, small, 4), 4*time.Second)
-		want(t, "its connections", s.dials.Load(), 1)
+		want(t, "4 in the pool of 4", large.burst(4), time.Second)
+		want(t, "4 in the pool of 1", small.burst(4), 4*time.Second)
+		want(t, "its connections", small.Counts().Dials, 1)
+		want(t, "a long queue that moves", together(t, 4, func() error { return small.sleep(20 * time.Second) }), 80*time.Second)
+
+		tx, err := small.BeginTx(t.Context(), nil)
+		check(t, err)
+		if err := small.sleep(0); !errors.Is(err, waggle.ErrStalled) {
+			t.Errorf("a second query at the cap got %v", err)
+		}
+		check(t, tx.Commit())
 	})
 }
 
 func TestIdleSettingsReachTheConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		gate := newGate()
-		db, s := openCounted(t, gate)
-		crowd(t, db, 10)
-		want(t, "kept by default", s.open.Load(), 10)
-		db.SetMaxIdleConns(3)
-		want(t, "kept after SetMaxIdleConns(3)", s.open.Load(), 3)
-		want(t, "slots in use", gate.Stats().Running, 0)
+		db := open(t, newGate())
+		db.burst(100)
+		if n := db.Counts().Open; n > 2 {
+			t.Errorf("%d connections are kept by default, want at most 2", n)
+		}
+		db.SetMaxIdleConns(5)
+		db.burst(10)
+		want(t, "kept after SetMaxIdleConns(5)", db.Counts().Open, 5)
 		db.SetConnMaxIdleTime(time.Minute)
 		time.Sleep(2 * time.Minute)
-		want(t, "kept past SetConnMaxIdleTime", s.open.Load(), 0)
+		want(t, "kept past SetConnMaxIdleTime", db.Counts().Open, 0)
 	})
 }
 
-func TestNoConnectionIsUsedPastItsLifetime(t *testing.T) {
+// load sends statements of about 100 ms to a pool of 10 for a while, at that share of its capacity.
+func (f fixture) load(share float64, d time.Duration) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var callers sync.WaitGroup
+	for start := time.Now(); time.Since(start) < d; {
+		time.Sleep(time.Duration(random.ExpFloat64() * float64(10*time.Millisecond) / share))
+		length := time.Duration(50+random.IntN(100)) * time.Millisecond
+		callers.Go(func() {
+			if err := f.sleep(length); err != nil {
+				f.t.Error(err)
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestConnectionsExpireUnderLoad(t *testing.T) {
+	const lifetime = 20 * time.Second
+	for _, c := range []struct {
+		idle  int
+		share float64
+		late  time.Duration // a second, and the longest wait
+	}{{10, 0.8, 2 * time.Second}, {10, 1.02, 5 * time.Second}, {2, 1.02, 5 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			db := open(t, newGate())
+			db.SetMaxOpenConns(10)
+			db.SetMaxIdleConns(c.idle)
+			db.SetConnMaxLifetime(lifetime)
+			db.load(c.share, 3*lifetime)
+			n := db.Counts()
+			if t.Logf("%+v: %+v", c, n); n.Oldest > lifetime+c.late || n.Peak > 10 {
+				t.Error("a connection was used past its lifetime, or above the cap")
+			}
+			// A caller whose own connection is lent may dial a stopgap when another expires.
+			if c.idle == 10 && n.Dials > 2*3*10 {
+				t.Error("an expiry cost more than two dials")
+			}
+		})
+	}
+}
+
+// database/sql passes a connection to a waiter before it applies SetMaxIdleConns.
+func TestABacklogDoesNotDialForEachCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, s := openCounted(t, newGate())
-		db.SetMaxOpenConns(1)
-		db.SetConnMaxLifetime(time.Minute)
-		// With callers always waiting, the connection is never idle for long.
-		var callers sync.WaitGroup
-		for range 3 {
-			callers.Go(func() {
-				for range 200 {
-					crowd(t, db, 1)
-				}
-			})
-		}
-		callers.Wait()
-		if dials := s.dials.Load(); dials < 9 || dials > 13 {
-			t.Errorf("%d connections in ten lifetimes", dials)
-		}
+		db := open(t, newGate())
+		db.SetMaxOpenConns(5)
+		db.SetMaxIdleConns(0)
+		together(t, 400, func() error { return db.sleep(10 * time.Millisecond) })
+		want(t, "dials", db.Counts().Dials, 5)
+		want(t, "connections kept", db.Counts().Open, 0)
 	})
 }
 
-func TestADatabaseInMemorySurvivesBursts(t *testing.T) {
+func TestStatementsOfOneTextAreNotShared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, err := wagglesql.Open(newGate(), "sqlite", ":memory:")
-		check(t, err)
-		defer db.Close()
-		db.SetMaxOpenConns(1)
-		exec(t, db, "CREATE TABLE t (n)")
-		for range 3 {
-			crowd(t, db, 20)
-			time.Sleep(24 * time.Hour)
-		}
-		ctx, cancel := context.WithCancel(t.Context())
-		_, err = db.BeginTx(ctx, nil)
-		check(t, err)
-		cancel()
-		exec(t, db, "INSERT INTO t VALUES (1)")
+		db := open(t, newGate())
+		db.SetMaxOpenConns(2)
+		together(t, 20, func() error {
+			conn, err := db.Conn(t.Context())
+			if err != nil {
+				return err
+			}
+			st, err := conn.PrepareContext(t.Context(), "sleep d") //nolint:sqlclosecheck // closed below
+			if err != nil {
+				return err
+			}
+			_, err = st.ExecContext(t.Context(), time.Second)
+			return errors.Join(err, st.Close(), conn.Close())
+		})
+		want(t, "prepares", db.calls("Prepare"), 20)
+		want(t, "closes", db.calls("Stmt.Close"), 20)
 	})
 }
 
-func TestACancelledTransactionCostsAnOldDriverItsConnection(t *testing.T) {
+func TestTheDefaultSizeLeavesRoomForSecondQueries(t *testing.T) {
+	const n, length = 100, 2 * time.Millisecond
+	for name, c := range map[string]struct {
+		call func(fixture) error
+		want time.Duration
+	}{
+		"in transactions on one lock": {func(db fixture) error {
+			tx, err := db.BeginTx(db.t.Context(), nil)
+			if err != nil {
+				return err
+			}
+			_, err = tx.ExecContext(db.t.Context(), "lock")
+			return errors.Join(err, db.sleep(length), tx.Commit())
+		}, n * length},
+		"in open rows": {func(db fixture) error {
+			rows, err := db.QueryContext(db.t.Context(), "select n", 1) //nolint:sqlclosecheck // closed below
+			if err != nil {
+				return err
+			}
+			return errors.Join(db.sleep(length), rows.Err(), rows.Close())
+		}, 4 * length},
+		"beside a Conn": {func(db fixture) error {
+			conn, err := db.Conn(db.t.Context())
+			if err != nil {
+				return err
+			}
+			return errors.Join(conn.PingContext(db.t.Context()), db.sleep(length), conn.Close())
+		}, 4 * length},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			db := open(t, newGate())
+			if took := together(t, n, func() error { return c.call(db) }); took > c.want*3/2 {
+				t.Errorf("%s: took %v, want %v", name, took, c.want)
+			}
+		})
+	}
+}
+
+func TestASecondQueryPassesStatementsThatWaitForItsLock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		gate := newGate()
-		db, s := openCounted(t, gate)
-		ctx, cancel := context.WithCancel(t.Context())
-		_, err := db.BeginTx(ctx, nil)
+		db := open(t, newGate())
+		tx, err := db.BeginTx(t.Context(), nil)
 		check(t, err)
-		cancel()
+		_, err = tx.ExecContext(t.Context(), "lock")
+		check(t, err)
+		go together(t, 40, func() error {
+			_, err := db.ExecContext(t.Context(), "lock")
+			return err
+		})
 		synctest.Wait()
-		want(t, "connections", s.open.Load(), 0)
-		want(t, "slots in use", gate.Stats().Running, 0)
+		check(t, errors.Join(db.sleep(0), tx.Commit()))
+		time.Sleep(time.Minute)
 	})
+}
+
+func TestACancelledTransactionEndsItsConnAsTheDriverDecides(t *testing.T) {
+	for style, want := range map[sqltest.Style]error{sqltest.Native: sql.ErrConnDone, sqltest.Validating: nil} {
+		synctest.Test(t, func(t *testing.T) {
+			db := open(t, newGate())
+			db.Style = style
+			conn, err := db.Conn(t.Context())
+			check(t, err)
+			defer conn.Close()
+			ctx, cancel := context.WithCancel(t.Context())
+			_, err = conn.BeginTx(ctx, nil)
+			check(t, err)
+			cancel()
+			synctest.Wait()
+			if err := conn.PingContext(t.Context()); !errors.Is(err, want) {
+				t.Errorf("%s: got %v, want %v", style, err, want)
+			}
+		})
+	}
 }
 
 func TestAPoolOfDeadConnectionsFailsNoQuery(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, s := openCounted(t, newGate())
-		crowd(t, db, 10)
-		s.epoch.Add(1)
-		exec(t, db, "SELECT 1")
-		want(t, "connections", s.open.Load(), 1)
+		db := open(t, newGate())
+		db.Style = sqltest.Minimal
+		db.SetMaxOpenConns(10)
+		db.SetMaxIdleConns(10)
+		db.burst(10)
+		for i := range 10 {
+			db.Break(i, sqltest.FailCalls)
+		}
+		check(t, db.sleep(0))
 	})
 }
 
 func TestASecondQueryAtTheCapFailsAfter30Seconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, _ := openCounted(t, newGate())
+		db := open(t, newGate())
 		db.SetMaxOpenConns(1)
 		tx, err := db.BeginTx(t.Context(), nil)
 		check(t, err)
@@ -278,14 +418,30 @@ func TestASecondQueryAtTheCapFailsAfter30Seconds(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		want(t, "the wait", time.Since(start), 30*time.Second)
+		want(t, "pings sent", db.calls("Ping"), 0)
 		check(t, tx.Commit())
+	})
+}
+
+func TestAnUnusedConnHoldsNeitherASlotNorAConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := newGate()
+		db := open(t, gate)
+		db.SetMaxOpenConns(1)
+		first := sqltest.WithCaller(t.Context(), 1)
+		conn, err := db.Conn(first)
+		check(t, err)
+		want(t, "slots in use", gate.Stats().Running, 0)
+		check(t, db.PingContext(sqltest.WithCaller(t.Context(), 2)))
+		check(t, errors.Join(conn.PingContext(t.Context()), conn.Close()))
+		want(t, "resets with the values given to Conn", db.calls("ResetSession for 1"), 1)
 	})
 }
 
 func TestCloseLetsWorkInProgressFinish(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := newGate()
-		db, _ := openCounted(t, gate)
+		db := open(t, gate)
 		db.SetMaxOpenConns(1)
 		tx, err := db.BeginTx(t.Context(), nil)
 		check(t, err)
@@ -293,24 +449,40 @@ func TestCloseLetsWorkInProgressFinish(t *testing.T) {
 		go func() { waiter <- db.PingContext(t.Context()) }()
 		synctest.Wait()
 		check(t, db.Close())
-		check(t, tx.Commit())
 		if err := <-waiter; err == nil || err.Error() != "sql: database is closed" {
 			t.Errorf("a waiter got %v", err)
 		}
+		check(t, tx.Commit())
 		want(t, "slots in use", gate.Stats().Running, 0)
 	})
 }
 
 func TestAFailedDialHoldsNothing(t *testing.T) {
 	gate := newGate()
-	db, err := wagglesql.Open(gate, "sqlite", filepath.Join(t.TempDir(), "missing", "test.db"))
-	check(t, err)
-	defer db.Close()
+	db := open(t, gate)
 	db.SetMaxOpenConns(1)
 	for range 3 {
-		if _, ok := errors.AsType[*sqlite.Error](db.PingContext(t.Context())); !ok {
+		db.FailNextDial()
+		if _, err := db.Conn(t.Context()); err == nil { //nolint:sqlclosecheck // it fails
 			t.Error("want the driver's error")
 		}
 	}
+	check(t, db.PingContext(t.Context()))
 	want(t, "slots in use", gate.Stats().Running, 0)
+}
+
+type closingFake struct {
+	*fake
+	closed bool
+}
+
+func (f *closingFake) Close() error {
+	f.closed = true
+	return nil
+}
+
+func TestCloseClosesTheConnector(t *testing.T) {
+	source := &closingFake{fake: newFake()}
+	check(t, wagglesql.OpenDB(newGate(), source).Close())
+	want(t, "closed", source.closed, true)
 }

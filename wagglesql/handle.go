@@ -2,6 +2,7 @@ package wagglesql
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"time"
@@ -13,20 +14,25 @@ import (
 // call at a time on a handle and on what came from it.
 type handle struct {
 	*connector
-	born time.Time
-	binding
+	own      *conn           // the last that it dialled for itself; see pool.isOwner
+	checkout context.Context // the one with which database/sql gave it to its caller
+	waited   time.Duration   // in the current call, at the gate and in the pool
+	isPooled bool            // it is counted in connector.pooled
+	use
 }
 
-// A binding lasts from a handle's first statement until database/sql takes the handle back.
-type binding struct {
-	slot    *sqlslot.Slot
-	session *session
-	stmts   []*stmt // those that are using the session
+// A use lasts from a handle's first call until database/sql takes the handle back.
+type use struct {
+	slot          *sqlslot.Slot
+	conn          *conn
+	borrowedStmts []*stmt
 
-	inTx    bool
-	uses    int  // statements and transactions; only a sql.Conn has several
-	working bool // the session has answered a call
-	broken  bool
+	finished  int  // statements and transactions; only a sql.Conn has several
+	arrived   bool // it is counted in supply.callers
+	inTx      bool
+	kept      bool // the caller is known to keep the connection between calls
+	uncounted bool // it is counted in supply.uncounted
+	broken    bool // the connection must be closed
 }
 
 var (
@@ -40,35 +46,17 @@ var (
 	_ driver.Validator          = (*handle)(nil)
 )
 
-// enter readies the handle for a call to its session. Only the first call waits.
+// enter readies the handle for a call to the driver. Only the first call of a use
+// waits, so a refusal always comes before anything is sent.
 func (h *handle) enter(ctx context.Context, class func() string) error {
 	switch {
 	case h.broken:
-		return driver.ErrBadConn
-	case h.session != nil:
-		h.slot.Busy()
-		return nil
+		return connDoneError{}
+	case h.conn == nil:
+		return h.acquire(ctx, class)
 	}
-	stats := h.db.Stats()
-	if stats.MaxOpenConnections != lifted {
-		h.liftCap(ctx)
-	}
-	now := time.Now()
-	slot, err := sqlslot.Take(ctx, h.gate, class)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if h.session == nil {
-			slot.Void()
-			slot.Leave()
-		}
-	}()
-	if h.session, err = h.pool.take(ctx, slot, checkout{now, now.Sub(h.born), stats.MaxLifetimeClosed}); err != nil {
-		return err
-	}
-	slot.Connected()
-	h.slot = slot
+	h.setUncounted(h.kept || h.finished > 0)
+	h.slot.Busy()
 	return nil
 }
 
@@ -76,70 +64,165 @@ func (h *handle) enterFor(ctx context.Context, query string) error {
 	return h.enter(ctx, func() string { return h.classes.Statement(query) })
 }
 
-// note takes the result of a call to the session.
-func (h *handle) note(ctx context.Context, err error) {
-	if errors.Is(err, driver.ErrSkip) {
-		return
+// acquire waits for a slot, and then takes a connection.
+func (h *handle) acquire(ctx context.Context, class func() string) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	h.slot.Note(err)
-	// database/sql counts on its third try being a new connection. One that died
-	// unused, as in a restart, has neighbours that would use up the tries.
-	if !h.working && errors.Is(err, driver.ErrBadConn) && ctx.Err() == nil {
-		h.pool.flush()
+	h.readSettings()
+	h.supply.update(1)
+	h.pool.waiting.Add(1)
+	h.arrived = true
+	defer func() {
+		if h.conn == nil {
+			h.leave()
+		}
+		h.pool.endWait(h.waited)
+	}()
+	start := time.Now()
+	if h.slot, err = sqlslot.Take(ctx, h.supply.gate, class); err != nil {
+		h.waited = time.Since(start)
+		return err
 	}
-	h.working = true
+	if h.waited = h.slot.Waited(); h.waited > 0 {
+		h.readSettings()
+	}
+	if h.conn, err = h.pool.take(ctx, h, h.slot); err != nil {
+		return err
+	}
+	h.slot.Connected()
+	return nil
+}
+
+// idle says that the caller is back in its own code, with the connection.
+func (h *handle) idle() {
+	h.setUncounted(true)
+	h.slot.Idle()
+}
+
+// keep says that the caller will hold the connection through several calls.
+func (h *handle) keep() {
+	h.kept = true
+	h.setUncounted(true)
+	h.supply.update(0)
+}
+
+func (h *handle) setUncounted(uncounted bool) {
+	switch {
+	case uncounted && !h.uncounted:
+		h.supply.uncounted.Add(1)
+	case h.uncounted && !uncounted:
+		h.supply.uncounted.Add(-1)
+	}
+	h.uncounted = uncounted
 }
 
 // finish ends a statement or a transaction.
 func (h *handle) finish() {
-	if h.inTx {
-		h.slot.Idle()
-		return
+	if !h.inTx {
+		h.finished++
+		h.slot.Finished()
 	}
-	h.uses++
-	h.slot.Finished()
-	h.slot.Idle()
+	h.idle()
 }
 
-// release gives back the session and the slot, in that order, so that the next
-// holder of the slot finds a session.
-func (h *handle) release(sound bool) {
-	b := h.binding
-	if b.session == nil {
-		return
+// end finishes the use. The connection goes back before the slot, so that the
+// slot's next holder finds one.
+func (h *handle) end(reusable bool) error {
+	defer h.leave()
+	for _, st := range h.borrowedStmts {
+		_ = st.closeBorrowed() // its sql.Stmt is still open
 	}
-	defer b.slot.Leave()
-	for _, st := range b.stmts {
-		st.park()
+	if !reusable {
+		return h.pool.discard(h.conn, h)
 	}
-	clear(b.stmts)
-	h.binding = binding{stmts: b.stmts[:0]}
-	if b.uses != 1 {
-		b.slot.Void()
+	h.pool.release(h.conn, nil)
+	return nil
+}
+
+// leave undoes acquire, or as much of it as succeeded.
+func (h *handle) leave() {
+	h.setUncounted(false)
+	if h.arrived {
+		h.supply.leave()
 	}
-	if sound && !b.broken && b.session.valid() {
-		h.statements.sweep(b.session)
-		h.pool.put(b.session)
+	if h.slot != nil {
+		if h.finished != 1 {
+			h.slot.IgnoreLength()
+		}
+		h.slot.Leave()
+	}
+	h.use = use{}
+}
+
+// ResetSession is called when database/sql gives a pooled handle to a caller. If
+// the handle's connection is lent, the one that it gets later is reset then.
+func (h *handle) ResetSession(ctx context.Context) error {
+	h.checkout = ctx
+	h.unpool()
+	if isHousekeeping(ctx) {
+		return nil
+	}
+	c := h.pool.takeOwn(h)
+	if c == nil {
+		return nil
+	}
+	err := c.reset(ctx)
+	if errors.Is(err, driver.ErrBadConn) {
+		h.conn = c // for Close, which follows
 	} else {
-		h.pool.discard(b.session)
+		h.pool.release(c, h)
 	}
+	return err
 }
 
-// IsValid is the one call that database/sql makes whenever it takes a handle
-// back, unless the driver has said ErrBadConn: then it calls Close.
+// IsValid is called whenever database/sql takes a handle back, unless a call has
+// returned ErrBadConn. If it returns false, or is not called, Close follows.
 func (h *handle) IsValid() bool {
-	h.release(true)
+	nested := isHousekeeping(h.checkout)
+	h.checkout = nil
+	pooled := int(h.pooled.Load())
+	idle := h.readSettings().Idle
+	if h.conn == nil {
+		h.conn = h.pool.takeOwn(h)
+	}
+	if h.conn != nil {
+		reusable := !h.broken && h.conn.valid() && !h.pool.overCap()
+		if !reusable && h.conn == h.own {
+			return false // database/sql closes its statements first
+		}
+		_ = h.end(reusable) // database/sql ignores this error too
+	}
+	if !h.pool.isOwner(h) {
+		return false
+	}
+	// When it wakes its own waiters, database/sql may make a handle too many and pool
+	// it. That one must not take this one's place among the idle.
+	if !nested && idle > max(pooled, int(h.pooled.Load())) {
+		h.dropEmptyHandle()
+	}
+	h.isPooled = true
+	h.pooled.Add(1)
 	return true
 }
 
-func (h *handle) Close() error {
-	h.release(false)
-	return h.pool.dropHandle(time.Since(h.born))
+func (h *handle) unpool() {
+	if h.isPooled {
+		h.isPooled = false
+		h.pooled.Add(-1)
+	}
 }
 
-// ResetSession has nothing to do, as the pool resets sessions. Having it keeps
-// database/sql from closing the handle of a cancelled transaction.
-func (h *handle) ResetSession(context.Context) error { return nil }
+func (h *handle) Close() (err error) {
+	h.unpool()
+	if h.conn != nil {
+		err = h.end(false)
+	}
+	if ownErr := h.pool.disown(h); ownErr != nil {
+		return ownErr
+	}
+	return err
+}
 
 // CheckNamedValue leaves the checking to withArgs.
 func (h *handle) CheckNamedValue(*driver.NamedValue) error { return nil }
@@ -148,9 +231,7 @@ func (h *handle) Ping(ctx context.Context) error {
 	if err := h.enterFor(ctx, "ping"); err != nil {
 		return err
 	}
-	err := h.session.ping(ctx)
-	h.note(ctx, err)
-	h.finish()
+	_, err := h.executed(nil, h.conn.ping(ctx))
 	return err
 }
 
@@ -158,13 +239,14 @@ func (h *handle) ExecContext(ctx context.Context, query string, args []driver.Na
 	if err := h.enterFor(ctx, query); err != nil {
 		return nil, err
 	}
-	result, err := h.session.exec(ctx, query, args)
-	return h.executed(ctx, result, err)
+	return h.executed(h.conn.exec(ctx, query, args))
 }
 
-func (h *handle) executed(ctx context.Context, result driver.Result, err error) (driver.Result, error) {
+// executed takes the outcome of a call that leaves no rows open.
+func (h *handle) executed(result driver.Result, err error) (driver.Result, error) {
 	// After ErrSkip, database/sql prepares the statement on this same handle.
-	if h.note(ctx, err); !errors.Is(err, driver.ErrSkip) {
+	if !errors.Is(err, driver.ErrSkip) {
+		h.slot.SetError(err)
 		h.finish()
 	}
 	return result, err
@@ -174,59 +256,38 @@ func (h *handle) QueryContext(ctx context.Context, query string, args []driver.N
 	if err := h.enterFor(ctx, query); err != nil {
 		return nil, err
 	}
-	inner, err := h.session.query(ctx, query, args)
-	return h.queried(ctx, inner, err)
+	return h.queried(h.conn.query(ctx, query, args))
 }
 
-func (h *handle) queried(ctx context.Context, inner driver.Rows, err error) (driver.Rows, error) {
+func (h *handle) queried(inner driver.Rows, err error) (driver.Rows, error) {
 	if err != nil {
-		_, err = h.executed(ctx, nil, err)
+		_, err = h.executed(nil, err)
 		return nil, err
 	}
-	h.note(ctx, nil)
-	h.slot.Idle()
-	return &rows{inner, h}, nil
+	h.idle()
+	return wrapRows(inner, h), nil
 }
 
-func (h *handle) Begin() (driver.Tx, error) {
-	return h.BeginTx(context.Background(), driver.TxOptions{})
+// A checkoutContext is a call's context, with the values of the one that took the
+// handle from database/sql. They differ for a sql.Conn, and a driver expects the
+// latter when it dials or resets.
+type checkoutContext struct {
+	context.Context
+	checkout context.Context
 }
 
-func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	if err := h.enter(ctx, func() string { return "transaction at " + h.classes.Site() }); err != nil {
-		return nil, err
+func (c checkoutContext) Value(key any) any {
+	if c.checkout != nil {
+		if value := c.checkout.Value(key); value != nil {
+			return value
+		}
 	}
-	inner, err := h.session.begin(ctx, opts)
-	h.note(ctx, err)
-	h.inTx = h.inTx || err == nil
-	h.finish()
-	if err != nil {
-		return nil, err
-	}
-	return &tx{inner, h, ctx}, nil
+	return c.Context.Value(key)
 }
 
-type tx struct {
-	inner  driver.Tx
-	handle *handle
-	ctx    context.Context
-}
+// A connDoneError answers a sql.Conn that database/sql would already have closed.
+// It also matches ErrBadConn, which makes database/sql close it now.
+type connDoneError struct{}
 
-func (t *tx) Commit() error { return t.end(t.inner.Commit) }
-
-func (t *tx) Rollback() error {
-	if h := t.handle; t.ctx.Err() != nil && !h.session.survivesCancel() {
-		h.broken = true
-	}
-	return t.end(t.inner.Rollback)
-}
-
-func (t *tx) end(how func() error) error {
-	h := t.handle
-	h.slot.Busy()
-	err := how()
-	h.slot.Note(err)
-	h.inTx = false
-	h.finish()
-	return err
-}
+func (connDoneError) Error() string   { return sql.ErrConnDone.Error() }
+func (connDoneError) Unwrap() []error { return []error{sql.ErrConnDone, driver.ErrBadConn} }

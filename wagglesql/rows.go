@@ -30,9 +30,10 @@ func (r *rows) Next(dest []driver.Value) error {
 	return r.stepped(r.inner.Next(dest))
 }
 
+// stepped takes the result of moving to the next row or result set.
 func (r *rows) stepped(err error) error {
 	if err != io.EOF { //nolint:errorlint // as database/sql compares it
-		r.handle.slot.Note(err)
+		r.handle.slot.SetError(err)
 	}
 	r.handle.slot.Idle()
 	return err
@@ -41,7 +42,7 @@ func (r *rows) stepped(err error) error {
 func (r *rows) Close() error {
 	r.handle.slot.Busy()
 	err := r.inner.Close()
-	r.handle.slot.Note(err)
+	r.handle.slot.SetError(err)
 	r.handle.finish()
 	return err
 }

@@ -1,75 +1,20 @@
 package wagglesql
 
-// database/sql prepares a statement once for each handle, but a handle has a
-// different session each time. So sessions keep the driver's statements, and a
-// handle's stmt borrows one for as long as the handle has that session.
-
 import (
 	"context"
 	"database/sql/driver"
 	"errors"
 	"slices"
-	"sync"
-	"sync/atomic"
 )
 
-// A statement is a text that some handle has prepared.
-type statement struct {
-	text  string
-	users atomic.Int32 // open stmts; once zero it stays so
-}
-
-// statements are those of one sql.DB.
-type statements struct {
-	mu      sync.Mutex
-	byText  map[string]*statement
-	retired atomic.Uint64 // how many have lost their last user
-}
-
-func (all *statements) use(text string) *statement {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	s := all.byText[text]
-	if s == nil {
-		if all.byText == nil {
-			all.byText = map[string]*statement{}
-		}
-		s = &statement{text: text}
-		all.byText[text] = s
-	}
-	s.users.Add(1)
-	return s
-}
-
-func (all *statements) drop(s *statement) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if s.users.Add(-1) == 0 {
-		delete(all.byText, s.text)
-		all.retired.Add(1)
-	}
-}
-
-// sweep closes a session's copies of the statements that have no user left.
-func (all *statements) sweep(s *session) {
-	retired := all.retired.Load()
-	if s.swept == retired {
-		return
-	}
-	s.swept = retired
-	for shared, inner := range s.prepared {
-		if shared.users.Load() == 0 {
-			delete(s.prepared, shared)
-			_ = inner.Close() // its sql.Stmt was closed long ago
-		}
-	}
-}
-
-// A stmt is a statement as prepared on one handle.
+// A stmt is a statement as prepared on one handle. On the handle's own connection
+// it lasts until database/sql closes it. On a borrowed one it is prepared for that
+// use, and closed before the connection goes back. It is never shared.
 type stmt struct {
-	handle *handle
-	shared *statement
-	inner  driver.Stmt // nil unless it is in handle.stmts
+	handle   *handle
+	text     string
+	owned    *ownedStmt
+	borrowed driver.Stmt // not nil while the stmt is in handle.borrowedStmts
 }
 
 var _ interface {
@@ -82,84 +27,112 @@ func (h *handle) Prepare(query string) (driver.Stmt, error) {
 }
 
 func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	st := &stmt{handle: h, shared: h.statements.use(query)}
-	if err := st.enter(ctx); err != nil {
-		h.statements.drop(st.shared)
+	st := &stmt{handle: h, text: query}
+	if _, err := st.enter(ctx); err != nil {
 		return nil, err
 	}
-	h.slot.Idle()
+	h.idle()
 	return st, nil
 }
 
-// enter readies the handle for a call, with the statement prepared on its session.
-func (st *stmt) enter(ctx context.Context) error {
+// enter readies the handle for a call, and returns the driver's statement on the
+// connection that it is using.
+func (st *stmt) enter(ctx context.Context) (driver.Stmt, error) {
 	h := st.handle
-	if err := h.enterFor(ctx, st.shared.text); err != nil || st.inner != nil {
-		return err
+	switch err := h.enterFor(ctx, st.text); {
+	case err != nil:
+		return nil, err
+	case st.owned != nil && st.owned.conn == h.conn:
+		return st.owned.inner, nil
+	case st.borrowed != nil:
+		return st.borrowed, nil
 	}
-	inner, ok := h.session.prepared[st.shared]
-	delete(h.session.prepared, st.shared)
-	if !ok {
-		var err error
-		inner, err = h.session.prepare(ctx, st.shared.text)
-		if h.note(ctx, err); err != nil {
-			h.slot.Idle()
-			return err
-		}
-	}
-	st.inner = inner
-	h.stmts = append(h.stmts, st)
-	return nil
-}
-
-// park leaves the driver's statement with the session, for the next stmt of that text.
-func (st *stmt) park() {
-	s := st.handle.session
+	inner, err := h.conn.prepare(ctx, st.text)
 	switch {
-	case s.prepared == nil:
-		s.prepared = map[*statement]driver.Stmt{st.shared: st.inner}
-	case s.prepared[st.shared] == nil:
-		s.prepared[st.shared] = st.inner
+	case err != nil:
+		h.slot.SetError(err)
+		h.idle()
+		return nil, err
+	case h.conn == h.own:
+		st.owned = h.pool.addStmt(h.conn, inner)
 	default:
-		_ = st.inner.Close() // a second copy
+		st.borrowed, h.borrowedStmts = inner, append(h.borrowedStmts, st)
 	}
-	st.inner = nil
+	return inner, nil
 }
 
 func (st *stmt) Close() (err error) {
 	h := st.handle
-	h.statements.drop(st.shared)
-	if st.inner == nil {
-		return nil
+	if st.owned != nil {
+		err = h.pool.closeStmt(h, st.owned)
 	}
-	h.stmts = slices.DeleteFunc(h.stmts, func(other *stmt) bool { return other == st })
-	if st.shared.users.Load() > 0 {
-		st.park()
-		return nil
+	if st.borrowed != nil {
+		h.borrowedStmts = slices.DeleteFunc(h.borrowedStmts, func(other *stmt) bool { return other == st })
+		err = st.closeBorrowed()
 	}
-	return st.inner.Close()
+	return err
+}
+
+func (st *stmt) closeBorrowed() error {
+	inner := st.borrowed
+	st.borrowed = nil
+	return inner.Close()
 }
 
 // NumInput leaves the counting to withArgs.
 func (st *stmt) NumInput() int { return -1 }
 
 func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	if err := st.enter(ctx); err != nil {
+	inner, err := st.enter(ctx)
+	if err != nil {
 		return nil, err
 	}
-	result, err := st.handle.session.execPrepared(ctx, st.inner, args)
-	return st.handle.executed(ctx, result, err)
+	return st.handle.executed(st.handle.conn.execPrepared(ctx, inner, args))
 }
 
 func (st *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	if err := st.enter(ctx); err != nil {
+	inner, err := st.enter(ctx)
+	if err != nil {
 		return nil, err
 	}
-	inner, err := st.handle.session.queryPrepared(ctx, st.inner, args)
-	return st.handle.queried(ctx, inner, err)
+	return st.handle.queried(st.handle.conn.queryPrepared(ctx, inner, args))
 }
 
 // database/sql never calls Exec or Query where there are forms with a context.
 
 func (st *stmt) Exec([]driver.Value) (driver.Result, error) { return nil, errors.ErrUnsupported }
 func (st *stmt) Query([]driver.Value) (driver.Rows, error)  { return nil, errors.ErrUnsupported }
+
+// addStmt records a statement that c's owner has prepared.
+func (p *pool) addStmt(c *conn, inner driver.Stmt) *ownedStmt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.stmts == nil {
+		c.stmts = map[*ownedStmt]struct{}{}
+	}
+	st := &ownedStmt{inner, c}
+	c.stmts[st] = struct{}{}
+	return st
+}
+
+// closeStmt closes a statement of h's. If its connection is lent, that happens
+// when the borrower is done.
+func (p *pool) closeStmt(h *handle, st *ownedStmt) error {
+	c := st.conn
+	p.mu.Lock()
+	switch _, open := c.stmts[st]; {
+	case !open:
+		p.mu.Unlock()
+		return nil
+	case c.closed || c == h.conn: // no other handle can be using c
+	case c.owner == h && p.takeOwnLocked(h) != nil:
+		defer p.release(c, c.readyFor)
+	default:
+		c.toClose = append(c.toClose, st)
+		p.mu.Unlock()
+		return nil
+	}
+	delete(c.stmts, st)
+	p.mu.Unlock()
+	return st.inner.Close()
+}

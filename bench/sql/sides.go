@@ -52,7 +52,7 @@ func (t *target) connected(ctx context.Context, conn *pgx.Conn) error {
 }
 
 // sides returns every side. The peers open all their connections beforehand and
-// never ping them, while Waggle's pools are as they come.
+// never ping them, while Waggle's pools dial as they go.
 func sides() []side {
 	all := []side{
 		gatedSQL("wagglesql", waggle.Config{}),
@@ -77,7 +77,10 @@ func gatedSQL(name string, config waggle.Config) side {
 		if err != nil {
 			return client{}, err
 		}
-		return sqlClient(wagglesql.OpenDB(waggle.NewGate(config), connector)), nil
+		db := wagglesql.OpenDB(waggle.NewGate(config), connector)
+		db.SetMaxOpenConns(32) // as wagglepgx.New does
+		db.SetMaxIdleConns(32) // as the peers keep all theirs
+		return sqlClient(db), nil
 	}}
 }
 

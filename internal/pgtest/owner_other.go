@@ -13,5 +13,5 @@ func findOwner() (owner, error) {
 	return owner{}, fmt.Errorf("%w (and tests start it only on Unix)", ErrNotInstalled)
 }
 
-func (owner) take(string) error                { return nil }
+func (owner) chown(string) error               { return nil }
 func (owner) attributes() *syscall.SysProcAttr { return nil }

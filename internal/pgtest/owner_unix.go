@@ -26,14 +26,14 @@ func findOwner() (owner, error) {
 	return owner{&syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}, errors.Join(uidErr, gidErr)
 }
 
-func (o owner) take(path string) error {
+func (o owner) chown(path string) error {
 	if o.other == nil {
 		return nil
 	}
 	return os.Chown(path, int(o.other.Uid), int(o.other.Gid))
 }
 
-// attributes also leave the process group, so that the janitor outlives a Ctrl-C.
+// attributes also leave the process group, so that the watchdog outlives a Ctrl-C.
 func (o owner) attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Credential: o.other, Setpgid: true}
 }

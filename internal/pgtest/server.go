@@ -24,10 +24,10 @@ type Server struct {
 	password string
 	owner    owner
 
-	// The janitor stops the server and removes its folder once lifeline closes,
-	// which it also does if this process is killed.
-	janitor  *exec.Cmd
-	lifeline io.Closer
+	// The watchdog stops the server and removes its folder once its input closes,
+	// which also happens if this process is killed.
+	watchdog      *exec.Cmd
+	watchdogInput io.Closer
 }
 
 // Start makes and starts a server, which does not wait for its disk. Settings
@@ -46,7 +46,7 @@ func Start(ctx context.Context, settings ...string) (_ *Server, err error) {
 	if s.dir, err = os.MkdirTemp("", "pgtest"); err != nil {
 		return nil, err
 	}
-	if err := s.hireJanitor(context.WithoutCancel(ctx)); err != nil {
+	if err := s.startWatchdog(context.WithoutCancel(ctx)); err != nil {
 		return nil, errors.Join(err, os.Remove(s.dir))
 	}
 	if err := s.create(ctx, settings); err != nil {
@@ -68,17 +68,17 @@ func (s *Server) Restart(ctx context.Context) error {
 }
 
 // Close stops the server and removes its files.
-func (s *Server) Close() error { return errors.Join(s.lifeline.Close(), s.janitor.Wait()) }
+func (s *Server) Close() error { return errors.Join(s.watchdogInput.Close(), s.watchdog.Wait()) }
 
-func (s *Server) hireJanitor(ctx context.Context) (err error) {
-	if err := s.owner.take(s.dir); err != nil {
+func (s *Server) startWatchdog(ctx context.Context) (err error) {
+	if err := s.owner.chown(s.dir); err != nil {
 		return err
 	}
-	s.janitor = s.command(ctx, "sh", "-c", `read -r _; "$0" stop -D data -m immediate; rm -rf "$1"`, filepath.Join(s.bin, "pg_ctl"), s.dir)
-	if s.lifeline, err = s.janitor.StdinPipe(); err != nil {
+	s.watchdog = s.command(ctx, "sh", "-c", `read -r _; "$0" stop -D data -m immediate; rm -rf "$1"`, filepath.Join(s.bin, "pg_ctl"), s.dir)
+	if s.watchdogInput, err = s.watchdog.StdinPipe(); err != nil {
 		return err
 	}
-	return s.janitor.Start()
+	return s.watchdog.Start()
 }
 
 func (s *Server) create(ctx context.Context, settings []string) error {
@@ -86,7 +86,7 @@ func (s *Server) create(ctx context.Context, settings []string) error {
 	if err := os.WriteFile(filepath.Join(s.dir, "password"), []byte(s.password), 0o644); err != nil {
 		return err
 	}
-	if err := s.owner.take(filepath.Join(s.dir, "password")); err != nil {
+	if err := s.owner.chown(filepath.Join(s.dir, "password")); err != nil {
 		return err
 	}
 	err := s.run(ctx, "initdb", "-D", "data", "-U", "postgres", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-locale", "--no-sync")
@@ -111,13 +111,14 @@ func (s *Server) run(ctx context.Context, program string, args ...string) error 
 func (s *Server) command(ctx context.Context, path string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, path, args...)
 	// The developer's PGPORT and the like must not steer this server.
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}, s.owner.attributes()
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "PGPASSWORD=" + s.password}, s.owner.attributes()
 	return cmd
 }
 
 func findPrograms() (dir string, err error) {
 	if path, err := exec.LookPath("initdb"); err == nil {
-		return filepath.Dir(path), nil
+		path, err = filepath.EvalSymlinks(path) // the other programs may have no links
+		return filepath.Dir(path), err
 	}
 	paths, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(paths) == 0 {

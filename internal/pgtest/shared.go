@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 var (
@@ -35,13 +33,8 @@ func Shared(t testing.TB) *Server {
 func Database(t testing.TB) string {
 	t.Helper()
 	s := Shared(t)
-	conn, err := pgconn.Connect(t.Context(), s.URL())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close(t.Context())
 	name := fmt.Sprint("test", databases.Add(1))
-	if err := conn.Exec(t.Context(), "CREATE DATABASE "+name).Close(); err != nil {
+	if err := s.run(t.Context(), "createdb", "-h", "127.0.0.1", "-p", fmt.Sprint(s.port), "-U", "postgres", name); err != nil {
 		t.Fatal(err)
 	}
 	return s.url(name)

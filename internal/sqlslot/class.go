@@ -13,14 +13,14 @@ import (
 	"github.com/waggle/waggle/internal/sqlclass"
 )
 
-// longestRemembered bounds the statements that a Classifier keeps, in bytes.
-const longestRemembered = 8 << 10
+// maxCachedLength bounds the statements that a Classifier keeps, in bytes.
+const maxCachedLength = 8 << 10
 
-// A Classifier names classes, and remembers up to 2,048 of each kind.
+// A Classifier names classes, and caches up to 2,048 of each kind.
 type Classifier struct {
 	dialect    sqlclass.Dialect
-	statements memo[string]
-	sites      memo[stack]
+	statements cache[string]
+	sites      cache[stack]
 }
 
 // NewClassifier returns a Classifier for statements in that dialect.
@@ -28,13 +28,13 @@ func NewClassifier(d sqlclass.Dialect) *Classifier { return &Classifier{dialect:
 
 // Statement returns the fingerprint of a statement.
 func (c *Classifier) Statement(text string) string {
-	if len(text) > longestRemembered {
+	if len(text) > maxCachedLength {
 		return c.dialect.Fingerprint(text)
 	}
-	place, class := c.statements.find(text)
+	bucket, class := c.statements.find(text)
 	if class == "" {
 		class = c.dialect.Fingerprint(text)
-		place.Store(&named[string]{strings.Clone(text), class}) // text may be part of something large
+		bucket.Store(&entry[string]{strings.Clone(text), class}) // text may be part of something large
 	}
 	return class
 }
@@ -48,10 +48,10 @@ type stack [32]uintptr
 func (c *Classifier) Site() string {
 	var callers stack
 	n := runtime.Callers(2, callers[:])
-	place, class := c.sites.find(callers)
+	bucket, class := c.sites.find(callers)
 	if class == "" {
 		class = describe(slices.Clone(callers[:n]))
-		place.Store(&named[stack]{callers, class})
+		bucket.Store(&entry[stack]{callers, class})
 	}
 	return class
 }
@@ -61,15 +61,15 @@ func describe(callers []uintptr) string {
 	for frames, more := runtime.CallersFrames(callers), true; more && len(places) < 2; {
 		var f runtime.Frame
 		f, more = frames.Next()
-		if !slices.ContainsFunc(plumbing, func(prefix string) bool { return strings.HasPrefix(f.Function, prefix) }) {
+		if !slices.ContainsFunc(libraryPrefixes, func(prefix string) bool { return strings.HasPrefix(f.Function, prefix) }) {
 			places = append(places, fmt.Sprintf("%s:%d", path.Base(f.Function), f.Line))
 		}
 	}
 	return cmp.Or(strings.Join(places, " from "), "(unknown)")
 }
 
-// plumbing is the code that begins transactions for others, or calls those who do.
-var plumbing = []string{
+// libraryPrefixes name the packages that Site skips to reach the application.
+var libraryPrefixes = []string{
 	"runtime.",
 	"database/sql.",
 	"github.com/waggle/waggle.",
@@ -84,21 +84,21 @@ var plumbing = []string{
 	"gorm.io/",
 }
 
-// A memo is a cache with one place for each key, so that reading takes no lock.
-type memo[K comparable] [2048]atomic.Pointer[named[K]]
+// A cache is direct-mapped: each key has one bucket, so reading takes no lock.
+type cache[K comparable] [2048]atomic.Pointer[entry[K]]
 
-type named[K comparable] struct {
+type entry[K comparable] struct {
 	key   K
 	class string
 }
 
 var seed = maphash.MakeSeed()
 
-// find returns the place for key, and its class if that is there.
-func (m *memo[K]) find(key K) (place *atomic.Pointer[named[K]], class string) {
-	place = &m[maphash.Comparable(seed, key)%uint64(len(m))]
-	if n := place.Load(); n != nil && n.key == key {
+// find returns the bucket for key, and the class if the bucket holds that key.
+func (m *cache[K]) find(key K) (bucket *atomic.Pointer[entry[K]], class string) {
+	bucket = &m[maphash.Comparable(seed, key)%uint64(len(m))]
+	if n := bucket.Load(); n != nil && n.key == key {
 		class = n.class
 	}
-	return place, class
+	return bucket, class
 }

@@ -13,17 +13,29 @@ import (
 	"github.com/waggle/waggle"
 )
 
+// defaultSize is about as many connections as a database should get from one process.
+const defaultSize = 32
+
+// DefaultSize returns the size of a pool that has no cap of its own: the gate's
+// Limit if it has one, or else 32, or its Level or MinLevel if that is higher.
+func DefaultSize(gate *waggle.Gate) int {
+	limit, level, _ := gate.Settings()
+	return cmp.Or(limit, max(defaultSize, level))
+}
+
 // LikelyCause ends the error of work that gave up waiting for a connection.
 const LikelyCause = "the likely cause is a second query inside a transaction or a loop over rows, " +
 	"rows that are never closed, or a transaction that is never ended"
 
 const (
-	// The gate hears of this many calls one by one. After that the holder counts
-	// as busy until it has made no call for a whole pause, so that a row costs no lock.
+	// Telling the gate of a call takes its lock, which is too dear for every row of
+	// a large result. So after exactCalls calls the holder counts as busy throughout,
+	// until a timer finds that it has made no call for a whole pause.
 	exactCalls = 64
 	pause      = time.Millisecond
 
-	// minOverhead is the least time around the work that can spoil a measurement.
+	// minOverhead is the least time outside the work, such as dialling, for which a
+	// measurement is discarded.
 	minOverhead = time.Millisecond
 )
 
@@ -35,13 +47,13 @@ type Slot struct {
 	taken               time.Time
 	connected, finished time.Duration // since taken
 
-	calls int // since the gate last began to hear of each
+	calls int // since the slot was taken, or last stopped streaming
 
-	// Once there is a stream of calls, the watch reads these.
+	// These are shared with the timer.
 	streaming atomic.Bool
 	steps     atomic.Uint64 // twice the calls, plus one during a call
-	watch     *time.Timer
-	seen      atomic.Uint64 // steps at the watch's last look
+	timer     *time.Timer
+	seen      atomic.Uint64 // steps when the timer last fired
 }
 
 // Take waits for a slot. The class is the one that ctx names, or else class().
@@ -83,12 +95,12 @@ func (s *Slot) Busy() {
 		return
 	}
 	s.calls = 0
-	if s.watch == nil {
-		s.watch = time.AfterFunc(time.Hour, s.look)
+	if s.timer == nil {
+		s.timer = time.AfterFunc(time.Hour, s.checkPause)
 	}
 	s.seen.Store(steps)
 	s.streaming.Store(true)
-	s.watch.Reset(pause)
+	s.timer.Reset(pause)
 }
 
 // Idle says that the holder is back in its own code, where it may wait for another slot.
@@ -101,37 +113,42 @@ func (s *Slot) Idle() {
 	}
 }
 
-// look ends a stream that has paused. If the holder resumes meanwhile, it is
-// taken for idle during one call, which is harmless; the reverse could hang.
-func (s *Slot) look() {
+// checkPause reports a streaming holder as idle once its calls have stopped. If it
+// resumes at that moment, it counts as idle for one call, which is harmless. An idle
+// holder that counted as busy could make its own second query wait for ever.
+func (s *Slot) checkPause() {
 	if !s.streaming.Load() {
 		return
 	}
 	if steps := s.steps.Load(); s.seen.Swap(steps) != steps || steps%2 == 1 {
-		s.watch.Reset(pause)
+		s.timer.Reset(pause)
 		return
 	}
 	s.lease.SetIdle(true)
 	s.streaming.Store(false)
 }
 
-// Note takes the result of a call. Work that failed would have taken at least as long.
-func (s *Slot) Note(err error) { s.lease.SetError(err) }
+// SetError records a call's error, if it is not nil. See [waggle.Permit.SetError].
+func (s *Slot) SetError(err error) { s.lease.SetError(err) }
 
-// Void says that this use teaches its class nothing.
-func (s *Slot) Void() { s.lease.IgnoreLength() }
+// IgnoreLength keeps this use out of its class's learned length.
+func (s *Slot) IgnoreLength() { s.lease.IgnoreLength() }
 
-// Leave frees the slot. A use that was mostly not the work teaches nothing.
+// Waited returns how long Take waited.
+func (s *Slot) Waited() time.Duration { return s.lease.Waited() }
+
+// Leave frees the slot. If most of its time went on dialling, or came after
+// Finished, the use is not measured.
 func (s *Slot) Leave() {
-	if s.watch != nil {
+	if s.timer != nil {
 		s.streaming.Store(false)
-		s.watch.Stop()
+		s.timer.Stop()
 	}
 	if s.connected > minOverhead || s.finished > 0 {
 		held := time.Since(s.taken)
 		work := cmp.Or(s.finished, held) - s.connected
 		if held-work > max(work, minOverhead) {
-			s.Void()
+			s.IgnoreLength()
 		}
 	}
 	s.lease.Leave()

@@ -91,3 +91,10 @@ func TestRememberedClassesAreTheFingerprints(t *testing.T) {
 		}
 	}
 }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,6 +1,6 @@
-package sqlslot_test
+package sql_test
 
-// These tests hold both adapters to the same promises, on a real PostgreSQL.
+// The tests that use this file hold both adapters to the same promises, on a real PostgreSQL.
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package sqlslot_test
+package sql_test
 
 import (
 	"context"

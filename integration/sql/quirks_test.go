@@ -1,4 +1,4 @@
-package wagglesql_test
+package sql_test
 
 import (
 	"context"

@@ -1,20 +1,25 @@
-package wagglesql_test
+package sql_test
 
 import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/lib/pq"
+	"modernc.org/sqlite"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/pgtest"
+	"github.com/waggle/waggle/internal/sqltest"
 	"github.com/waggle/waggle/wagglesql"
 )
 
@@ -24,10 +29,57 @@ func postgres(t *testing.T) driver.Connector {
 	return stdlib.GetConnector(*config)
 }
 
+func libpq(t *testing.T) driver.Connector {
+	c, err := pq.NewConnector(pgtest.Database(t))
+	check(t, err)
+	return c
+}
+
+func sqliteFile(t *testing.T) driver.Connector {
+	return sqliteWith(t, "_pragma=busy_timeout(30000)")
+}
+
+func sqliteWith(t *testing.T, options string) driver.Connector {
+	c, err := sqlite.NewConnector("file:" + filepath.Join(t.TempDir(), "test.db") + "?_pragma=synchronous(off)&" + options)
+	check(t, err)
+	return c
+}
+
+func newGate() *waggle.Gate { return waggle.NewGate(waggle.Config{}) }
+
+func want[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func exec(t *testing.T, db *sql.DB, statement string, args ...any) {
+	t.Helper()
+	_, err := db.ExecContext(t.Context(), statement, args...)
+	check(t, err)
+}
+
+// together makes n calls at once.
+func together(t *testing.T, n int, call func(i int) error) {
+	var callers sync.WaitGroup
+	for i := range n {
+		callers.Go(func() {
+			if err := call(i); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	callers.Wait()
+}
+
 var drivers = map[string]func(*testing.T) driver.Connector{
 	"pgx":    postgres,
+	"pq":     libpq,
 	"sqlite": sqliteFile,
-	"old":    func(t *testing.T) driver.Connector { return &source{Connector: sqliteFile(t)} },
+	"old": func(t *testing.T) driver.Connector {
+		return &sqltest.Recorder{Connector: sqliteFile(t), Style: sqltest.Minimal}
+	},
 	"quirky": func(t *testing.T) driver.Connector { return quirky{sqliteFile(t)} },
 }
 
@@ -158,37 +210,10 @@ func TestASlotIsHeldAsLongAsItsConnection(t *testing.T) {
 	}
 }
 
-func TestAStatementIsPreparedOncePerConnection(t *testing.T) {
-	db, s := openCounted(t, newGate())
-	db.SetMaxOpenConns(2)
-	db.SetMaxIdleConns(2)
-	stmt, err := db.PrepareContext(t.Context(), "SELECT ? + 1")
-	check(t, err)
-	var callers sync.WaitGroup
-	for i := range 50 {
-		callers.Go(func() {
-			for range 20 {
-				var got int
-				if err := stmt.QueryRowContext(t.Context(), i).Scan(&got); err != nil || got != i+1 {
-					t.Errorf("%d + 1 gave %d, %v", i, got, err)
-				}
-			}
-		})
-	}
-	callers.Wait()
-	if prepares, dials := s.prepares.Load(), s.dials.Load(); prepares > dials {
-		t.Errorf("prepared %d times on %d connections", prepares, dials)
-	}
-
-	check(t, stmt.Close())
-	db.SetMaxOpenConns(1)
-	exec(t, db, "SELECT 1")
-	want(t, "the driver's open statements", s.stmts.Load(), 0)
-}
-
 func TestTwoStatementsOfOneTextAreSeparate(t *testing.T) {
 	ctx := t.Context()
-	db, _ := openCounted(t, newGate())
+	db := wagglesql.OpenDB(newGate(), sqliteFile(t))
+	defer db.Close()
 	tx, err := db.BeginTx(ctx, nil)
 	check(t, err)
 	defer func() { check(t, tx.Commit()) }()
@@ -247,20 +272,28 @@ func TestAPoolsIdleConnectionsSurviveARestart(t *testing.T) {
 	exec(t, db, "SELECT 1")
 }
 
-func Example() {
-	gate := waggle.NewGate(waggle.Config{})
-	db, err := wagglesql.Open(gate, "sqlite", ":memory:")
-	if err != nil {
-		panic(err)
-	}
-	defer db.Close()
-
-	ctx := waggle.With(context.Background(), waggle.Work{Within: 20 * time.Millisecond})
-	var greeting string
-	err = db.QueryRowContext(ctx, "SELECT 'Hello, ' || ?", "hive").Scan(&greeting)
-	fmt.Println(greeting, err)
-	fmt.Println(gate.Stats().Classes[0].Name)
-	// Output:
-	// Hello, hive <nil>
-	// select ? || ?
+func TestADatabaseInMemorySurvivesBursts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, err := wagglesql.Open(newGate(), "sqlite", ":memory:")
+		check(t, err)
+		defer db.Close()
+		exec(t, db, "CREATE TABLE t (n)")
+		for range 3 {
+			db.SetMaxOpenConns(1)
+			together(t, 20, func(int) error {
+				tx, err := db.BeginTx(t.Context(), nil)
+				if err != nil {
+					return err
+				}
+				time.Sleep(time.Second)
+				return tx.Commit()
+			})
+			time.Sleep(24 * time.Hour)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		_, err = db.BeginTx(ctx, nil)
+		check(t, err)
+		cancel()
+		exec(t, db, "INSERT INTO t VALUES (1)")
+	})
 }
