@@ -81,6 +81,7 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 	flags.StringVar(&config.AccessLog, "access-log", "", "append a line of JSON for each request to this `file`, or - for standard output")
 	flags.Var((*prefixes)(&config.TrustForwarded), "trust-forwarded", "keep the X-Forwarded-* headers of these load balancers")
 	flags.Var((*prefixes)(&config.TrustTargets), "trust-targets", "believe the targets that these callers send")
+	flags.BoolVar(&config.Underscores, "underscores-in-headers", false, "pass on request headers whose names have underscores or other punctuation")
 	flags.StringVar(&config.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
 	flags.StringVar(&config.Key, "tls-key", "", "the PEM `file` of that certificate's key")
 	flags.StringVar(&config.UpstreamCA, "upstream-ca", "", "check https upstreams against this PEM `file`, not the system's roots")

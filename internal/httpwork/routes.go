@@ -36,10 +36,14 @@ const PatternForm = "a pattern such as GET /users/{id}, or /reports/ for all bel
 
 var patternForm = regexp.MustCompile(`^([A-Z-]+\s+)?([a-z0-9-]+(\.[a-z0-9-]+)+|localhost)?/[^\s*?]*$`)
 
-// IsPattern leaves out what a ServeMux takes and a user cannot mean: a method in
-// small letters, a path that lost its first slash, another router's wildcard, a query.
+// foreignWildcard finds the wildcards of other routers: /:id, /<int:id> and /[id].
+var foreignWildcard = regexp.MustCompile(`/:|<[^/]*>|/\[[^/]*\]`)
+
+// IsPattern reports whether text is a pattern that a user can have meant. It refuses
+// some that a ServeMux takes literally: a method in small letters, a path without
+// its first slash, a query, and another router's wildcard.
 func IsPattern(text string) bool {
-	return patternForm.MatchString(text) && !strings.Contains(text, "/:")
+	return patternForm.MatchString(text) && !foreignWildcard.MatchString(text)
 }
 
 // registeredAt is where in our source a ServeMux says that a pattern came from.

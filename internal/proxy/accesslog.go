@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waggle/waggle/internal/serving"
@@ -14,12 +15,14 @@ import (
 
 // A record is what the access log needs of an exchange.
 type record struct {
-	start                      time.Time
-	queued, admitted, released time.Duration // since start; zero if it did not happen
-	class, upstream            string
-	reached                    bool // an upstream answered
-	stream, tunnel             bool
-	fault                      error
+	start            time.Time
+	queued, admitted time.Duration // since start; zero if it did not happen
+	released         atomic.Int64  // the same, but any goroutine may release a slot
+	class, upstream  string
+	idled            atomic.Bool // a gRPC call gave back its slot to wait for its first message
+	reached          bool        // an upstream answered
+	stream, tunnel   bool
+	fault            error
 }
 
 func (rec *record) elapsed() time.Duration { return time.Since(rec.start) }
@@ -54,8 +57,8 @@ func lineOf(x *exchange) line {
 		Status: x.response.status, Bytes: x.response.written, Upstream: rec.upstream,
 		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(rec.elapsed()),
 	}
-	if rec.released > 0 && rec.reached && !rec.stream {
-		l.UpstreamTime = new(ms(rec.released - rec.admitted))
+	if released := time.Duration(rec.released.Load()); released > 0 && rec.reached && !rec.stream && !rec.idled.Load() {
+		l.UpstreamTime = new(ms(released - rec.admitted))
 	}
 	if rec.fault != nil {
 		l.Error = rec.fault.Error()

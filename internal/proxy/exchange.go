@@ -3,10 +3,10 @@ package proxy
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,60 +15,68 @@ import (
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/serving"
+	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/wire"
 )
 
 // An exchange is one request on its way through the proxy.
 type exchange struct {
 	server   *Server
+	client   *client
+	rules    *rules
 	request  *http.Request
 	grpc     bool
 	work     context.Context // the request's, with its labels and deadline
-	out      http.Request
-	url      url.URL // of out
-	trip     trip
+	body     requestBody     // upload, or a grpcUpload
 	upload   upload
 	download download
 	response response
 	record   record
 
+	out          http.Request // what each attempt copies
+	url          url.URL      // of out, with no host
+	upgrades     []string     // the protocols that out offers
+	ownLogin     *login       // for this request alone
+	upstreamConn net.Conn     // of the response, if that is HTTP/1
+	repeated     bool         // it was sent again though the upstream may have seen it
+	resendUntil  time.Duration
+
 	// call is the upstream call's context. It outlives the client while the
 	// exchange holds a slot.
-	call     context.Context
-	cancel   context.CancelCauseFunc
-	upstream atomic.Pointer[upstream] // where the slot is counted
+	call   context.Context
+	cancel context.CancelCauseFunc
 
-	permit  *waggle.Permit // nil on a bypassed route
-	silence *time.Timer    // ends a call whose upstream says nothing
-	holding atomic.Bool    // written under mu
-	mu      sync.Mutex
+	slot    slot.Slot
+	busyAt  atomic.Pointer[upstream] // where the slot is counted
+	timeout *time.Timer              // ends a call whose upstream is silent; nil on a bypassed route
 }
 
 var errSilent = errors.New("the upstream was silent for too long")
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, request: r, grpc: httpwork.IsGRPC(r), work: r.Context()}
-	x.response = response{ResponseWriter: w, stall: s.config.bounds.stall}
-	if conn := serving.Use(r); r.ProtoMajor == 1 {
-		x.response.conn = conn
-	}
+	x := &exchange{server: s, client: clientOf(r), rules: s.rules.Load(), request: r, grpc: httpwork.IsGRPC(r), work: r.Context()}
+	x.response = response{ResponseWriter: w, stall: s.config.bounds.stall, guarded: serving.Use(r) != nil && r.ProtoMajor == 1}
 	x.record.start = time.Now()
+	x.call, x.cancel = context.WithCancelCause(context.WithoutCancel(r.Context()))
+	x.body = &x.upload
 	defer x.finish()
+	path := keepEscapes(r.URL)
 	if r.Method == http.MethodConnect {
 		http.Error(&x.response, "This proxy does not accept CONNECT.", http.StatusMethodNotAllowed)
 		return
 	}
-	// HTTP/2 can carry these, and in an HTTP/1 request line they would mean something else.
-	if !httpguts.ValidHeaderFieldName(r.Method) || strings.Contains(r.RequestURI, " ") {
+	// HTTP/2 can carry spaces, which would split an HTTP/1 request line. An opaque URL has no path.
+	if !httpguts.ValidHeaderFieldName(r.Method) || strings.Contains(r.RequestURI, " ") || r.URL.Opaque != "" {
 		http.Error(&x.response, "The request's method or path is malformed.", http.StatusBadRequest)
 		return
 	}
 
-	rules := s.rules.Load()
-	route := rules.routes.Match(r)
+	route := x.rules.routes.Match(r)
 	within, timeout := httpwork.Asked(r, s.config.TrustTargets)
+	var call *grpcUpload
 	if x.grpc {
-		timeout = wire.Tighter(timeout, grpcTimeout(r.Header))
+		call = new(grpcUpload)
+		x.body, timeout = call, wire.Tighter(timeout, grpcTimeout(r.Header))
 	}
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -80,15 +88,14 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		Class:  x.record.class,
 		Within: wire.Tighter(route.Within, within),
 		Weight: route.Weight,
-		Tenant: rules.tenant(r, route),
+		Tenant: x.rules.tenant(r, route),
 	})
 
-	if err := x.upload.receive(x); err != nil {
+	if err := x.body.receive(x); err != nil {
 		x.record.fault = err
 		x.rejectBody(err)
 		return
 	}
-	x.call, x.cancel = context.WithCancelCause(context.WithoutCancel(r.Context()))
 	if route.Probe && s.probes.Enter() {
 		defer s.probes.Leave()
 		route.Bypass = true
@@ -101,107 +108,19 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		httpwork.Refuse(&x.response, r, err)
 		return
 	}
-	x.rewrite()
-	res, from, err := x.roundTrip() //nolint:bodyclose // receive does
+	x.rewrite(path)
+	if x.grpc {
+		call.classify()
+	}
+	res, from, err := x.roundTrip() //nolint:bodyclose // respond does
 	if err == nil {
-		err = x.receive(from, res)
+		if x.grpc {
+			call.answered.Store(true)
+		}
+		err = x.respond(from, res)
 	}
 	if err != nil {
 		x.fail(err)
-	}
-}
-
-func (x *exchange) enter() (err error) {
-	x.record.queued = x.record.elapsed()
-	x.permit, err = x.server.gate.Enter(x.work)
-	x.record.admitted = x.record.elapsed()
-	if err == nil {
-		x.holding.Store(true)
-		x.silence = time.AfterFunc(x.server.config.Timeout, func() { x.abort(errSilent) })
-	}
-	return err
-}
-
-// release gives up the slot. Only the first call counts.
-func (x *exchange) release(teaches bool) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if !x.holding.Swap(false) {
-		return
-	}
-	x.silence.Stop()
-	if x.server.access != nil {
-		x.record.released = x.record.elapsed()
-	}
-	x.countAt(nil) // first, so that the next request finds the free upstream
-	if !teaches {
-		x.permit.IgnoreLength()
-	}
-	x.permit.Leave()
-}
-
-// letGo gives up the slot of a call that goes on, at its client's pace.
-func (x *exchange) letGo(teaches bool) {
-	if x.holding.Load() {
-		x.release(teaches)
-		x.followClient()
-	}
-}
-
-func (x *exchange) followClient() {
-	context.AfterFunc(x.request.Context(), func() { x.abort(nil) })
-}
-
-// heard notes that the upstream is alive.
-func (x *exchange) heard() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.holding.Load() {
-		x.silence.Reset(x.server.config.Timeout)
-	}
-}
-
-func (x *exchange) countAt(u *upstream) {
-	if u != nil {
-		u.busy.Add(1)
-	}
-	if last := x.upstream.Swap(u); last != nil {
-		last.busy.Add(-1)
-	}
-}
-
-// abort ends the upstream call, from any goroutine.
-func (x *exchange) abort(cause error) {
-	x.cancel(cause)
-	x.trip.interrupt()
-}
-
-// roundTrip sends the request to an upstream, and to another only if it could
-// not connect to that one.
-func (x *exchange) roundTrip() (res *http.Response, from *upstream, err error) {
-	if x.grpc && x.holding.Load() {
-		ended := x.watchSilence()
-		defer func() { ended(err == nil) }()
-	}
-	var tried []*upstream
-	for out := &x.out; ; {
-		u := x.server.upstreams.pick(tried)
-		x.record.upstream = u.name
-		if x.holding.Load() {
-			x.countAt(u)
-		}
-		x.upload.attach(out)
-		if res, err = x.send(u, out); err == nil || !x.blame(u, err) {
-			return res, u, err
-		}
-		tried = append(tried, u)
-		if _, unsent := errors.AsType[*dialError](err); !unsent || !x.upload.repeatable() || len(tried) == len(x.server.upstreams.all) {
-			return nil, u, err
-		}
-		out = out.Clone(x.call) // the last transport may still be reading it
-		if x.permit != nil {
-			x.permit.IgnoreLength() // the failed attempt would count as work
-		}
 	}
 }
 
@@ -210,7 +129,7 @@ func (x *exchange) roundTrip() (res *http.Response, from *upstream, err error) {
 func (x *exchange) blame(u *upstream, err error) bool {
 	if cause := context.Cause(x.call); errors.Is(cause, errSilent) {
 		err = cause
-	} else if cause != nil || x.upload.fault() != nil {
+	} else if cause != nil || x.body.fault() != nil {
 		return false
 	} else if x.grpc && x.work.Err() != nil { // a server resets the stream at its deadline
 		return false
@@ -219,50 +138,49 @@ func (x *exchange) blame(u *upstream, err error) bool {
 	return true
 }
 
-// receive passes on a response, and decides from its header how long it keeps the slot.
-func (x *exchange) receive(u *upstream, res *http.Response) error {
+// respond passes on a response, and decides from its header how long it keeps the slot.
+func (x *exchange) respond(u *upstream, res *http.Response) error {
 	x.record.reached = true
-	grpcFailed := x.grpc && res.Header["Grpc-Status"] != nil && res.Header.Get("Grpc-Status") != "0"
-	if res.StatusCode >= http.StatusInternalServerError || grpcFailed {
-		x.countAsFailed(httpwork.ErrStatus)
-	}
+	x.slot.SetStatus(res.StatusCode)
 	switch {
 	case res.StatusCode == http.StatusSwitchingProtocols:
 		u.answered()
-		x.letGo(false)
+		x.detach()
 		x.record.stream = true
 		return x.switchProtocols(res)
 	case httpwork.IsEventStream(res.Header):
-		x.letGo(false)
+		x.detach()
 		x.record.stream = true
-		x.relay(res, untilDrain(x, u, res.Body))
-		return nil
-	case x.grpc:
-		// A unary call sends its header when its work is done, and a failed one its status too.
+		if x.request.Method == http.MethodGet {
+			defer x.abortAtDrain()()
+		}
+	case res.ContentLength < 0:
+		x.watchForStream()
+	}
+	if x.grpc {
 		u.answered()
-		x.letGo(res.StatusCode == http.StatusOK && !grpcFailed)
+	}
+	if res.ContentLength != 0 {
+		x.resetTimeout()
 	}
 	x.download.open(x, u, res)
 	x.relay(res, &x.download)
 	return nil
 }
 
-func (x *exchange) countAsFailed(err error) {
-	if x.holding.Load() {
-		x.permit.SetError(err)
-	}
-}
-
+// fail answers a request that got no response from an upstream.
 func (x *exchange) fail(err error) {
-	x.countAsFailed(err)
-	x.release(false)
+	x.failSlot(err)
 	x.addTiming(x.response.Header())
 	status := http.StatusBadGateway
 	if cause := context.Cause(x.call); errors.Is(cause, errSilent) {
 		status, err = http.StatusGatewayTimeout, cause
 	}
 	x.record.fault = err
-	if fault := x.upload.fault(); fault != nil {
+	switch fault := x.body.fault(); {
+	case errors.Is(fault, waggle.ErrInterrupted): // a gRPC call got no slot for its first message
+		x.record.fault, status = fault, http.StatusServiceUnavailable
+	case fault != nil:
 		x.record.fault = fault
 		x.rejectBody(fault)
 		return
@@ -270,14 +188,16 @@ func (x *exchange) fail(err error) {
 	http.Error(&x.response, http.StatusText(status), status)
 }
 
-// finish runs on every way out, the panic that aborts a broken response included.
+// finish runs on every way out, including the panic that aborts a broken response.
 func (x *exchange) finish() {
-	x.release(false)
-	x.countAt(nil)
-	if x.cancel != nil {
-		x.abort(nil)
+	x.cancel(nil)
+	x.slot.Detach()
+	x.slot.Abort() // only to stop its watch
+	x.body.close()
+	x.stopTimeout()
+	if x.ownLogin != nil {
+		x.ownLogin.close()
 	}
-	x.upload.spool.close()
 	x.server.access.write(x)
 	if x.record.tunnel {
 		x.server.connections.open.Add(-1)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -48,22 +49,23 @@ func FuzzRequestHeaders(f *testing.F) {
 			t.Errorf("its timeout is %v", timeout)
 		}
 		in.RemoteAddr = "192.0.2.1:1"
-		x := &exchange{server: new(Server), request: in, work: t.Context()}
-		x.rewrite()
+		server := &Server{config: Config{Log: slog.New(slog.DiscardHandler)}}
+		x := &exchange{server: server, rules: new(rules), request: in, work: t.Context()}
+		x.rewrite(keepEscapes(in.URL))
 		x.upload.attach(&x.out)
-		x.url.Scheme, x.url.Host = "http", "app"
+		x.out.URL, x.url.Scheme, x.url.Host = &x.url, "http", "app"
 		var sent strings.Builder
 		if x.out.Write(&sent) != nil {
 			return // the client gets 502
 		}
 		rest := bufio.NewReader(strings.NewReader(sent.String()))
 		got, err := http.ReadRequest(rest)
-		if err != nil || rest.Buffered() > 0 || got.Method != in.Method || got.RequestURI != in.RequestURI {
+		if err != nil || rest.Buffered() > 0 || got.Method != in.Method || got.RequestURI != upstreamTarget(in.RequestURI) {
 			t.Fatalf("it became %q: %v", &sent, err)
 		}
 		for name, values := range got.Header {
 			ours := name == "X-Forwarded-Host" || name == "X-Forwarded-Proto" || name == "X-Forwarded-For" && values[0] == "192.0.2.1"
-			if describesClient(name) && (!ours || len(values) > 1) || name == wire.TargetHeader || name == httpwork.TimeoutHeader {
+			if describesClient(name) && (!ours || len(values) > 1) || isAmbiguous(name) || name == wire.TargetHeader || name == httpwork.TimeoutHeader {
 				t.Errorf("%s: %q got through", name, values)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/health"
+	grpchealth "google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/metadata"
@@ -58,7 +58,7 @@ func (s service) CacheableUnaryCall(context.Context, *pb.SimpleRequest) (*pb.Sim
 func startGRPC(t *testing.T, c Config, running chan struct{}) (front, *grpc.ClientConn) {
 	server := grpc.NewServer(wagglegrpc.Config{TrustedPeers: loopback}.ServerOptions(waggle.NewGate(waggle.Config{}))...)
 	pb.RegisterTestServiceServer(server, service{running: running})
-	healthpb.RegisterHealthServer(server, health.NewServer())
+	healthpb.RegisterHealthServer(server, grpchealth.NewServer())
 	l := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(server.Stop)
@@ -80,7 +80,7 @@ func TestGRPC(t *testing.T) {
 	for range 100 {
 		idle = must(client.FullDuplexCall(ctx))
 	}
-	f.awaitFinished(100)
+	f.await("idle", func(s waggle.Stats) bool { return s.Admitted == 100 && s.Running == 0 })
 	if n := f.samples("POST " + pb.TestService_FullDuplexCall_FullMethodName); n != 0 {
 		t.Errorf("idle streams taught %d lengths", n)
 	}

@@ -21,7 +21,7 @@ func TestBadRequestLeavesItsUpstreamInTurn(t *testing.T) {
 		})
 	}
 	c := limit(1)
-	c.bounds.rest = time.Hour
+	c.bounds.backoff = time.Hour
 	f := start(t, c, named("a"), named("b"))
 	for range 4 * breaksToFail {
 		f.do("POST", "/crash", nil).want(t, 502, "Bad Gateway\n")
@@ -34,7 +34,7 @@ func TestBadRequestLeavesItsUpstreamInTurn(t *testing.T) {
 func TestFlappingUpstreamDoesNotFloodTheLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
-		u := upstream{condition: condition{log: slog.New(slog.NewTextHandler(&log, nil))}}
+		u := upstream{health: health{log: slog.New(slog.NewTextHandler(&log, nil))}}
 		wantLines := func(broke, failed, again int) {
 			t.Helper()
 			count := func(text string) int { return strings.Count(log.String(), text) }

@@ -82,7 +82,7 @@ func start(t *testing.T, c Config, upstreams ...string) front {
 		f.client.CloseIdleConnections()
 		_ = f.stop() // tests of the drain check it themselves
 		f.await("empty", func(s waggle.Stats) bool {
-			return s.Running == 0 && f.room.total.Load() == f.config.bounds.spool && f.room.memory.Load() == totalMemory
+			return s.Running == 0 && f.quota.total.Load() == f.config.bounds.spool && f.quota.memory.Load() == totalMemory
 		})
 	})
 	return f

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,22 +16,19 @@ import (
 	"github.com/waggle/waggle"
 )
 
-// rawApp starts an upstream that calls answer once it has each request's header.
-// It returns its URL, and a count of its connections.
-func rawApp(t *testing.T, answer func(c net.Conn, r *http.Request)) (string, *atomic.Int32) {
-	l := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	var accepted atomic.Int32
+// listen starts a server that calls serve with each connection, and then closes it.
+func listen(t *testing.T, network string, serve func(net.Conn)) net.Addr {
+	address := "127.0.0.1:0"
+	if network == "unix" {
+		address = filepath.Join(t.TempDir(), "s")
+	}
+	l := must(new(net.ListenConfig).Listen(t.Context(), network, address))
 	var conns sync.WaitGroup
 	conns.Go(func() {
 		for c, err := l.Accept(); err == nil; c, err = l.Accept() {
-			accepted.Add(1)
 			conns.Go(func() {
 				defer c.Close()
-				in := bufio.NewReader(c)
-				for r, err := http.ReadRequest(in); err == nil; r, err = http.ReadRequest(in) {
-					answer(c, r)
-					r.Body.Close()
-				}
+				serve(c)
 			})
 		}
 	})
@@ -38,20 +36,25 @@ func rawApp(t *testing.T, answer func(c net.Conn, r *http.Request)) (string, *at
 		l.Close()
 		conns.Wait()
 	})
-	return "http://" + l.Addr().String(), &accepted
+	return l.Addr()
+}
+
+// rawApp starts an upstream that calls answer once it has each request's header.
+// It returns its URL, and a count of its connections.
+func rawApp(t *testing.T, answer func(c net.Conn, r *http.Request)) (string, *atomic.Int32) {
+	var accepted atomic.Int32
+	addr := listen(t, "tcp", func(c net.Conn) {
+		accepted.Add(1)
+		in := bufio.NewReader(c)
+		for r, err := http.ReadRequest(in); err == nil; r, err = http.ReadRequest(in) {
+			answer(c, r)
+			r.Body.Close()
+		}
+	})
+	return "http://" + addr.String(), &accepted
 }
 
 const okResponse = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
-
-func (f front) idle() int {
-	p := f.upstreams.all[0].pool
-	if p == nil {
-		f.t.Skip("this system has no pool")
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.idle)
-}
 
 func TestOneConnectionCarriesEveryKindOfMessage(t *testing.T) {
 	url, accepted := rawApp(t, func(c net.Conn, r *http.Request) {
@@ -80,7 +83,7 @@ func TestOneConnectionCarriesEveryKindOfMessage(t *testing.T) {
 	if got := f.raw("GET /chunked HTTP/1.0\r\n\r\n"); !strings.HasPrefix(got, "HTTP/1.0 200") {
 		t.Errorf("an HTTP/1.0 client got %q", got)
 	}
-	for _, size := range []int{1, smallBody + 1} {
+	for _, size := range []int{1, 8 << 10} {
 		f.do("POST", "/", strings.NewReader(strings.Repeat("x", size))).want(t, 200, "ok")
 	}
 	if n := accepted.Load(); n != 1 {
@@ -90,27 +93,45 @@ func TestOneConnectionCarriesEveryKindOfMessage(t *testing.T) {
 
 func TestSpoiledConnectionIsNotUsedAgain(t *testing.T) {
 	const stray = "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n"
-	for name, c := range map[string]struct {
-		with  string
-		later func(net.Conn)
-	}{
-		"closed while idle": {"", func(c net.Conn) { c.Close() }},
-		"spoke while idle":  {"", func(c net.Conn) { fmt.Fprint(c, stray) }},
-		"sent too much":     {stray, func(net.Conn) {}},
+	for name, spoil := range map[string]func(net.Conn){
+		"closed while idle": func(c net.Conn) { fmt.Fprint(c, okResponse); _ = c.(halfCloser).CloseWrite() },
+		"sent too much":     func(c net.Conn) { fmt.Fprint(c, okResponse+stray) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			used := make(chan net.Conn, 2)
-			url, _ := rawApp(t, func(conn net.Conn, _ *http.Request) {
-				fmt.Fprint(conn, okResponse+c.with)
-				used <- conn
+			dropped := make(chan struct{}, 2)
+			url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
+				spoil(c)
+				if n, _ := io.Copy(io.Discard, c); n > 0 {
+					t.Error("a request came on the spoiled connection")
+				}
+				dropped <- struct{}{}
 			})
 			f := start(t, Config{}, url)
-			f.idle()
-			f.get("/").want(t, 200, "ok")
-			c.later(<-used)
-			f.do("POST", "/", strings.NewReader("order")).want(t, 200, "ok")
+			for range 2 {
+				f.do("POST", "/", nil).want(t, 200, "ok")
+				<-dropped
+			}
 		})
 	}
+}
+
+// A waiting request can be given a connection before the Transport has seen what is left on it.
+func TestStrayResponseReachesNoClient(t *testing.T) {
+	url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
+		fmt.Fprint(c, okResponse+"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray")
+	})
+	f := start(t, Config{}, url)
+	var clients sync.WaitGroup
+	for range 16 {
+		clients.Go(func() {
+			for range 40 {
+				if a := f.get("/"); a.body != "ok" && a.status != 502 {
+					t.Errorf("got %+v", a)
+				}
+			}
+		})
+	}
+	clients.Wait()
 }
 
 func TestUpstreamMayAnswerBeforeItHasTheBody(t *testing.T) {
@@ -169,31 +190,6 @@ func TestInformationalResponseIsNotSilence(t *testing.T) {
 	start(t, Config{Timeout: timeout}, url).get("/").want(t, 200, "ok")
 }
 
-func TestIdleConnectionsAreClosed(t *testing.T) {
-	used := make(chan net.Conn, 2)
-	url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
-		fmt.Fprint(c, okResponse)
-		used <- c
-	})
-	f := start(t, Config{}, url)
-	f.idle()
-	sweep := func(long time.Duration, want int) {
-		t.Helper()
-		for range long / sweepEvery {
-			f.upstreams.all[0].pool.sweep()
-		}
-		if got := f.idle(); got != want {
-			t.Errorf("%d are idle, want %d", got, want)
-		}
-	}
-	f.get("/").want(t, 200, "ok")
-	sweep(idleTimeout/2, 1)
-	(<-used).Close()
-	sweep(sweepEvery, 0)
-	f.get("/").want(t, 200, "ok")
-	sweep(idleTimeout+sweepEvery, 0)
-}
-
 func TestTunnelPassesEarlyBytesAndHalfCloses(t *testing.T) {
 	url, _ := rawApp(t, func(c net.Conn, _ *http.Request) {
 		fmt.Fprint(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: Echo\r\n\r\nhello ")
@@ -222,7 +218,7 @@ func TestBreakInMidBodyMarksTheUpstream(t *testing.T) {
 				c.Close()
 			})
 			c := limit(1)
-			c.bounds.rest = time.Hour
+			c.bounds.backoff = time.Hour
 			f := start(t, c, broken, app(t, ok))
 			for range 10 {
 				f.do("POST", "/", nil)

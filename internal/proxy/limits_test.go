@@ -95,3 +95,36 @@ func TestLongTenantIsCut(t *testing.T) {
 		t.Errorf("the tenant has %d bytes", len(got))
 	}
 }
+
+func TestLimitHoldsWhenTheSpoolIsFull(t *testing.T) {
+	page := numbered(12 << 20) // more than sockets hold
+	var running atomic.Int32
+	began := make(chan struct{}, 1)
+	c := limit(1)
+	c.bounds.spool = 0
+	f := start(t, c, app(t, func(w http.ResponseWriter, r *http.Request) {
+		n := running.Add(1)
+		if r.URL.Path != "/" {
+			began <- struct{}{}
+		}
+		must(io.Copy(io.Discard, r.Body))
+		if r.URL.Path == "/download" {
+			w.Header().Set("Content-Length", fmt.Sprint(len(page)+1))
+			_, _ = io.WriteString(w, page)
+		}
+		running.Add(-1)
+		fmt.Fprint(w, n)
+	}))
+	for first, rest := range map[string]string{
+		"GET /download HTTP/1.0\r\n\r\n":                                        "",
+		"POST /upload HTTP/1.0\r\nContent-Length: 20001\r\n\r\n" + page[:20000]: "!",
+	} {
+		slow := f.dial("%s", first)
+		<-began
+		next := f.background("GET", "/", nil)
+		time.Sleep(20 * grace)
+		fmt.Fprint(slow, rest)
+		must(io.Copy(io.Discard, slow))
+		(<-next).want(t, 200, "1")
+	}
+}

@@ -5,34 +5,15 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/textproto"
 	"slices"
 	"strings"
 
 	"github.com/waggle/waggle/internal/httpwork"
 )
 
-// dropHopHeaders leaves the headers that are not about one connection.
-func dropHopHeaders(h http.Header) {
-	for _, list := range h["Connection"] {
-		for name := range strings.SplitSeq(list, ",") {
-			if name = strings.TrimSpace(name); name != "keep-alive" { // which would allocate, on most messages
-				h.Del(name)
-			}
-		}
-	}
-	for name := range h {
-		switch name {
-		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
-			"Te", "Trailer", "Transfer-Encoding", "Upgrade":
-			delete(h, name)
-		}
-	}
-}
-
 // inform passes on an informational response, such as early hints.
-func (x *exchange) inform(status int, header textproto.MIMEHeader) {
-	x.heard()
+func (x *exchange) inform(status int, header http.Header) {
+	x.resetTimeout()
 	if !x.request.ProtoAtLeast(1, 1) {
 		return // it would be taken for the answer
 	}
@@ -48,33 +29,59 @@ func (x *exchange) inform(status int, header textproto.MIMEHeader) {
 func (x *exchange) relay(res *http.Response, body io.ReadCloser) {
 	defer body.Close()
 	w, h := &x.response, x.response.Header()
-	dropHopHeaders(res.Header)
-	maps.Copy(h, res.Header)
-	if len(res.Trailer) > 0 {
-		h.Set("Trailer", strings.Join(slices.Sorted(maps.Keys(res.Trailer)), ", "))
+	x.copyHeader(h, res)
+	sized := res.ContentLength >= 0 && h["Trailer"] == nil
+	// HTTP/1.0 has no chunks, so only the way that the connection ends marks a break.
+	unframed := !sized && !x.request.ProtoAtLeast(1, 1)
+	if unframed {
+		x.client.setUnframed(true)
 	}
-	x.addTiming(h)
-	w.sized = res.ContentLength >= 0 && !httpwork.IsEventStream(h)
 	w.WriteHeader(res.StatusCode)
-	if x.copyBody(res, body, x.trip.hasBuffered()) != nil {
+	err := x.copyBody(body, res.ContentLength, !sized || httpwork.IsEventStream(h))
+	if err == nil && (unframed || len(res.Trailer) > 0) {
+		err = w.FlushError() // or net/http would give a short body a length, and no trailer
+	}
+	if err != nil {
+		if unframed {
+			reset(x.client.conn)
+		}
 		panic(http.ErrAbortHandler)
 	}
-	if len(res.Trailer) == 0 {
-		return
+	if unframed {
+		x.client.setUnframed(false)
 	}
-	_ = w.FlushError() // or net/http would give a short body a length, and no trailer
 	for name, values := range res.Trailer {
 		delete(h, name) // if announced, the header's value would go again
 		h[http.TrailerPrefix+name] = values
 	}
 }
 
-// copyBody flushes a response of unknown length before each wait for more.
-// There is none at first if the body has begun to arrive.
-func (x *exchange) copyBody(res *http.Response, body io.Reader, begun bool) error {
-	w, buffer := &x.response, getBuffer(res.ContentLength)
+func (x *exchange) copyHeader(h http.Header, res *http.Response) {
+	upgrade := res.Header["Upgrade"]
+	dropHopHeaders(res.Header)
+	dropImpliedCacheControl(res.Header)
+	maps.Copy(h, res.Header)
+	if res.StatusCode == http.StatusUpgradeRequired && upgrade != nil && x.request.ProtoMajor == 1 {
+		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, upgrade
+	}
+	if x.upgrades != nil {
+		spellWebSocket(h)
+	}
+	if len(res.Trailer) > 0 {
+		h.Set("Trailer", strings.Join(slices.Sorted(maps.Keys(res.Trailer)), ", "))
+		if x.request.ProtoMajor == 1 { // HTTP/2 may have both, but HTTP/1 would lose the trailer
+			delete(h, "Content-Length")
+		}
+	}
+	x.addTiming(h)
+}
+
+// copyBody flushes what it has written before each wait for more. Unless
+// headerFirst is set, the header goes with the first of the body.
+func (x *exchange) copyBody(body io.Reader, length int64, headerFirst bool) error {
+	w, buffer := &x.response, getBuffer(length)
 	defer putBuffer(buffer)
-	for flush := !w.sized && !begun; ; flush = !w.sized {
+	for flush := headerFirst; ; flush = true {
 		if flush {
 			if err := w.FlushError(); err != nil {
 				return err

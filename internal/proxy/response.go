@@ -4,16 +4,13 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/waggle/waggle/internal/serving"
 )
 
 // A response is a ResponseWriter whose client must keep taking what is written.
 // No deadline stands between writes, because over HTTP/2 it would end an idle stream.
 type response struct {
 	http.ResponseWriter
-	conn    *serving.Conn // for HTTP/1 without TLS; it keeps the write deadline itself
-	sized   bool          // the body's length is known
+	guarded bool // the connection is a serving.Conn that carries only this response, and times its own writes
 	stall   time.Duration
 	status  int // zero until the final header
 	written int64
@@ -30,7 +27,7 @@ func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 func (w *response) WriteHeader(status int) {
 	if status < http.StatusOK {
 		w.allowWrite() // an informational header is sent at once
-		defer w.rest()
+		defer w.clearDeadline()
 	} else {
 		w.status = status
 		if h := w.Header(); h["Content-Type"] == nil {
@@ -41,25 +38,20 @@ func (w *response) WriteHeader(status int) {
 }
 
 func (w *response) Write(p []byte) (n int, err error) {
-	switch w.written += int64(len(p)); {
-	case w.written <= buffered:
-	case w.conn != nil && w.sized:
-		w.conn.Gather(w.ResponseWriter, func() { n, err = w.ResponseWriter.Write(p) })
-		return n, err
-	default:
+	if w.written += int64(len(p)); w.written > buffered {
 		w.allowChunks((len(p) + chunkSize - 1) / chunkSize)
-		defer w.rest()
+		defer w.clearDeadline()
 	}
 	return w.ResponseWriter.Write(p)
 }
 
 func (w *response) FlushError() error {
 	w.allowWrite()
-	defer w.rest()
+	defer w.clearDeadline()
 	return w.control().Flush()
 }
 
-// finish covers the last flush, which net/http makes after the handler.
+// finish sets a deadline for the last flush, which net/http makes after the handler.
 func (w *response) finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -75,7 +67,8 @@ func (w *response) hijacked() {
 	w.status, w.over = http.StatusSwitchingProtocols, true
 }
 
-// allowRead may come from a transport that still sends the request's body.
+// allowRead gives the client time to send a chunk. A Transport that is still
+// sending the body may call it after the handler has returned.
 func (w *response) allowRead() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -84,15 +77,16 @@ func (w *response) allowRead() {
 	}
 }
 
-// A deadline cannot be set only on a closed connection, where the next call says so.
+// allowChunks gives the client time to take n chunks. Setting a deadline fails only
+// on a closed connection, which the next write reports.
 func (w *response) allowChunks(n int) {
-	if w.conn == nil {
+	if !w.guarded {
 		_ = w.control().SetWriteDeadline(time.Now().Add(time.Duration(max(n, 1)) * w.stall))
 	}
 }
 
-func (w *response) allowWrite() { w.allowChunks(1) }
-func (w *response) rest()       { _ = w.control().SetWriteDeadline(time.Time{}) }
+func (w *response) allowWrite()    { w.allowChunks(1) }
+func (w *response) clearDeadline() { _ = w.control().SetWriteDeadline(time.Time{}) }
 
 func (w *response) control() *http.ResponseController {
 	return http.NewResponseController(w.ResponseWriter)

@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,28 +17,52 @@ import (
 	"github.com/waggle/waggle/internal/wire"
 )
 
-// rewrite makes x.out, the request that the upstream sees. It takes over the
-// client's header, which net/http has finished with, to save a copy.
-func (x *exchange) rewrite() {
+// keepEscapes makes u.EscapedPath keep every escape that the client wrote. If a
+// path has a byte that package url would escape, that method ignores RawPath and
+// encodes the decoded path, so %2F would become a slash. It returns the path as sent.
+func keepEscapes(u *url.URL) (sent string) {
+	if u.RawPath == "" {
+		return u.EscapedPath()
+	}
+	sent = u.RawPath
+	var escaped strings.Builder
+	for _, c := range []byte(sent) {
+		if isAlphanumeric(c) || strings.IndexByte("-._~!$&'()*+,;=:@[]%/", c) >= 0 {
+			escaped.WriteByte(c)
+		} else {
+			fmt.Fprintf(&escaped, "%%%02X", c)
+		}
+	}
+	u.RawPath = escaped.String()
+	return sent
+}
+
+// rewrite makes x.out, the request that the upstream sees, from the client's and
+// its path as sent. To save a copy it takes over the client's header, which
+// net/http has finished with.
+func (x *exchange) rewrite(path string) {
 	in, h := x.request, x.request.Header
 	x.url = url.URL{Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
-	// Package url would escape what the client did not. An opaque "//" would read as a host.
-	if path, _, _ := strings.Cut(in.RequestURI, "?"); strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
+	// An opaque path is sent byte for byte, but one that starts with "//" would be read as a host.
+	if !strings.HasPrefix(path, "//") {
 		x.url.Opaque = path
 	}
-	x.out = http.Request{
-		Method: in.Method, URL: &x.url, Host: in.Host, Header: h,
-		ContentLength: in.ContentLength, TransferEncoding: in.TransferEncoding, Trailer: in.Trailer,
-	}
+	x.out = http.Request{Method: in.Method, Host: in.Host, Header: h, ContentLength: in.ContentLength, Trailer: in.Trailer}
 
-	upgrade, trailers := upgradeOf(h), httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
+	if in.ProtoAtLeast(1, 1) { // HTTP/1.0 has no upgrades
+		x.upgrades = slices.DeleteFunc(upgradesOf(h), carriesHTTP)
+	}
+	trailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	dropHopHeaders(h)
+	dropImpliedCacheControl(h)
+	x.filterHeader(h, httpwork.From(in, x.server.config.TrustForwarded))
+	x.filterHeader(in.Trailer, false)
 	if trailers {
 		h["Te"] = []string{"trailers"}
 	}
-	// After a switch to h2c, a client's requests would pass the gate and the rewriting by.
-	if upgrade != "" && !httpguts.HeaderValuesContainsToken([]string{upgrade}, "h2c") {
-		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
+	if len(x.upgrades) > 0 {
+		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{strings.Join(x.upgrades, ", ")}
+		spellWebSocket(h)
 	}
 	if h["User-Agent"] == nil {
 		h["User-Agent"] = nil // or net/http would add its own
@@ -44,28 +70,44 @@ func (x *exchange) rewrite() {
 	delete(h, "Expect") // the body is here already
 	x.setForwarded(h)
 	x.setTimes(h)
+}
 
-	// A Transport repeats any request that has one of these, by this spelling.
-	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
-		if values, ok := h[name]; ok {
+// filterHeader drops what could deceive the application: claims about the client,
+// unless the peer is trusted, and names that it may confuse with others.
+func (x *exchange) filterHeader(h http.Header, trusted bool) {
+	for name := range h {
+		if !trusted && describesClient(name) || isAmbiguous(name) && !x.keepsAmbiguous(name) {
 			delete(h, name)
-			h[strings.ToLower(name)] = values
 		}
 	}
 }
 
-// setForwarded tells the upstream who asked. A trusted peer's account is kept
-// and added to, and anybody else's is dropped.
+// keepsAmbiguous reports whether a header with an ambiguous name is passed on.
+// gRPC's metadata often has such names, and never goes through CGI. Another
+// spelling of a header that the proxy acts on is dropped in any case.
+func (x *exchange) keepsAmbiguous(name string) bool {
+	s, tenant := x.server, x.rules.tenantHeader
+	switch usual := withHyphens(name); {
+	case name == tenant:
+		return true
+	case describesClient(usual), usual == withHyphens(tenant), usual == wire.TargetHeader, usual == httpwork.TimeoutHeader:
+		return false
+	case s.config.Underscores || x.grpc:
+		return true
+	}
+	s.droppedHeader.Do(func() {
+		s.config.Log.Warn("dropping headers with punctuation in their names: --underscores-in-headers keeps them", "first", name)
+	})
+	return false
+}
+
+func describesClient(name string) bool {
+	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == "Forwarded"
+}
+
+// setForwarded tells the upstream who asked, adding to what a trusted peer said.
 func (x *exchange) setForwarded(h http.Header) {
 	in := x.request
-	trusted := httpwork.From(in, x.server.config.TrustForwarded)
-	for name := range h {
-		// CGI and WSGI servers read X_Forwarded_For as X-Forwarded-For, and a load
-		// balancer passes that spelling on from its own clients.
-		if describesClient(name) && (!trusted || strings.Contains(name, "_")) {
-			delete(h, name)
-		}
-	}
 	client, _, _ := net.SplitHostPort(in.RemoteAddr) // the listener is TCP
 	if earlier := h["X-Forwarded-For"]; earlier != nil {
 		client = strings.Join(earlier, ", ") + ", " + client
@@ -79,14 +121,6 @@ func (x *exchange) setForwarded(h http.Header) {
 			h[name] = values[i : i+1 : i+1]
 		}
 	}
-}
-
-func describesClient(name string) bool {
-	if name[0] != 'X' {
-		return name == "Forwarded"
-	}
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	return strings.HasPrefix(name, "x-forwarded-") || name == "x-real-ip"
 }
 
 // setTimes passes on what is left of the target and the deadline.
@@ -106,9 +140,9 @@ func (x *exchange) setTimes(h http.Header) {
 			h.Set(grpcTimeoutHeader, ms+"m")
 		}
 	}
-	// At its timeout a gRPC server resets the stream while the handler runs on,
-	// and nothing tells when that ends. A limit needs to know.
-	if x.grpc && x.permit != nil && x.server.config.Gate.Limit > 0 {
+	// At its timeout a gRPC server resets the stream while the handler runs on.
+	// The proxy could not then see when the work ends, and would exceed the limit.
+	if x.grpc && x.slot.Limited() {
 		delete(h, grpcTimeoutHeader)
 	}
 }

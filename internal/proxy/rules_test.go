@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -51,6 +52,7 @@ func TestRulesHoweverSaved(t *testing.T) {
 		}
 	}
 	must(readRules(writeFile(t, "")))
+	must(readRules(writeFile(t, "routes:\n  /{$}:\n  /v1/jobs:cancel:\n  /odata/$metadata:\n  /wiki/Go_(game):\n  /items[0]:")))
 }
 
 func TestBadRulesNameTheirLine(t *testing.T) {
@@ -68,6 +70,8 @@ func TestBadRulesNameTheirLine(t *testing.T) {
 		"routes:\n  api/users:":                 `line 2: route "api/users"`,
 		"routes:\n  /static/*:":                 `line 2: route "/static/*"`,
 		"routes:\n  /users/:id:":                `line 2: route "/users/:id"`,
+		"routes:\n  /users/<int:id>:":           `line 2: route "/users/<int:id>"`,
+		"routes:\n  /posts/[id]:":               `line 2: route "/posts/[id]"`,
 		"routes:\n  /{a:":                       "line 2: parsing",
 		"routes:\n  /a:\n  /a:":                 "line 3: mapping key",
 		"routes:\n  /{a}/x:\n  /x/{b}:":         `line 3: pattern "/x/{b}" conflicts with pattern "/{a}/x"`,
@@ -116,6 +120,19 @@ func TestRulesSetTheOrder(t *testing.T) {
 	holder.Leave()
 	(<-soon).want(t, 200, "1")
 	(<-later).want(t, 200, "2")
+}
+
+func TestAccessLogKeepsItsFormat(t *testing.T) {
+	c := Config{AccessLog: writeFile(t, "")}
+	f := start(t, c, app(t, ok))
+	f.get("/a").want(t, 200, "ok")
+	must(0, f.stop())
+	got := regexp.MustCompile(`\d+(\.\d+)*`).ReplaceAllString(string(must(os.ReadFile(c.AccessLog))), "N")
+	const want = `{"start":"N-N-NTN:N:NZ","client":"N:N","method":"GET","host":"N:N","path":"/a","class":"GET /a","status":N,` +
+		`"bytes":N,"upstream":"http://N:N","wait_ms":N,"upstream_time_ms":N,"request_time_ms":N}` + "\n"
+	if got != want {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestReplayReadsTheAccessLog(t *testing.T) {

@@ -24,12 +24,22 @@ import (
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/serving"
+	"github.com/waggle/waggle/internal/slot"
 )
 
 // Defaults for a [Config].
 const (
 	DefaultMaxBody = 1 << 30
 	DefaultTimeout = 5 * time.Minute
+)
+
+const (
+	// maxStreams bounds the requests on one HTTP/2 connection. A gRPC client puts
+	// all its calls and subscriptions on one.
+	maxStreams = 10_000
+	// connectionWindow is many times a stream's window of 1 MiB, so that a call
+	// whose upstream is not reading does not stop the others on its connection.
+	connectionWindow = 64 << 20
 )
 
 // Config sets up a [Server]. Only Upstreams is needed.
@@ -43,6 +53,8 @@ type Config struct {
 
 	TrustForwarded []netip.Prefix // peers whose X-Forwarded-* headers are kept
 	TrustTargets   []netip.Prefix // peers whose targets are believed
+
+	Underscores bool // pass on headers with an underscore or other punctuation in their names
 
 	MaxBody int64         // in bytes, of a request
 	Timeout time.Duration // how long an upstream may be silent
@@ -61,8 +73,8 @@ type bounds struct {
 	header  time.Duration // for a client to send its request's header
 	stall   time.Duration // for a client to send or take one chunk
 	idle    time.Duration // between a client's requests
-	stream  time.Duration // after which a response of unknown length is a stream
-	rest    time.Duration // for which a failed upstream is first avoided
+	stream  time.Duration // after which a silent request of a new class is a stream
+	backoff time.Duration // for which a failed upstream is first avoided
 	spool   int64         // bytes of all bodies held for clients
 	clients int64         // connections from them
 }
@@ -71,8 +83,8 @@ var defaultBounds = bounds{
 	header:  30 * time.Second,
 	stall:   time.Minute,
 	idle:    2 * time.Minute,
-	stream:  time.Second,
-	rest:    time.Second,
+	stream:  slot.Patience,
+	backoff: time.Second,
 	spool:   4 << 30,
 	clients: openFiles() / filesEach,
 }
@@ -93,15 +105,17 @@ type Server struct {
 	gate        *waggle.Gate
 	probes      httpwork.Probes
 	classes     httpwork.Classes
-	silent      methodSet // gRPC methods whose last call was a subscription
+	streams     slot.Streams
 	upstreams   *upstreams
-	room        room
+	quota       quota
 	connections connections
 	access      *accessLog // nil for none
 	listener    *net.TCPListener
 
 	rules       atomic.Pointer[rules]
 	certificate atomic.Pointer[tls.Certificate]
+
+	droppedHeader sync.Once // logs the first header that is dropped for its name
 
 	serving context.Context // ends when the drain begins
 	tunnels sync.WaitGroup  // net/http does not wait for these
@@ -124,7 +138,8 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	}
 	s := &Server{config: c, gate: waggle.NewGate(c.Gate), upstreams: upstreams}
 	s.connections.most, s.connections.log = c.bounds.clients, c.Log
-	s.room.init(c.bounds.spool)
+	s.quota.init(c.bounds.spool)
+	s.streams.Patience = c.bounds.stream
 	s.rules.Store(new(rules))
 	if c.AccessLog != "" {
 		s.access = &accessLog{path: c.AccessLog, to: c.Stdout, faults: c.Log}
@@ -201,10 +216,16 @@ func (s *Server) Serve(ctx context.Context) error {
 		ReadHeaderTimeout: s.config.bounds.header,
 		IdleTimeout:       s.config.bounds.idle,
 		MaxHeaderBytes:    serving.MaxHeaderBytes,
-		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.config.bounds.stall},
-		ErrorLog:          serving.ErrorLog(s.config.Log),
-		ConnContext:       serving.WithConn,
-		ConnState:         s.connections.changed,
+		HTTP2: &http.HTTP2Config{
+			WriteByteTimeout:              s.config.bounds.stall,
+			MaxConcurrentStreams:          maxStreams,
+			MaxReceiveBufferPerConnection: connectionWindow,
+		},
+		ErrorLog:    serving.ErrorLog(s.config.Log),
+		ConnContext: s.connections.accept,
+		ConnState:   s.connections.changed,
+
+		DisableGeneralOptionsHandler: true, // OPTIONS * is for the upstream to answer
 	}
 	web.Protocols.SetHTTP1(true)
 	web.Protocols.SetHTTP2(true)
@@ -215,5 +236,6 @@ func (s *Server) Serve(ctx context.Context) error {
 	web.TLSConfig = &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
 	}
-	return serving.Run(ctx, web, s.listener, s.config.Drain)
+	// Closing a TLS connection tells the client that nothing is missing.
+	return serving.Run(ctx, web, s.listener, s.config.Drain, s.connections.resetUnframed)
 }

@@ -30,7 +30,7 @@ func TestWaitingPostEndsWithItsClient(t *testing.T) {
 func TestSlowUploadHoldsNoSlot(t *testing.T) {
 	f := start(t, limit(1), app(t, func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(must(io.ReadAll(r.Body))) }))
 	slow := f.dial("POST / HTTP/1.0\r\nContent-Length: 4\r\n\r\nab")
-	f.await("receiving", func(waggle.Stats) bool { return f.room.memory.Load() < totalMemory })
+	f.await("receiving", func(waggle.Stats) bool { return f.quota.memory.Load() < totalMemory })
 	f.get("/").want(t, 200, "")
 	fmt.Fprint(slow, "cd")
 	wantIn(t, string(must(io.ReadAll(slow))), "abcd")
@@ -137,8 +137,8 @@ func TestSlowReadersHoldNeitherSlotNorWorker(t *testing.T) {
 			t.Errorf("slow readers taught %d lengths", n)
 		}
 
-		// With no room to fetch into, the slot is still freed and nothing is lost.
-		c := limit(1)
+		// With no room to fetch into and no limit, the slot is still freed and nothing is lost.
+		c := limit(0)
 		c.bounds.spool = 1 << 20
 		cramped := start(c, upstream)
 		res := cramped.begin("/large")
@@ -254,7 +254,7 @@ func TestDrain(t *testing.T) {
 
 	stopped := make(chan error)
 	go func() { stopped <- f.stop() }()
-	if text, err := io.ReadAll(events.Body); string(text) != "data: 1\n" || err != nil {
+	if text, err := io.ReadAll(events.Body); string(text) != "data: 1\n" || err == nil {
 		t.Errorf("the event stream ended with %q, %v", text, err)
 	}
 	holder.Leave()
@@ -262,7 +262,9 @@ func TestDrain(t *testing.T) {
 	if err := <-stopped; err != nil {
 		t.Error(err)
 	}
-	_, _ = io.Copy(io.Discard, socket) // returns, because the tunnel is closed
+	if _, err := io.Copy(io.Discard, socket); err == nil {
+		t.Error("the tunnel ended as if its upstream had finished")
+	}
 	if a := f.get("/"); a.status != 0 {
 		t.Errorf("a stopped proxy answered %d", a.status)
 	}

@@ -13,10 +13,10 @@ const (
 	totalMemory = 256 << 20 // of all bodies
 )
 
-// room is the bytes that spools may still take, in memory and in all.
-type room struct{ memory, total allowance }
+// A quota is the bytes that spools may still take, in memory and in all.
+type quota struct{ memory, total allowance }
 
-func (r *room) init(total int64) {
+func (r *quota) init(total int64) {
 	r.memory.Store(totalMemory)
 	r.total.Store(total)
 }
@@ -31,11 +31,11 @@ func (a *allowance) take(n int) bool {
 	return false
 }
 
-var errNoRoom = errors.New("the space for bodies is full")
+var errQuota = errors.New("the space for bodies is full")
 
 // A spool holds a body: its start in memory, and the rest in a file with no name.
 type spool struct {
-	room   *room
+	quota  *quota
 	memory []byte
 	file   *os.File
 	filed  int64
@@ -49,12 +49,12 @@ func (s *spool) add(p []byte) error {
 	if len(p) == 0 {
 		return nil
 	}
-	err := errNoRoom
-	if s.room.total.take(len(p)) {
+	err := errQuota
+	if s.quota.total.take(len(p)) {
 		if err = s.store(p); err == nil {
 			return nil
 		}
-		s.room.total.Add(int64(len(p)))
+		s.quota.total.Add(int64(len(p)))
 	}
 	s.last = bytes.Clone(p)
 	return err
@@ -62,7 +62,7 @@ func (s *spool) add(p []byte) error {
 
 func (s *spool) store(p []byte) (err error) {
 	if s.file == nil {
-		if len(s.memory)+len(p) <= spoolMemory && s.room.memory.take(len(p)) {
+		if len(s.memory)+len(p) <= spoolMemory && s.quota.memory.take(len(p)) {
 			s.memory = append(s.memory, p...)
 			return nil
 		}
@@ -96,13 +96,20 @@ func (s *spool) reader() io.Reader {
 	return io.MultiReader(bytes.NewReader(s.memory), io.NewSectionReader(s.file, 0, s.filed), bytes.NewReader(s.last))
 }
 
+// reset empties the spool, which can then take more.
+func (s *spool) reset() {
+	quota := s.quota
+	s.close()
+	*s = spool{quota: quota}
+}
+
 func (s *spool) close() {
-	if s.room == nil {
+	if s.quota == nil {
 		return
 	}
-	s.room.memory.Add(int64(len(s.memory)))
-	s.room.total.Add(int64(len(s.memory)) + s.filed)
-	s.room = nil
+	s.quota.memory.Add(int64(len(s.memory)))
+	s.quota.total.Add(int64(len(s.memory)) + s.filed)
+	s.quota = nil
 	if s.file != nil {
 		s.file.Close()
 		_ = os.Remove(s.file.Name()) // for Windows

@@ -2,22 +2,7 @@
 
 package proxy
 
-import (
-	"errors"
-
-	"golang.org/x/sys/unix"
-)
-
-// canPool says that isQuiet works here.
-const canPool = true
-
-// isQuiet reports whether a socket is open, with nothing to read. If it is not,
-// it is of no more use.
-func isQuiet(fd uintptr) bool {
-	var b [1]byte
-	_, err := unix.Read(int(fd), b[:])
-	return errors.Is(err, unix.EAGAIN)
-}
+import "golang.org/x/sys/unix"
 
 // openFiles returns how many files the process may have open.
 func openFiles() int64 {

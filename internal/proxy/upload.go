@@ -12,22 +12,44 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// grace is how long one read from a client, or one write to it, may keep a slot.
+// grace is how long the proxy waits on a client before it takes that for a pause.
 const grace = 10 * time.Millisecond
 
-// An upload is a request's body.
+// A requestBody is what the client sends, on its way to an upstream.
+type requestBody interface {
+	// receive takes in what is to be had before the request queues.
+	receive(x *exchange) error
+	// attach gives out the body, from its start.
+	attach(out *http.Request)
+	// repeatable reports whether attach can give the body again.
+	repeatable() bool
+	// fault returns why the body could not be read from the client, or nil.
+	fault() error
+	close()
+}
+
+// A clientFault records an error of the client's for another goroutine to read.
+type clientFault struct{ failed atomic.Pointer[error] }
+
+func (f *clientFault) fault() error {
+	if err := f.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// An upload is the body of a request that is not gRPC.
 //
 // It is taken in whole before the request queues. That keeps a slow client from
 // holding a slot or an upstream's worker, and lets an HTTP/1 server notice a
-// client that leaves. A gRPC call's may never end, so it flows straight through,
-// as does what the spool has no room for.
+// client that leaves. What the spool has no space for is passed on as it comes.
 type upload struct {
+	clientFault
 	x      *exchange
 	spool  spool
-	rest   io.Reader // what the client has still to send; nil for nothing
-	due    int       // bytes that must come before the read deadline moves
-	read   atomic.Bool
-	failed atomic.Pointer[error]
+	rest   io.Reader   // what the client has still to send; nil for nothing
+	due    int         // bytes that must come before the read deadline moves
+	read   atomic.Bool // some of rest has been passed on
 	closed atomic.Bool
 }
 
@@ -36,15 +58,12 @@ func (u *upload) receive(x *exchange) error {
 	switch u.x = x; {
 	case r.ContentLength == 0:
 		return nil
-	case x.grpc:
-		u.rest = r.Body
-		return nil
 	case r.ContentLength > limit:
 		x.response.allowRead() // the server reads a little of it before closing
 		return &http.MaxBytesError{Limit: limit}
 	}
 	u.rest = http.MaxBytesReader(x.response.ResponseWriter, r.Body, limit)
-	u.spool.room = &x.server.room
+	u.spool.quota = &x.server.quota
 	chunk := getBuffer(chunkSize)
 	defer putBuffer(chunk)
 	for u.rest != nil {
@@ -56,6 +75,8 @@ func (u *upload) receive(x *exchange) error {
 		}
 		if err := u.spool.add(chunk[:n]); err != nil {
 			x.server.config.Log.Warn("passing on a request's body as it comes", "error", err)
+			// Otherwise an early response would make an HTTP/1 server discard the rest.
+			_ = x.response.control().EnableFullDuplex() // both of its protocols can
 			break
 		}
 	}
@@ -63,9 +84,9 @@ func (u *upload) receive(x *exchange) error {
 }
 
 // readClient gives the client one stall timeout for each chunk, so that a trickle
-// of bytes buys no time. A gRPC stream may idle.
+// of bytes buys no time.
 func (u *upload) readClient(p []byte) (int, error) {
-	if u.due <= 0 && !u.x.grpc {
+	if u.due <= 0 {
 		u.due = chunkSize
 		u.x.response.allowRead()
 	}
@@ -74,42 +95,37 @@ func (u *upload) readClient(p []byte) (int, error) {
 	return n, err
 }
 
-// attach gives out the body, from its start.
 func (u *upload) attach(out *http.Request) {
 	switch {
 	case u.rest != nil:
 		out.Body = liveBody{io.MultiReader(u.spool.reader(), u), u}
-	case u.spool.size() == 0:
-		out.Body, out.ContentLength, out.TransferEncoding = nil, 0, nil
+	case len(out.Trailer) > 0: // only a body of unknown length can have one in HTTP/1
+		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(u.spool.reader()), -1, []string{"chunked"}
+	case u.spool.size() > 0: // many application servers cannot read a chunked body
+		out.Body, out.ContentLength = io.NopCloser(u.spool.reader()), u.spool.size()
 	default:
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(u.spool.reader()), nil }
-		out.Body, _ = out.GetBody()
-		if len(out.Trailer) == 0 { // many application servers cannot read a chunked body
-			out.ContentLength, out.TransferEncoding = u.spool.size(), nil
-		}
+		out.ContentLength = 0
 	}
 }
 
-// repeatable reports whether attach can give the body again.
 func (u *upload) repeatable() bool { return !u.read.Load() }
+func (u *upload) close()           { u.spool.close() }
 
-// fault returns why the client's body could not be read, if it could not.
-func (u *upload) fault() error {
-	if err := u.failed.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// Read passes on the rest of the body. A client that pauses makes the call a stream.
+// Read passes on the rest of the body. The upstream has begun the request, so
+// under a limit it keeps its slot. Otherwise a client that pauses loses it.
 func (u *upload) Read(p []byte) (int, error) {
 	u.read.Store(true)
-	if x := u.x; x.holding.Load() {
-		defer time.AfterFunc(grace, func() { x.letGo(false) }).Stop()
-		x.heard()
+	if x := u.x; x.slot.Held() {
+		x.stopTimeout()
+		defer x.resetTimeout()
+		if !x.slot.Limited() {
+			defer time.AfterFunc(grace, x.detach).Stop()
+		}
 	}
 	n, err := u.readClient(p)
-	if err != nil && !errors.Is(err, io.EOF) && !u.closed.Load() {
+	if errors.Is(err, io.EOF) {
+		u.x.filterHeader(u.x.out.Trailer, false)
+	} else if err != nil && !u.closed.Load() {
 		u.failed.Store(new(err))
 	}
 	return n, err

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -22,10 +23,12 @@ type upstream struct {
 	name             string
 	scheme           string // http or https
 	network, address string
-	pool             *pool // for HTTP/1 without TLS; nil if plain carries that
-	plain, grpc      *http.Transport
+	tls              *tls.Config  // nil for http
 	busy             atomic.Int64 // slots in use here
-	condition
+	health
+
+	// usual carries most requests. Upgrades need http1, and gRPC calls http2.
+	usual, http1, http2 *http.Transport
 }
 
 type upstreams struct {
@@ -43,14 +46,21 @@ func newUpstreams(c Config) (*upstreams, error) {
 	}
 	us := new(upstreams)
 	for _, name := range c.Upstreams {
-		u := &upstream{name: name, condition: condition{rest: c.bounds.rest, log: c.Log}}
+		u := &upstream{name: name, health: health{backoff: c.bounds.backoff, log: c.Log}}
 		http2, err := u.parse()
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", name, err)
 		}
-		u.plain, u.grpc = u.transport(roots, http2), u.transport(roots, true)
-		if canPool && u.scheme == "http" && !http2 {
-			u.pool = &pool{dial: u.dial}
+		u.http1, u.http2 = u.newTransport(onlyHTTP1), u.newTransport(onlyHTTP2)
+		switch {
+		case u.scheme == "https":
+			host, _, _ := net.SplitHostPort(u.address) // parse joined them
+			u.tls = &tls.Config{RootCAs: roots, ServerName: host, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+			u.usual = u.newTransport(negotiated)
+		case http2:
+			u.usual = u.http2
+		default:
+			u.usual = u.http1
 		}
 		us.all = append(us.all, u)
 	}
@@ -133,7 +143,7 @@ func (us *upstreams) pick(tried []*upstream) *upstream {
 	return cmp.Or(best, failed)
 }
 
-// checkLoop catches the likely slip of an application on the proxy's own port.
+// checkLoop refuses an upstream at the proxy's own address, which is an easy mistake.
 func (us *upstreams) checkLoop(self *net.TCPAddr) error {
 	for _, u := range us.all {
 		host, port, _ := net.SplitHostPort(u.address)
@@ -150,10 +160,8 @@ func (us *upstreams) checkLoop(self *net.TCPAddr) error {
 
 func (us *upstreams) close() {
 	for _, u := range us.all {
-		if u.pool != nil {
-			u.pool.close()
-		}
-		u.plain.CloseIdleConnections()
-		u.grpc.CloseIdleConnections()
+		u.usual.CloseIdleConnections()
+		u.http1.CloseIdleConnections()
+		u.http2.CloseIdleConnections()
 	}
 }

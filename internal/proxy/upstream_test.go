@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -34,7 +35,7 @@ func unixApp(t *testing.T, path, name string) {
 func TestDeadUpstreamIsAvoidedAndTriedAgain(t *testing.T) {
 	a, b := filepath.Join(t.TempDir(), "a"), filepath.Join(t.TempDir(), "b")
 	c := limit(1)
-	c.bounds.rest = 5 * time.Millisecond
+	c.bounds.backoff = 5 * time.Millisecond
 	f := start(t, c, "unix:"+a, "unix://"+b)
 	f.get("/").want(t, 502, "Bad Gateway\n")
 	unixApp(t, a, "a")
@@ -123,7 +124,7 @@ func TestGetThatCrashesIsSentOnlyTwice(t *testing.T) {
 
 func TestFrozenUpstreamIsAvoided(t *testing.T) {
 	c := limit(1)
-	c.Timeout, c.bounds.rest = 200*time.Millisecond, time.Hour
+	c.Timeout, c.bounds.backoff = 200*time.Millisecond, time.Hour
 	f := start(t, c, app(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), app(t, ok))
 	for range 2 * breaksToFail {
 		f.get("/") // half of these time out
@@ -180,6 +181,22 @@ func TestUpstreamKilledInMidResponse(t *testing.T) {
 	})
 }
 
+// pemFiles writes out the certificate and key of s.
+func pemFiles(t *testing.T, s *httptest.Server) (cert, key string) {
+	encode := func(kind string, der []byte) string {
+		return writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	}
+	return encode("CERTIFICATE", s.Certificate().Raw), encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(s.TLS.Certificates[0].PrivateKey)))
+}
+
+// testTLS returns a certificate for loopback: as files, and as a setting for both clients and servers.
+func testTLS(t *testing.T) (cert, key string, config *tls.Config) {
+	s := httptest.NewTLSServer(nil)
+	defer s.Close()
+	cert, key = pemFiles(t, s)
+	return cert, key, &tls.Config{Certificates: s.TLS.Certificates, RootCAs: must(readRoots(cert)), ServerName: "127.0.0.1"}
+}
+
 func TestTLSOnBothSides(t *testing.T) {
 	upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/socket" {
@@ -191,11 +208,7 @@ func TestTLSOnBothSides(t *testing.T) {
 	upstream.EnableHTTP2, upstream.Config.ErrorLog = true, quiet
 	upstream.StartTLS()
 	defer upstream.Close()
-	encode := func(kind string, der []byte) string {
-		return writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	cert := encode("CERTIFICATE", upstream.Certificate().Raw)
-	key := encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(upstream.TLS.Certificates[0].PrivateKey)))
+	cert, key := pemFiles(t, upstream)
 
 	f := start(t, Config{Cert: cert, Key: key, UpstreamCA: cert}, upstream.URL)
 	f.client.Transport = upstream.Client().Transport

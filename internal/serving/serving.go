@@ -66,8 +66,8 @@ func ErrorLog(events *slog.Logger) *log.Logger {
 
 // Run serves l, with TLS if web has a TLSConfig, until ctx ends. It then refuses
 // new connections and finishes the responses in progress. It is an error if
-// those outlast drain.
-func Run(ctx context.Context, web *http.Server, l net.Listener, drain time.Duration) error {
+// those outlast drain, and Run then calls each of beforeClose and closes their connections.
+func Run(ctx context.Context, web *http.Server, l net.Listener, drain time.Duration, beforeClose ...func()) error {
 	stopped := make(chan error, 1)
 	go func() {
 		if web.TLSConfig != nil {
@@ -86,6 +86,9 @@ func Run(ctx context.Context, web *http.Server, l net.Listener, drain time.Durat
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
 	defer cancel()
 	if web.Shutdown(draining) != nil {
+		for _, f := range beforeClose {
+			f()
+		}
 		err = errors.Join(err, fmt.Errorf("cut off the responses that were unfinished after %v", drain), web.Close())
 	}
 	return err

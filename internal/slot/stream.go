@@ -86,11 +86,13 @@ func (t *Streams) answered(class string, after time.Duration) {
 	}
 }
 
-func (t *Streams) finished(class string, after time.Duration) {
+func (t *Streams) finished(class string, after time.Duration, sent int64) {
 	if after < longestPatience {
 		t.update(class, func(h *history) {
 			h.patience, h.strikes = max(h.patience, t.base(), min(4*after, longestPatience)), strikes
 		})
+	} else if sent/bulk >= int64(after/t.base()) { // a long export, so its class is not one of streams
+		t.update(class, func(h *history) { h.patience = max(h.patience, t.base()) })
 	}
 }
 

@@ -59,6 +59,17 @@ func TestPatienceFollowsWhatAClassTurnsOutToBe(t *testing.T) {
 	}
 }
 
+func TestLongExportIsNoStream(t *testing.T) {
+	for sent, want := range map[int64]time.Duration{bulk: 0, 60 * bulk: Patience} {
+		var streams Streams
+		streams.outlasted("class")
+		streams.finished("class", time.Minute, sent)
+		if got := streams.patience("class"); got != want {
+			t.Errorf("after %d bytes in a minute the patience is %v, want %v", sent, got, want)
+		}
+	}
+}
+
 func TestStreamsAreBounded(t *testing.T) {
 	var streams Streams
 	for i := range 3 * maxClasses {
