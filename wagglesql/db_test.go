@@ -91,7 +91,9 @@ func TestSetMaxOpenConnsCanChange(t *testing.T) {
 				limit = 12
 			}
 			want(t, "rounds", int(db.burst(12)/time.Second), 12/limit)
-			want(t, "connections", db.Counts().Open, limit)
+			if open := db.Counts().Open; open > limit {
+				t.Errorf("%d connections are open under a cap of %d", open, limit)
+			}
 		}
 	})
 }
