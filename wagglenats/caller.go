@@ -39,6 +39,7 @@ type caller[I, O any] struct {
 	mu        sync.Mutex
 	table     *table
 	tableSeen time.Duration
+	dialAfter time.Duration
 	peers     map[string]*peer[I, O]
 	routes    []route[I, O] // for each partition: ordinary operations, then re-entrant ones
 	lastID    uint64        // of calls and handshakes

@@ -81,7 +81,7 @@ func (d *delivery[I, O]) process() error {
 		d.ack()
 		return nil
 	}
-	if !d.stay.Started() && slices.ContainsFunc(notStarted, func(target error) bool { return errors.Is(err, target) }) {
+	if d.neverStarted(err) {
 		// This takes back a suspect's attempt, or keeps the job from becoming one.
 		if d.record.Attempts == job.Attempt || d.number-d.record.Delivery >= suspectAfter {
 			_ = d.saveRecord(job.Attempt-1, "")
@@ -101,6 +101,14 @@ func (d *delivery[I, O]) process() error {
 		_ = d.msg.NakWithDelay(d.backoff(job.Attempt)) // if JetStream misses this, the job comes again sooner
 	}
 	return nil
+}
+
+// neverStarted reports whether an attempt failed before any handler, for a reason
+// that is not the job's. Neither source is enough alone: Close calls the outcome
+// of a job that was about to start unknown, and a remote stage starts on sending.
+func (d *delivery[I, O]) neverStarted(err error) bool {
+	matches := func(target error) bool { return errors.Is(err, target) }
+	return slices.ContainsFunc(notStarted, matches) && (!d.stay.Started() || !matches(stage.ErrOutcomeUnknown))
 }
 
 // run passes the job through the flow, and keeps its record true meanwhile.

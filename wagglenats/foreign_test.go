@@ -139,7 +139,7 @@ func TestAHostAnswersWhileItsLoggerBlocks(t *testing.T) {
 	t.Parallel()
 	p, _ := newTrap(t)
 	p.armed.Store(true)
-	here, started := hub(t, wagglenats.Config{Lease: time.Minute}), make(chan struct{})
+	here, started := hub(t, wagglenats.Config{Lease: 15 * time.Second}), make(chan struct{})
 	var c cable
 	h := always(stage.Each(func(ctx context.Context, _ int) (int, error) { close(started); <-ctx.Done(); return 0, ctx.Err() }))
 	logged := stage.RuntimeConfig{Logger: slog.New(slog.NewTextHandler(trappedLog{p}, nil))}

@@ -23,16 +23,16 @@ func (c *caller[I, O]) watch() {
 	n := c.node
 	c.view.listen()
 	n.spawn(func() {
-		for fetched := false; ; {
-			if !fetched {
-				ctx, cancel := context.WithTimeout(n.running, n.tick())
-				_, _, err := c.view.fetch(ctx)
-				fetched = err == nil
-				cancel()
-			}
-			if !sleep(n.running, n.tick()) {
+		for pause := n.newBackoff(); ; {
+			ctx, cancel := context.WithTimeout(n.running, n.tick())
+			_, _, err := c.view.fetch(ctx)
+			if cancel(); err == nil || !pause.wait(n.running) {
 				return
 			}
+		}
+	})
+	n.spawn(func() {
+		for sleep(n.running, n.tick()) {
 			c.refresh()
 		}
 	})
@@ -42,13 +42,16 @@ func (c *caller[I, O]) watch() {
 func (c *caller[I, O]) refresh() {
 	c.mu.Lock()
 	defer c.unlock()
+	now := c.node.now()
 	if t := c.view.get(); t != c.table {
-		c.table, c.tableSeen = t, c.node.now()
+		c.table, c.tableSeen, c.dialAfter = t, now, 0
 	}
+	mayDial := !c.abandoned && now >= c.dialAfter
 	for _, m := range c.table.Members {
 		if p := c.peers[m.Node]; p != nil {
 			p.hasRefused, p.refusesAll = false, false
-		} else if !c.abandoned {
+		} else if mayDial {
+			c.dialAfter = now + min(now-c.tableSeen, c.node.config.Lease/2) // so it backs off while the table stands still
 			p = &peer[I, O]{caller: c, node: m.Node, calls: map[uint64]*call[I, O]{}}
 			c.peers[m.Node] = p
 			c.lastID++

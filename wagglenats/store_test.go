@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -197,8 +198,6 @@ func TestTokensRiseWhenABusyBucketIsReplacedByAnEmptyOne(t *testing.T) {
 	t.Parallel()
 	url := outsideServer(t, server.Options{JetStream: true})
 	js := operator(t, url)
-	must(js.CreateKeyValue(bg, jetstream.KeyValueConfig{Bucket: bucket}))
-	wantOK(t, js.DeleteKeyValue(bg, bucket))
 	must(js.CreateStream(bg, jetstream.StreamConfig{
 		Name: "KV_" + bucket, Subjects: []string{"$KV." + bucket + ".>"}, MaxMsgsPerSubject: 1, AllowDirect: true, FirstSeq: 1e10,
 	}))
@@ -242,6 +241,46 @@ func TestANodeJoinsASingleLeafServer(t *testing.T) {
 	must(durable(n, wagglenats.DurableConfig{}, func(_ context.Context, j job) error { ran <- j.Value; return nil }).Call(patient(t), 7))
 	wantEqual(t, "job", receive(t, ran), 7)
 	wantText(t, joinError(wagglenats.Config{URL: leaf, Cluster: "other", Replicas: 3}), "3 replicas", "non-clustered")
+}
+
+// startCluster returns the address of one of three servers.
+func startCluster(t *testing.T) (url string) {
+	var ports []int
+	var routes string
+	for range 3 {
+		free := must(new(net.ListenConfig).Listen(bg, "tcp", "127.0.0.1:0"))
+		ports, routes = append(ports, free.Addr().(*net.TCPAddr).Port), routes+",nats://"+free.Addr().String()
+		wantOK(t, free.Close())
+	}
+	for i, port := range ports {
+		url = outsideServer(t, server.Options{
+			JetStream: true, ServerName: fmt.Sprint("s", i), Routes: server.RoutesFromStr(routes[1:]),
+			Cluster: server.ClusterOpts{Name: "three", Host: "127.0.0.1", Port: port},
+		})
+	}
+	return url
+}
+
+func TestAClusterKeepsThreeReplicasAndRecoversInTheSameWays(t *testing.T) {
+	t.Parallel()
+	url := startCluster(t)
+	n, js := join(t, wagglenats.Config{URL: url, Lease: shortLease}), operator(t, url)
+	f := tokenStage(n)
+	before := awaitTokenAbove(t, f, 0)
+	wantOK(t, must(js.KeyValue(bg, bucket)).Delete(bg, "save"))
+	awaitTokenAbove(t, f, before)
+
+	c := wagglenats.DurableConfig{Attempts: 2, Backoff: ms, MaxJobs: 1}
+	jobs := durable(hub(t, wagglenats.Config{URL: url}), c, nil)
+	must(jobs.Call(patient(t), 0))
+	wantErr(t, receive(t, send(bg, t, jobs, 0)), waggle.ErrRoomFull)
+	var runs atomic.Int32
+	durable(join(t, wagglenats.Config{URL: url}), c, func(context.Context, job) error { runs.Add(1); return errBoom })
+	eventually(t, "the job is a dead letter", func() bool { return stored(js, deadStream) == 1 })
+	wantEqual(t, "runs", runs.Load(), 2)
+	for _, name := range []string{"KV_" + bucket, jobStream, deadStream, attemptStream} {
+		wantEqual(t, name, must(js.Stream(bg, name)).CachedInfo().Config.Replicas, 3)
+	}
 }
 
 func TestAnOperatorsSettingsStay(t *testing.T) {

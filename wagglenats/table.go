@@ -48,7 +48,10 @@ func (t *table) catchUp() {
 // Nobody can take one until that member's lease has expired, and by then all
 // the earlier leases have too.
 func (t *table) suspend(partitions int, lease time.Duration) {
-	if t.Partitions = max(t.Partitions, partitions); t.Partitions == 0 {
+	if len(t.Members) == 0 {
+		t.Partitions = partitions
+	}
+	if t.Partitions == 0 {
 		return
 	}
 	placeholder := member{Node: "recovery-" + rand.Text()[:8], Lease: lease, Leaving: true, Tokens: map[int]uint64{}}
