@@ -142,11 +142,11 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 		k.header.metadata = marshal(&metadata{t.Work, waiters, c.values})
 		clear(c.values)
 	}
-	c.readContext(k, t.Context)
+	c.readContext(t.Context, k)
 	return encode(c.node.config.Codec, &k.body, &t.In)
 }
 
-func (c *caller[I, O]) readContext(k *call[I, O], ctx context.Context) {
+func (c *caller[I, O]) readContext(ctx context.Context, k *call[I, O]) {
 	h := &k.header
 	if target, ok := waggle.Target(ctx); ok {
 		h.target = cmp.Or(c.node.at(target), -1)

@@ -29,7 +29,7 @@ type request[I, O any] struct {
 
 // setContext gives a request a context with the given values, which may be nil.
 // Requests that only the lease can end share their ownership's context.
-func (r *request[I, O]) setContext(hdr *header, values context.Context) {
+func (r *request[I, O]) setContext(values context.Context, hdr *header) {
 	h, o := r.session.host, r.ownership
 	mayDeadlock := slices.ContainsFunc(r.waiters, func(w waiter) bool { return w.Holds != stage.HoldsNothing })
 	if r.ctx = values; values == nil {

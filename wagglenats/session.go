@@ -128,7 +128,7 @@ func (s *session[I, O]) admit(hdr *header, body []byte) {
 		r.answerLocked(failed, failure)
 		return
 	}
-	r.setContext(hdr, values)
+	r.setContext(values, hdr)
 	if o := r.ownership; o != nil && !o.built {
 		o.pending = append(o.pending, r)
 	} else {
