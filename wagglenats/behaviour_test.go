@@ -34,6 +34,7 @@ var localOnly = map[string][]string{
 		"TestUrgencyCountsAllThatRemains", "TestLingerIsCutShortByATargetADeadlineOrClose",
 		"TestCallsGoInASETSOrderWhereverTheyWait/in_many_stages",
 	},
+	"operations that are sent together enter the host one by one, so its batches can differ": {"TestAFailedBatchFailsWholeAndIsNotRetried"},
 	"the test counts one runtime's goroutines, stages or records": {
 		"TestAnUnusedRuntimeHasNoGoroutine", "TestStatsShowWhatWaitsRunsAndHasFinished", "TestAnOperationThatPassesItselfOnKeepsOneRecord",
 	},

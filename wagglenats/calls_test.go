@@ -75,6 +75,19 @@ func TestAnErrorKeepsItsStageTextAndSentinels(t *testing.T) {
 	wantEqual(t, "text", strings.HasPrefix(err.Error(), `stage "inner": loading: file does not exist`), true)
 }
 
+func TestAFailedRemoteBatchFailsWholeAndIsNotRetried(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	f, _ := served(t, stage.Batch(func(context.Context, []int, []stage.Result[int]) error {
+		calls.Add(1)
+		return errBoom
+	}), stage.Config{MinCohort: 3, Linger: time.Minute})
+	for _, outcome := range []<-chan error{send(bg, t, f, 0), send(bg, t, f, 1), send(bg, t, f, 2)} {
+		wantErr(t, receive(t, outcome), errBoom)
+	}
+	wantEqual(t, "calls", calls.Load(), 1)
+}
+
 func TestCancellationReachesTheHandler(t *testing.T) {
 	t.Parallel()
 	started := make(chan struct{})
