@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	stdlog "log"
 	"math"
 	"net/netip"
 	"os"
@@ -93,6 +95,10 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 
 func runProxy(cmd *cobra.Command, config proxy.Config, watch *watchFlags) error {
 	defer serving.CollectLess()()
+	// When an upstream sends more than a response, net/http prints those bytes,
+	// which may be a user's data. The proxy's own events do not use package log.
+	defer stdlog.SetOutput(stdlog.Writer())
+	stdlog.SetOutput(io.Discard)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

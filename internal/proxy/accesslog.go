@@ -25,7 +25,13 @@ type record struct {
 	fault            error
 }
 
-func (rec *record) elapsed() time.Duration { return time.Since(rec.start) }
+// elapsed returns zero, and reads no clock, for a request that is not timed.
+func (rec *record) elapsed() time.Duration {
+	if rec.start.IsZero() {
+		return 0
+	}
+	return time.Since(rec.start)
+}
 
 // statusClientLeft is nginx's status for a client that left before its answer.
 const statusClientLeft = 499

@@ -70,15 +70,16 @@ func (x *exchange) transportTo(u *upstream, login *login) *http.Transport {
 
 // send tries u until it answers, or the request may not be sent again.
 func (x *exchange) send(u *upstream, transport *http.Transport) (*http.Response, error) {
+	var giveUp time.Time
 	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, maxResendPause) {
 		a := &attempt{Context: x.call, x: x}
 		res, err := a.run(u, transport)
 		if err == nil || x.call.Err() != nil || !x.body.repeatable() || x.body.fault() != nil || !a.mayResend(err) {
 			return res, err
 		}
-		if x.resendUntil == 0 {
-			x.resendUntil = x.record.elapsed() + resendFor
-		} else if x.record.elapsed() > x.resendUntil {
+		if now := time.Now(); giveUp.IsZero() {
+			giveUp = now.Add(resendFor)
+		} else if now.After(giveUp) {
 			return nil, err
 		}
 		x.slot.IgnoreLength()

@@ -38,6 +38,7 @@ type download struct {
 	fetching bool // the goroutine is running
 	full     bool // it stopped for want of space
 	closed   bool
+	topUp    bool // the first Read may wait for a second piece
 	ahead    spool
 	taken    int64 // bytes of ahead that the client has had
 	err      error // what came after ahead
@@ -46,6 +47,7 @@ type download struct {
 func (d *download) open(x *exchange, from *upstream, res *http.Response) {
 	d.x, d.from, d.res, d.ahead.quota = x, from, res, &x.server.quota
 	d.changed.L = &d.mu
+	d.topUp = res.ContentLength > 0 && x.upstreamConn != nil && !x.record.stream
 	if res.ContentLength < 0 && from.breaks.Load() > 0 {
 		d.recovered = time.AfterFunc(x.server.config.bounds.stream, from.answered)
 	}
@@ -72,7 +74,11 @@ func (d *download) Read(p []byte) (n int, err error) {
 	}
 	d.reading = true
 	n = d.readUpstream(p)
-	d.reading = false
+	// The first read stops at the end of the Transport's small buffer, and need not be sent by itself.
+	if d.topUp && d.err == nil && buffered < n && n < len(p) {
+		n += d.readUpstream(p[n:])
+	}
+	d.reading, d.topUp = false, false
 	switch {
 	case !d.x.slot.Held():
 	case d.slow == nil:

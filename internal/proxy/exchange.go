@@ -39,7 +39,6 @@ type exchange struct {
 	ownLogin     *login       // for this request alone
 	upstreamConn net.Conn     // of the response, if that is HTTP/1
 	repeated     bool         // it was sent again though the upstream may have seen it
-	resendUntil  time.Duration
 
 	// call is the upstream call's context. It outlives the client while the
 	// exchange holds a slot.
@@ -55,9 +54,14 @@ var errSilent = errors.New("the upstream was silent for too long")
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{server: s, client: clientOf(r), rules: s.rules.Load(), request: r, grpc: httpwork.IsGRPC(r), work: r.Context()}
-	x.response = response{ResponseWriter: w, stall: s.config.bounds.stall, guarded: serving.Use(r) != nil && r.ProtoMajor == 1}
-	x.record.start = time.Now()
-	x.call, x.cancel = context.WithCancelCause(context.WithoutCancel(r.Context()))
+	x.response = response{ResponseWriter: w, stall: s.config.bounds.stall}
+	if conn := serving.Use(r); r.ProtoMajor == 1 {
+		x.response.conn = conn
+	}
+	if s.access != nil || s.config.ServerTiming {
+		x.record.start = time.Now()
+	}
+	x.call, x.cancel = context.WithCancelCause(context.Background())
 	x.body = &x.upload
 	defer x.finish()
 	path := keepEscapes(r.URL)

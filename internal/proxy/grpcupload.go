@@ -132,10 +132,10 @@ func (g *grpcUpload) gather(closed <-chan struct{}) error {
 func (g *grpcUpload) receive(x *exchange) error {
 	g.x, g.pieces, g.spool.quota = x, make(chan piece), &x.server.quota
 	go g.readPieces(x.request.Body)
-	if paused := g.next(time.After(grace), nil) != nil; paused {
-		return nil
+	if begun := g.next(time.After(grace), nil) == nil; begun {
+		return g.gather(nil)
 	}
-	return g.gather(nil)
+	return nil
 }
 
 // classify decides how long the call keeps its slot, once the request has begun.

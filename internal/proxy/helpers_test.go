@@ -22,7 +22,10 @@ import (
 	"github.com/waggle/waggle"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	log.SetOutput(io.Discard) // as the command does
+	goleak.VerifyTestMain(m)
+}
 
 // patience ends a test that would otherwise hang.
 const patience = 10 * time.Second

@@ -76,20 +76,24 @@ func (x *exchange) copyHeader(h http.Header, res *http.Response) {
 	x.addTiming(h)
 }
 
-// copyBody flushes what it has written before each wait for more. Unless
-// headerFirst is set, the header goes with the first of the body.
-func (x *exchange) copyBody(body io.Reader, length int64, headerFirst bool) error {
+// copyBody flushes what it has written before each wait for more. The header of
+// a stream goes at once, and any other goes with the first of the body.
+func (x *exchange) copyBody(body io.Reader, length int64, stream bool) error {
 	w, buffer := &x.response, getBuffer(length)
 	defer putBuffer(buffer)
-	for flush := headerFirst; ; flush = true {
-		if flush {
+	write := w.writeSized
+	if stream {
+		write = w.Write
+	}
+	for first := true; ; first = false {
+		if stream || !first {
 			if err := w.FlushError(); err != nil {
 				return err
 			}
 		}
 		n, err := body.Read(buffer)
 		if n > 0 {
-			if _, err := w.Write(buffer[:n]); err != nil {
+			if _, err := write(buffer[:n]); err != nil {
 				return err
 			}
 		}

@@ -4,13 +4,15 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/waggle/waggle/internal/serving"
 )
 
 // A response is a ResponseWriter whose client must keep taking what is written.
 // No deadline stands between writes, because over HTTP/2 it would end an idle stream.
 type response struct {
 	http.ResponseWriter
-	guarded bool // the connection is a serving.Conn that carries only this response, and times its own writes
+	conn    *serving.Conn // for HTTP/1 without TLS; it keeps the write deadline itself
 	stall   time.Duration
 	status  int // zero until the final header
 	written int64
@@ -43,6 +45,15 @@ func (w *response) Write(p []byte) (n int, err error) {
 		defer w.clearDeadline()
 	}
 	return w.ResponseWriter.Write(p)
+}
+
+// writeSized is Write for a body of known length, in one system call where it can.
+func (w *response) writeSized(p []byte) (n int, err error) {
+	if w.conn == nil || len(p) <= buffered {
+		return w.Write(p)
+	}
+	w.conn.Gather(w.ResponseWriter, func() { n, err = w.Write(p) })
+	return n, err
 }
 
 func (w *response) FlushError() error {
@@ -80,7 +91,7 @@ func (w *response) allowRead() {
 // allowChunks gives the client time to take n chunks. Setting a deadline fails only
 // on a closed connection, which the next write reports.
 func (w *response) allowChunks(n int) {
-	if !w.guarded {
+	if w.conn == nil {
 		_ = w.control().SetWriteDeadline(time.Now().Add(time.Duration(max(n, 1)) * w.stall))
 	}
 }

@@ -200,11 +200,11 @@ func (g generator) body(framing string) string {
 	case "sized":
 		return fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(body), body)
 	case "chunked":
-		text := g.pick("", "Trailer: Digest\r\n") + "Transfer-Encoding: chunked\r\n\r\n"
+		text := bytes.NewBufferString(g.pick("", "Trailer: Digest\r\n") + "Transfer-Encoding: chunked\r\n\r\n")
 		for part := range slices.Chunk(body, 1+len(body)/(1+g.IntN(4))) {
-			text += fmt.Sprintf("%x%s\r\n%s\r\n", len(part), g.pick("", ";note=1"), part)
+			fmt.Fprintf(text, "%x%s\r\n%s\r\n", len(part), g.pick("", ";note=1"), part)
 		}
-		return text + "0\r\n" + g.some(2, "Digest: sum\r\n", "X-Late: 1\r\nX-Late: 2\r\n", "Late_Name: 1\r\n") + "\r\n"
+		return text.String() + "0\r\n" + g.some(2, "Digest: sum\r\n", "X-Late: 1\r\nX-Late: 2\r\n", "Late_Name: 1\r\n") + "\r\n"
 	case "close":
 		return "\r\n" + string(body)
 	}

@@ -23,9 +23,7 @@ func (x *exchange) enter() error {
 
 // released runs before the next request gets the slot, so that it finds the free upstream.
 func (x *exchange) released() {
-	if x.server.access != nil {
-		x.record.released.Store(int64(x.record.elapsed()))
-	}
+	x.record.released.Store(int64(x.record.elapsed()))
 	x.countAt(nil)
 }
 

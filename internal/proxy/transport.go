@@ -62,7 +62,7 @@ func (u *upstream) newTransport(v versions) *http.Transport {
 	// The HTTP/2 client in Go 1.26 repeats a request that the server reset with
 	// PROTOCOL_ERROR, though it may have run. The one in x/net does not.
 	h2, _ := http2.ConfigureTransports(t) //nolint:staticcheck // see above; it fails only if called twice
-	h2.IdleConnTimeout = longIdle
+	h2.IdleConnTimeout = longIdle         //nolint:staticcheck // the Transport's own is for HTTP/1
 	return t
 }
 

@@ -31,8 +31,8 @@ func (l listener) Accept() (net.Conn, error) {
 	}
 	c := &Conn{TCPConn: tcp, stall: l.stall}
 	c.renewDeadline()
-	// Browsers open spare connections, and Shutdown would wait 5 s for each to speak.
-	c.forget = context.AfterFunc(l.serving, func() {
+	// Browsers open spare connections, and Shutdown would wait 5 s for a request on each.
+	c.stopWatching = context.AfterFunc(l.serving, func() {
 		if !c.used.Load() {
 			tcp.Close()
 		}
@@ -44,9 +44,9 @@ func (l listener) Accept() (net.Conn, error) {
 // nothing for a time, however long they last, and it can gather them into one.
 type Conn struct {
 	*net.TCPConn
-	stall  time.Duration
-	used   atomic.Bool // a request has arrived
-	forget func() bool
+	stall        time.Duration
+	used         atomic.Bool // a request has arrived
+	stopWatching func() bool
 
 	// Writes come one at a time, from net/http or from whoever took the connection over.
 	held    *[]byte // while gathering, what is written but not sent
@@ -72,7 +72,7 @@ func Use(r *http.Request) *Conn {
 
 // Close closes the connection.
 func (c *Conn) Close() error {
-	c.forget()
+	c.stopWatching()
 	return c.TCPConn.Close()
 }
 
@@ -99,7 +99,14 @@ func (c *Conn) Gather(w http.ResponseWriter, respond func()) {
 
 // Write sends p, unless it is being gathered.
 func (c *Conn) Write(p []byte) (int, error) {
-	if c.held != nil && len(*c.held)+len(p) <= maxHeld {
+	if c.held == nil {
+		n, err := c.retryWrite(func(sent int64) (int64, error) {
+			n, err := c.TCPConn.Write(p[sent:])
+			return int64(n), err
+		})
+		return int(n), err
+	}
+	if len(*c.held)+len(p) <= maxHeld {
 		*c.held = append(*c.held, p...)
 		return len(p), nil
 	}
@@ -108,16 +115,14 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // send writes what is held and then p, and returns how much of p went.
 func (c *Conn) send(p []byte) (int, error) {
-	var held []byte
-	if c.held != nil {
-		held, *c.held = *c.held, (*c.held)[:0]
-	}
+	held := *c.held
+	*c.held = held[:0]
 	if len(held)+len(p) == 0 {
 		return 0, nil
 	}
 	c.parts = [2][]byte{held, p}
 	c.pending = c.parts[:]
-	n, err := c.persist(func(int64) (int64, error) { return c.pending.WriteTo(c.TCPConn) })
+	n, err := c.retryWrite(func(int64) (int64, error) { return c.pending.WriteTo(c.TCPConn) })
 	return max(int(n)-len(held), 0), err
 }
 
@@ -136,7 +141,7 @@ func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 		return 0, err
 	}
 	size := part.N
-	return c.persist(func(sent int64) (int64, error) {
+	return c.retryWrite(func(sent int64) (int64, error) {
 		// A copy that timed out may have read more than it sent.
 		if part.N != size-sent {
 			part.N = size - sent
@@ -153,16 +158,16 @@ func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 // the way to see that a slow client has taken a little.
 const stallChecks = 4
 
-// persist calls write, with the bytes sent so far, until it ends other than by
+// retryWrite calls write, with the bytes sent so far, until it ends other than by
 // the deadline, or the client has stalled.
-func (c *Conn) persist(write func(sent int64) (int64, error)) (sent int64, err error) {
-	for fruitless := 0; ; fruitless++ {
+func (c *Conn) retryWrite(write func(sent int64) (int64, error)) (sent int64, err error) {
+	for stalls := 0; ; stalls++ {
 		n, err := write(sent)
 		sent += n
 		if n > 0 {
-			fruitless = 0
+			stalls = 0
 		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) || fruitless > stallChecks {
+		if !errors.Is(err, os.ErrDeadlineExceeded) || stalls > stallChecks {
 			return sent, err
 		}
 		c.renewDeadline()
