@@ -54,7 +54,10 @@ func (c *connector) liftCap() (queued bool) {
 // dropEmptyHandle takes a handle from database/sql and gives it back unused, which
 // closes it unless it owns a connection.
 func (c *connector) dropEmptyHandle() {
-	if conn, err := c.db.Conn(housekeeping{context.Background()}); err == nil {
+	// This waits only if the user has just set the cap again, perhaps for our own caller's handle.
+	ctx, cancel := context.WithTimeout(context.Background(), stallTime)
+	defer cancel()
+	if conn, err := c.db.Conn(housekeeping{ctx}); err == nil {
 		_ = conn.Close() // it fails only if called twice
 	}
 }

@@ -3,6 +3,7 @@ package wagglesql_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -127,6 +128,25 @@ func TestANumberThatTheUserGaveWins(t *testing.T) {
 			time.Sleep(time.Hour)
 		})
 	}
+}
+
+// slowDial is a connector that takes a while.
+type slowDial struct{ driver.Connector }
+
+func (s slowDial) Connect(ctx context.Context) (driver.Conn, error) {
+	time.Sleep(10 * time.Millisecond)
+	return s.Connector.Connect(ctx)
+}
+
+func TestABurstWaitsForTheDialsInProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, newGate())
+		db.Connector = slowDial{db.Connector}
+		go db.burst(100)
+		time.Sleep(time.Second / 2)
+		want(t, "dials", db.Counts().Dials, 32)
+		time.Sleep(time.Minute)
+	})
 }
 
 func TestACapCanBeSavedAndRestored(t *testing.T) {
@@ -308,12 +328,12 @@ func TestStatementsOfOneTextAreNotShared(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			st, err := conn.PrepareContext(t.Context(), "sleep d") //nolint:sqlclosecheck // closed below
+			st, err := conn.PrepareContext(t.Context(), "sleep d")
 			if err != nil {
 				return err
 			}
 			_, err = st.ExecContext(t.Context(), time.Second)
-			return errors.Join(err, st.Close(), conn.Close())
+			return errors.Join(err, st.Close(), conn.Close()) //nolint:sqlclosecheck // its error counts
 		})
 		want(t, "prepares", db.calls("Prepare"), 20)
 		want(t, "closes", db.calls("Stmt.Close"), 20)
@@ -335,11 +355,11 @@ func TestTheDefaultSizeLeavesRoomForSecondQueries(t *testing.T) {
 			return errors.Join(err, db.sleep(length), tx.Commit())
 		}, n * length},
 		"in open rows": {func(db fixture) error {
-			rows, err := db.QueryContext(db.t.Context(), "select n", 1) //nolint:sqlclosecheck // closed below
+			rows, err := db.QueryContext(db.t.Context(), "select n", 1)
 			if err != nil {
 				return err
 			}
-			return errors.Join(db.sleep(length), rows.Err(), rows.Close())
+			return errors.Join(db.sleep(length), rows.Err(), rows.Close()) //nolint:sqlclosecheck // its error counts
 		}, 4 * length},
 		"beside a Conn": {func(db fixture) error {
 			conn, err := db.Conn(db.t.Context())
@@ -465,7 +485,7 @@ func TestAFailedDialHoldsNothing(t *testing.T) {
 	db.SetMaxOpenConns(1)
 	for range 3 {
 		db.FailNextDial()
-		if _, err := db.Conn(t.Context()); err == nil { //nolint:sqlclosecheck // it fails
+		if _, err := db.Conn(t.Context()); err == nil {
 			t.Error("want the driver's error")
 		}
 	}

@@ -84,6 +84,7 @@ func (h *handle) acquire(ctx context.Context, class func() string) (err error) {
 		h.waited = time.Since(start)
 		return err
 	}
+	h.pool.admitted.Add(1)
 	if h.waited = h.slot.Waited(); h.waited > 0 {
 		h.readSettings()
 	}
@@ -150,6 +151,7 @@ func (h *handle) leave() {
 		if h.finished != 1 {
 			h.slot.IgnoreLength()
 		}
+		h.pool.admitted.Add(-1)
 		h.slot.Leave()
 	}
 	h.use = use{}

@@ -35,6 +35,7 @@ type pool struct {
 	supply *supply
 
 	waiting      atomic.Int64 // callers that have asked for a connection and have none yet
+	admitted     atomic.Int64 // callers that hold a slot
 	expiries     atomic.Int64 // the latest DBStats.MaxLifetimeClosed
 	waitCount    atomic.Int64
 	waitDuration atomic.Int64
@@ -192,7 +193,7 @@ func (p *pool) tryReserveLocked(h *handle) (_ *conn, ok bool, _ error) {
 	if c := p.takeOwnLocked(h); c != nil {
 		return c, true, nil
 	}
-	switch bound := p.supply.bound(); {
+	switch {
 	case p.closed:
 		return nil, true, errClosed
 	case len(p.orphans) > 0:
@@ -200,7 +201,8 @@ func (p *pool) tryReserveLocked(h *handle) (_ *conn, ok bool, _ error) {
 	case len(p.free) > 0:
 		// The oldest is the least likely to be wanted by its owner soon.
 		return takeFrom(&p.free, 0), true, nil
-	case bound == 0 || p.open < bound:
+	// Above the default size, there is no need to dial if a connection is about to be free.
+	case p.open < p.supply.size(), p.supply.bound() == 0 && p.open < int(p.admitted.Load()):
 		p.open++
 		return nil, true, nil
 	}

@@ -62,6 +62,7 @@ func openSQL(t *testing.T, c *client, maxConns int) {
 	db := wagglesql.OpenDB(c.Gate, stdlib.GetConnector(*config, stdlib.OptionAfterConnect(c.countDial)))
 	t.Cleanup(func() { check(t, db.Close()) })
 	db.SetMaxOpenConns(maxConns)
+	db.SetMaxIdleConns(cmp.Or(maxConns, 32)) // as pgxpool keeps them all
 
 	execOn := func(exec func(context.Context, string, ...any) (sql.Result, error)) execFunc {
 		return func(ctx context.Context, statement string, args ...any) error {

@@ -1,7 +1,6 @@
 package sql_test
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 	"testing"
@@ -55,13 +54,13 @@ func TestConcurrentCopies(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		copying, err := tx.PrepareContext(t.Context(), "COPY t (n) FROM STDIN") //nolint:sqlclosecheck // closed below
+		copying, err := tx.PrepareContext(t.Context(), "COPY t (n) FROM STDIN")
 		if err != nil {
 			return errors.Join(err, tx.Rollback())
 		}
 		_, rowErr := copying.ExecContext(t.Context(), i)
 		_, endErr := copying.ExecContext(t.Context())
-		return errors.Join(rowErr, endErr, copying.Close(), tx.Commit())
+		return errors.Join(rowErr, endErr, copying.Close(), tx.Commit()) //nolint:sqlclosecheck // its error counts
 	})
 	var stored int
 	check(t, db.QueryRowContext(t.Context(), "SELECT count(DISTINCT n) FROM t").Scan(&stored))
@@ -72,13 +71,13 @@ func TestPreparingAgainSeesAChangedTable(t *testing.T) {
 	db := wagglesql.OpenDB(newGate(), libpq(t))
 	defer db.Close()
 	exec(t, db, "CREATE TABLE t AS SELECT 1 AS a")
-	prepare := func() *sql.Stmt {
-		stmt, err := db.PrepareContext(t.Context(), "SELECT * FROM t") //nolint:sqlclosecheck // closed by Cleanup
-		check(t, err)
-		t.Cleanup(func() { stmt.Close() })
-		return stmt
-	}
-	check(t, prepare().QueryRowContext(t.Context()).Scan(new(int)))
+	before, err := db.PrepareContext(t.Context(), "SELECT * FROM t")
+	check(t, err)
+	defer before.Close()
+	check(t, before.QueryRowContext(t.Context()).Scan(new(int)))
 	exec(t, db, "ALTER TABLE t ADD b int DEFAULT 2")
-	check(t, prepare().QueryRowContext(t.Context()).Scan(new(int), new(int)))
+	after, err := db.PrepareContext(t.Context(), "SELECT * FROM t")
+	check(t, err)
+	defer after.Close()
+	check(t, after.QueryRowContext(t.Context()).Scan(new(int), new(int)))
 }

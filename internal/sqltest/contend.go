@@ -192,7 +192,7 @@ func (c *contention) onConn(ctx context.Context, row int, pause func()) error {
 
 // replaceShared closes the shared statement while connections that have it are lent.
 func (c *contention) replaceShared(ctx context.Context) error {
-	st, err := c.db.PrepareContext(ctx, c.Select) //nolint:sqlclosecheck // closed by done
+	st, err := c.db.PrepareContext(ctx, c.Select)
 	if err != nil {
 		return err
 	}

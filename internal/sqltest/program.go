@@ -164,6 +164,8 @@ func (p *program) configure(maxOpen int) {
 }
 
 // begin starts something that needs a connection.
+//
+//nolint:rowserrcheck // finish checks them
 func (p *program) begin() {
 	p.callers++
 	h := new(holder)
@@ -201,6 +203,8 @@ func (p *program) txOptions() *sql.TxOptions {
 }
 
 // resume does one more thing with a connection that is held.
+//
+//nolint:rowserrcheck // readSome checks them
 func (p *program) resume(h *holder) {
 	h.unused = false
 	switch n := p.IntN(10); {
@@ -236,6 +240,8 @@ func (p *program) resume(h *holder) {
 }
 
 // use runs a statement to its end on a Tx or a Conn.
+//
+//nolint:rowserrcheck // readSome checks them
 func (p *program) use(ctx context.Context, q querier) {
 	if p.IntN(2) == 0 {
 		p.readSome(p.runText(ctx, q))
@@ -292,7 +298,7 @@ func (p *program) text() string {
 
 func (p *program) prepare(ctx context.Context, q querier) *statement {
 	text := p.text()
-	st, err := q.PrepareContext(ctx, text) //nolint:sqlclosecheck // the caller closes it, or means not to
+	st, err := q.PrepareContext(ctx, text)
 	if p.note(err); err != nil {
 		return nil
 	}
