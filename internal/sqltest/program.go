@@ -218,7 +218,7 @@ func (p *program) resume(h *holder) {
 		}
 	case h.tx != nil && n == 3 && len(p.stmts) > 0:
 		st := pick(p, p.stmts...)
-		p.readSome(p.runStmt(h.ctx, &statement{h.tx.StmtContext(h.ctx, st.Stmt), st.text})) //nolint:sqlclosecheck // closed with the transaction
+		p.readSome(p.runStmt(h.ctx, &statement{h.tx.StmtContext(h.ctx, st.Stmt), st.text}))
 	case h.tx != nil && n == 4 && h.conn != nil:
 		p.note(h.tx.Commit())
 		h.tx = nil
