@@ -1,28 +1,26 @@
 package stage
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/engine"
 )
 
 var (
 	// ErrClosed means that the runtime refused the work, or that Close gave up on it.
-	ErrClosed = errors.New("stage: the runtime is closed")
+	ErrClosed = engine.ErrClosed
 
 	// ErrOutcomeUnknown comes with another error, and means that the operation
 	// had begun: some or all of it may have taken effect. Without it, ErrClosed,
 	// ErrCycle, ErrStopped and a context's errors mean that no handler was called.
-	ErrOutcomeUnknown = errors.New("stage: the outcome is unknown")
+	ErrOutcomeUnknown = engine.ErrOutcomeUnknown
 
 	// ErrCycle means that a wait could never end. Its text names the stages.
-	ErrCycle = errors.New("stage: a wait can never end")
+	ErrCycle = engine.ErrCycle
 
 	// ErrStopped means that an earlier operation of an [Ordered] flow failed.
-	ErrStopped = errors.New("stage: the ordered flow stopped at an earlier error")
+	ErrStopped = engine.ErrStopped
 )
 
 // An Error is how an accepted operation fails: it names the stage.
@@ -34,22 +32,6 @@ type Error struct {
 func (e *Error) Error() string { return fmt.Sprintf("stage %q: %v", e.Stage, e.Err) }
 
 func (e *Error) Unwrap() error { return e.Err }
-
-// orNil returns e as its caller gets it, and keeps a nil *Error from becoming an
-// error that is not nil. No lock may be held.
-func (e *Error) orNil() error {
-	if e == nil {
-		return nil
-	}
-	return e.read()
-}
-
-func (e *Error) read() *Error {
-	if ended, ok := e.Err.(*contextError); ok { //nolint:errorlint // it is never wrapped
-		return &Error{e.Stage, ended.read()}
-	}
-	return e
-}
 
 // A PanicError is a handler's panic, or its call to runtime.Goexit.
 type PanicError struct {
@@ -67,26 +49,27 @@ func (e *PanicError) Error() string {
 // Unwrap returns the panic's value, if that is an error, as if the handler had returned it.
 func (e *PanicError) Unwrap() error {
 	err, _ := e.Value.(error)
-	return afterStart(err)
+	return engine.AfterStart(err)
 }
 
-// notRun are the errors, other than refusals, that tell a caller that nothing ran.
-var notRun = []error{ErrClosed, ErrCycle, ErrStopped, context.Canceled, context.DeadlineExceeded}
+// errorTypes implements engine.ErrorTypes.
+type errorTypes struct{}
 
-// afterStart returns the error of an operation that has begun, such that it does
-// not say that nothing ran. It calls err's methods, so no lock may be held.
-func afterStart(err error) (told error) {
-	told = err
-	defer func() { _ = recover() }() // an error whose methods panic, as a typed nil's may, stays as it is
-	told = waggle.Interrupted(err)
-	matches := func(target error) bool { return errors.Is(told, target) }
-	return unknownIf(slices.ContainsFunc(notRun, matches) && !matches(ErrOutcomeUnknown), told)
+func (errorTypes) FromFailure(f *engine.Failure) error { return (*Error)(f) }
+
+func (errorTypes) ToFailure(err error) *engine.Failure {
+	e, _ := err.(*Error) //nolint:errorlint // only the outermost names this stage
+	return (*engine.Failure)(e)
 }
 
-// unknownIf adds ErrOutcomeUnknown to the error of an operation that had begun.
-func unknownIf(begun bool, err error) error {
-	if begun {
-		return fmt.Errorf("%w (%w)", err, ErrOutcomeUnknown)
-	}
-	return err
+func (errorTypes) FromPanic(value any, stack []byte) error { return &PanicError{value, stack} }
+
+func (errorTypes) IsPanic(err error) bool {
+	_, ok := err.(*PanicError) //nolint:errorlint // err's methods must not run
+	return ok
+}
+
+func (errorTypes) WrapsPanic(err error) bool {
+	_, ok := errors.AsType[*PanicError](err)
+	return ok
 }

@@ -1,87 +1,36 @@
 package stage
 
-import "context"
+import (
+	"context"
+
+	"github.com/waggle/waggle/internal/engine"
+)
 
 // A Handler does a stage's work. Make one with [Each], [Batch] or [Steps].
 // It may block. If it panics, only the operations that it was called for fail,
 // with a [*PanicError].
-type Handler[I, O any] struct{ runner runner }
-
-// A runner is a Handler without its types.
-type runner interface {
-	style() style
-	// run deals with the operations that the cohort has not yet claimed.
-	run(c *cohort)
-	// crashed fails the operations that run was cut short on.
-	crashed(c *cohort, err *PanicError)
-}
-
-type style uint8
-
-const (
-	eachStyle style = iota
-	batchStyle
-	stepsStyle
-)
+type Handler[I, O any] engine.Handler[I, O]
 
 // Each returns a handler that calls fn once for each operation.
 func Each[I, O any](fn func(context.Context, I) (O, error)) Handler[I, O] {
-	if fn == nil {
-		panic("stage: Each needs a function")
-	}
-	return Handler[I, O]{each[I, O](fn)}
+	return Handler[I, O](engine.Each(fn))
 }
 
-type each[I, O any] func(context.Context, I) (O, error)
-
-func (each[I, O]) style() style { return eachStyle }
-
-func (fn each[I, O]) run(c *cohort) {
-	if timeout := c.lane.stage.config.Timeout; timeout > 0 {
-		plain := fn
-		fn = func(ctx context.Context, in I) (O, error) {
-			timed := withTimeout(ctx, timeout)
-			defer timed.release()
-			return plain(timed, in)
-		}
-	}
-	if c.rt.config.Tracer != nil {
-		fn = fn.traced(c)
-	}
-	// Operations in a row mostly share a page and a context, so both are looked up once.
-	var (
-		last    op
-		ctx     *handlerContext
-		inputs  *column[I]
-		outputs *column[O]
-		keyed   bool
-		sharing bool
-		zero    I
-	)
-	for o := c.claim(); o != nil; o = c.claim() {
-		if !o.begin(c.started) {
-			continue
-		}
-		if o.page != last.page || o.pos != last.pos {
-			last.page, last.pos, keyed = o.page, o.pos, o.step().nextKey != nil
-			inputs, outputs = columnOf[I](o.page, o.pos), columnOf[O](o.page, o.pos+1)
-			sharing = !o.step().mayHoldUpOthers()
-		}
-		if share := sharing && !o.is(isNested); !share || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
-			last.ctx, last.progress, ctx = o.ctx, o.progress, c.newContext(o.lineage()) //nolint:fatcontext // it replaces ctx, and does not wrap it
-			ctx.shared = share
-		}
-		i := o.index % pageSize
-		in := inputs[i]
-		inputs[i] = zero
-		c.ran++
-		out, err := fn(ctx, in)
-		if err != nil {
-			o.fail(afterStart(err))
-		} else if outputs[i] = out; keyed {
-			o.hashNextKey()
-		}
-	}
+// Batch returns a handler that calls fn once for all the operations that wait,
+// up to Config.MaxCohort. A lone operation goes at once, so batches grow with
+// load: at an exclusive stage, by what comes while the last one runs.
+//
+// fn sets out[i] for each in[i], and must keep neither slice. An error from fn
+// fails the whole batch, and out[i].Err fails one operation. Nothing is retried.
+//
+// The context has no caller's values but the tenant, and ends only when all the
+// callers' contexts have.
+func Batch[I, O any](fn func(ctx context.Context, in []I, out []Result[O]) error) Handler[I, O] {
+	return Handler[I, O](engine.Batch[I, O](fn))
 }
 
-func (each[I, O]) crashed(c *cohort, err *PanicError) { c.ops[c.at].fail(err) }
+// A Result is the outcome of one operation in a batch.
+type Result[O any] struct {
+	Value O
+	Err   error
+}

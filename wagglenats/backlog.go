@@ -78,7 +78,7 @@ func (b *backlog[I, O]) push(k *call[I, O]) {
 		heap.Push(&b.waiting, q)
 	}
 	b.reorder(q)
-	if b.size++; k.trip.IsNested {
+	if b.size++; k.op.IsNested {
 		b.nested++
 	}
 }
@@ -91,7 +91,7 @@ func (b *backlog[I, O]) remove(k *call[I, O]) {
 		heap.Remove(&b.waiting, q.index)
 	}
 	b.reorder(q)
-	if b.size--; k.trip.IsNested {
+	if b.size--; k.op.IsNested {
 		b.nested--
 	}
 }

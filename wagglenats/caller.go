@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/stage"
 )
@@ -30,7 +31,7 @@ type caller[I, O any] struct {
 	start      sync.Once
 	pool       sync.Pool // of *call[I, O]
 
-	// Only Carry uses these. The next operation is likely to share the last one's metadata.
+	// Only Send uses these. The next operation is likely to share the last one's metadata.
 	prepared    []*call[I, O]
 	work        waggle.Work
 	rawMetadata []byte
@@ -51,9 +52,9 @@ type caller[I, O any] struct {
 	finished  []*call[I, O]
 }
 
-// A call is a trip's state, until it returns.
+// A call is an outbound operation's state, until it returns.
 type call[I, O any] struct {
-	trip    *stage.Trip[I, O]
+	op      *engine.Outbound[I, O]
 	header  header
 	body    bytes.Buffer
 	route   *route[I, O]
@@ -82,10 +83,10 @@ func newCaller[I, O any](n *Node, name string, partitions int) *caller[I, O] {
 	return c
 }
 
-// Carry implements [stage.Carrier].
-func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
+// Send implements [engine.Transport].
+func (c *caller[I, O]) Send(ops []*engine.Outbound[I, O]) {
 	c.start.Do(c.watch)
-	for _, t := range trips {
+	for _, t := range ops {
 		k, _ := c.pool.Get().(*call[I, O])
 		if k == nil {
 			k = new(call[I, O])
@@ -96,9 +97,9 @@ func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 	defer c.unlock()
 	for _, k := range c.prepared {
 		if c.abandoned {
-			k.trip.Err = stage.ErrClosed
+			k.op.Err = stage.ErrClosed
 		}
-		if err := cmp.Or(k.trip.Err, k.ended); err != nil {
+		if err := cmp.Or(k.op.Err, k.ended); err != nil {
 			c.finish(k, err)
 			continue
 		}
@@ -111,8 +112,8 @@ func (c *caller[I, O]) Carry(trips []*stage.Trip[I, O]) {
 }
 
 // prepare encodes a call, and reads all that is needed from its context.
-func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
-	k.trip, k.header = t, header{kind: run, partition: t.Partition, key: t.Key}
+func (c *caller[I, O]) prepare(k *call[I, O], t *engine.Outbound[I, O]) error {
+	k.op, k.header = t, header{kind: run, partition: t.Partition, key: t.Key}
 	k.route = &c.routes[2*t.Partition]
 	if t.IsSend {
 		k.header.flags |= isSend
@@ -128,7 +129,7 @@ func (c *caller[I, O]) prepare(k *call[I, O], t *stage.Trip[I, O]) error {
 	}
 	k.header.metadata = c.rawMetadata
 	var waiters []waiter
-	if r, ok := t.Waiter.(interface{ waitChain(stage.Holds) []waiter }); ok {
+	if r, ok := t.Waiter.(interface{ waitChain(engine.Holds) []waiter }); ok {
 		waiters = r.waitChain(t.Holds)
 		if err := findCycle(c.name, t.Partition, t.Key, waiters); err != nil {
 			return err
@@ -151,14 +152,14 @@ func (c *caller[I, O]) readContext(ctx context.Context, k *call[I, O]) {
 	if target, ok := waggle.Target(ctx); ok {
 		h.target = cmp.Or(c.node.at(target), -1)
 	}
-	if !k.trip.Regardless && ctx.Done() != nil {
+	if !k.op.Regardless && ctx.Done() != nil {
 		if deadline, ok := ctx.Deadline(); ok {
 			h.deadline, h.flags = c.node.at(deadline), h.flags|hasDeadline
 		}
 		h.flags |= isCancellable
 		k.unwatch = context.AfterFunc(ctx, func() { c.cancel(k, ctx.Err()) })
 	}
-	if !c.inOrder && !k.trip.IsNested {
+	if !c.inOrder && !k.op.IsNested {
 		if k.rank = h.target; k.rank == 0 {
 			k.rank = c.node.now() + policy.MinAllowance
 		}
@@ -170,7 +171,7 @@ func (c *caller[I, O]) readContext(ctx context.Context, k *call[I, O]) {
 
 // send writes a call to a peer's link.
 func (c *caller[I, O]) send(k *call[I, O], p *peer[I, O], token uint64) {
-	if !k.trip.Begin() {
+	if !k.op.Begin() {
 		c.finish(k, nil)
 		return
 	}
@@ -231,11 +232,11 @@ func (c *caller[I, O]) finish(k *call[I, O], err error) {
 	if k.queue != nil {
 		k.route.backlog.leave(k)
 	}
-	k.queue, k.trip.Err = nil, err
+	k.queue, k.op.Err = nil, err
 	c.finished = append(c.finished, k)
 }
 
-// Abandon implements [stage.Carrier].
+// Abandon implements [engine.Transport].
 func (c *caller[I, O]) Abandon() {
 	c.mu.Lock()
 	defer c.unlock()
@@ -255,7 +256,7 @@ func (c *caller[I, O]) Abandon() {
 }
 
 // unlock sends what was written under the lock as one frame, and returns the
-// finished trips as one cohort.
+// finished operations as one cohort.
 func (c *caller[I, O]) unlock() {
 	for _, l := range c.unflushed {
 		l.flush()
@@ -265,9 +266,9 @@ func (c *caller[I, O]) unlock() {
 	c.unflushed, c.finished = c.unflushed[:0], nil
 	c.mu.Unlock()
 
-	trips := make([]*stage.Trip[I, O], len(finished))
+	ops := make([]*engine.Outbound[I, O], len(finished))
 	for i, k := range finished {
-		trips[i] = k.trip
+		ops[i] = k.op
 		c.setResult(k)
 		if k.unwatch == nil || k.unwatch() { // otherwise cancel may still use it
 			recycle(&k.body, keptBuffer)
@@ -275,11 +276,11 @@ func (c *caller[I, O]) unlock() {
 			c.pool.Put(k)
 		}
 	}
-	stage.Return(trips)
+	engine.Complete(ops)
 }
 
 func (c *caller[I, O]) setResult(k *call[I, O]) {
-	t := k.trip
+	t := k.op
 	switch k.answerKind {
 	case done:
 		if err := decode(c.node.config.Codec, k.answer, &t.Value); err != nil {

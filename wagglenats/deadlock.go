@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -26,7 +27,7 @@ type waiter struct {
 	Stage     string
 	Partition int // negative if the stage is shared
 	Key       uint64
-	Holds     stage.Holds
+	Holds     engine.Holds
 	Node      string
 	ID        uint64 // unique within its node
 }
@@ -34,7 +35,7 @@ type waiter struct {
 // findCycle returns an error if an operation needs a partition or key that one of its waiters holds.
 func findCycle(name string, partition int, key uint64, waiters []waiter) error {
 	i := slices.IndexFunc(waiters, func(w waiter) bool {
-		return w.Stage == name && w.Partition == partition && (w.Holds == stage.HoldsPartition || w.Holds == stage.HoldsKey && w.Key == key)
+		return w.Stage == name && w.Partition == partition && (w.Holds == engine.HoldsPartition || w.Holds == engine.HoldsKey && w.Key == key)
 	})
 	if i < 0 {
 		return nil
@@ -97,8 +98,8 @@ func (h *host[I, O]) watchForDeadlocks() {
 		contexts := map[waitID]*requestContext{}
 		h.mu.Lock()
 		for r, nested := range h.nested {
-			if n.now()-nested.since >= n.tick() && !r.stay.Started() {
-				op := waiter{Stage: h.name, Partition: r.stay.Partition, Key: r.key, Node: n.id, ID: nested.id}
+			if n.now()-nested.since >= n.tick() && !r.inbound.Started() {
+				op := waiter{Stage: h.name, Partition: r.inbound.Partition, Key: r.key, Node: n.id, ID: nested.id}
 				waits = append(waits, &wait{Op: op, Limit: h.stage.Limit(), Waiters: r.waiters})
 				contexts[waitID{n.id, nested.id}] = r.own
 			}
@@ -178,9 +179,9 @@ func blockers(stuck []*wait) map[*wait]*wait {
 		for _, w := range stuck {
 			for _, holder := range w.Waiters {
 				held := holder.lane()
-				if holder.Holds == stage.HoldsKey {
+				if holder.Holds == engine.HoldsKey {
 					held = holder.key()
-				} else if holder.Holds != stage.HoldsPartition {
+				} else if holder.Holds != engine.HoldsPartition {
 					continue
 				}
 				if holders[held] == nil {

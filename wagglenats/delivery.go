@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -27,9 +28,9 @@ import (
 // recorded beforehand, and the jobs that were only fetched with it keep theirs.
 type delivery[I, O any] struct {
 	*worker[I, O]
-	msg  jetstream.Msg
-	stay stage.Stay[O]
-	done chan error // the flow's outcome
+	msg     jetstream.Msg
+	inbound engine.Inbound[O]
+	done    chan error // the flow's outcome
 
 	number    int    // JetStream's count of deliveries
 	subject   string // of its record
@@ -108,7 +109,7 @@ func (d *delivery[I, O]) process() error {
 // of a job that was about to start unknown, and a remote stage starts on sending.
 func (d *delivery[I, O]) neverStarted(err error) bool {
 	matches := func(target error) bool { return errors.Is(err, target) }
-	return slices.ContainsFunc(notStarted, matches) && (!d.stay.Started() || !matches(stage.ErrOutcomeUnknown))
+	return slices.ContainsFunc(notStarted, matches) && (!d.inbound.Started() || !matches(stage.ErrOutcomeUnknown))
 }
 
 // run passes the job through the flow, and keeps its record true meanwhile.
@@ -126,8 +127,8 @@ func (d *delivery[I, O]) run(ctx context.Context, job Job[I]) error {
 			return fmt.Errorf("%w: %w", errNotRecorded, err)
 		}
 	}
-	d.stay.Guest, d.stay.Partition = d, -1
-	if err := d.flow.Accept(ctx, job, &d.stay); err != nil {
+	d.inbound.Responder, d.inbound.Partition = d, -1
+	if err := d.flow.Accept(ctx, job, &d.inbound); err != nil {
 		return err
 	}
 	ticker := time.NewTicker(n.tick())
@@ -139,7 +140,7 @@ func (d *delivery[I, O]) run(ctx context.Context, job Job[I]) error {
 		case <-ticker.C:
 		}
 		attempts := job.Attempt - 1
-		if d.stay.Started() {
+		if d.inbound.Started() {
 			attempts++
 		}
 		if d.record.Attempts != attempts {
@@ -153,7 +154,7 @@ func (d *delivery[I, O]) run(ctx context.Context, job Job[I]) error {
 	}
 }
 
-// Finish implements [stage.Guest].
+// Finish implements [engine.Responder].
 func (d *delivery[I, O]) Finish(_ O, err error, _ bool) { d.done <- err }
 
 func (d *delivery[I, O]) loadRecord() error {

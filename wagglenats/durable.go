@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -53,7 +54,7 @@ func Durable[I, O any](n *Node, name string, f stage.Flow[Job[I], O], c DurableC
 	if n.declare(name) {
 		startWorker(q, f)
 	}
-	return stage.Port[I, string, int](n.rt, portName(name), false, nil, newProducer[I](q), stage.Config{})
+	return stage.Flow[I, string](engine.Port[I, string, int](n.engine(), portName(name), false, nil, newProducer[I](q), engine.Config{}))
 }
 
 // DeadLetters returns the subject that gets the jobs which a [Durable] flow gave

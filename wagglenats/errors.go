@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
 var (
 	// ErrNoNode means that no node could run the operation for Config.MaxWait. It did
 	// not run there. If earlier work did, it comes with [stage.ErrOutcomeUnknown].
-	ErrNoNode = fmt.Errorf("wagglenats: %w", stage.ErrNoHost)
+	ErrNoNode = fmt.Errorf("wagglenats: %w", engine.ErrNoHost)
 
 	// ErrNodeLost means that the node which had the operation fell silent, or
 	// left. It comes with [stage.ErrOutcomeUnknown].

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -17,7 +18,7 @@ import (
 type host[I, O any] struct {
 	node         *Node
 	name         string
-	stage        stage.Host[I, O]
+	stage        engine.Host[I, O]
 	newHandler   func(stage.Partition) stage.Handler[I, O]
 	lease        *lease
 	expiryTimer  *time.Timer // fires when the lease runs out
@@ -42,11 +43,11 @@ type host[I, O any] struct {
 // windowOf returns how many operations a sender keeps at a host. It is twice
 // what the host can work on, so the host is never idle, and the rest can still
 // go to whichever host has room first.
-func windowOf[I, O any](h stage.Host[I, O]) int { return min(max(2*h.Breadth(), 16), 4096) }
+func windowOf[I, O any](h engine.Host[I, O]) int { return min(max(2*h.Breadth(), 16), 4096) }
 
-func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions int, newHandler func(stage.Partition) stage.Handler[I, O]) stage.Host[I, O] {
+func startHost[I, O any](n *Node, name string, f stage.Flow[I, O], partitions int, newHandler func(stage.Partition) stage.Handler[I, O]) engine.Host[I, O] {
 	h := &host[I, O]{
-		node: n, name: name, stage: stage.Host[I, O]{Flow: f}, newHandler: newHandler, idle: newSignal(),
+		node: n, name: name, stage: engine.Host[I, O]{Flow: engine.Flow[I, O](f)}, newHandler: newHandler, idle: newSignal(),
 		sessions: map[string]*session[I, O]{}, nested: map[*request[I, O]]nestedWait{}, partitions: make([]partitionState[I, O], partitions),
 	}
 	h.expiryTimer = time.AfterFunc(math.MaxInt64, func() {
@@ -92,7 +93,7 @@ func (h *host[I, O]) cancelAfterUnlock(ctx *requestContext, cause error) {
 // closing nodes, which may have nowhere else to go.
 func (h *host[I, O]) accepts(r *request[I, O], hdr *header) bool {
 	reentrant := hdr.flags&isReentrant != 0
-	if h.isStopping || h.node.leaving.Err() != nil && hdr.flags&(isReentrant|isDraining) == 0 && !r.stay.IsEcho {
+	if h.isStopping || h.node.leaving.Err() != nil && hdr.flags&(isReentrant|isDraining) == 0 && !r.inbound.IsEcho {
 		return false
 	}
 	if len(h.partitions) == 0 || hdr.partition < 0 || hdr.partition >= len(h.partitions) {
@@ -106,7 +107,7 @@ func (h *host[I, O]) accepts(r *request[I, O], hdr *header) bool {
 	if o == nil || o.token != hdr.token || o.draining && !reentrant {
 		return false
 	}
-	r.ownership, r.stay.Partition = o, o.partition
+	r.ownership, r.inbound.Partition = o, o.partition
 	return true
 }
 
@@ -143,7 +144,7 @@ func (h *host[I, O]) startReady() {
 func (h *host[I, O]) start(r *request[I, O]) {
 	ctx, in := r.ctx, r.in
 	r.ctx, r.in = nil, *new(I)
-	switch err := h.stage.Accept(ctx, in, &r.stay); {
+	switch err := h.stage.Accept(ctx, in, &r.inbound); {
 	case err == nil:
 	case errors.Is(err, stage.ErrClosed), r.lostLease():
 		r.leaveStage(refused, nil)

@@ -58,7 +58,7 @@ func (l *lease) hold(ctx context.Context) {
 			worked, reported = n.now(), false
 		} else if due = nil; ctx.Err() == nil && n.now()-worked > n.config.Lease { // after a failure, only the ticker wakes it
 			if !reported {
-				n.rt.Logger().Warn("waggle: a stage's lease cannot be written", "stage", l.view.name, "error", err)
+				n.engine().Logger().Warn("waggle: a stage's lease cannot be written", "stage", l.view.name, "error", err)
 			}
 			reported = true
 			n.repair(ctx, n.openBucket)
@@ -145,7 +145,7 @@ func (l *lease) resync(ctx context.Context, known *table) error {
 	} else if err != nil {
 		return err
 	}
-	n.rt.Logger().Warn("waggle: a stage's lease table was missing or out of date in JetStream, and has been written again", "stage", l.view.name)
+	n.engine().Logger().Warn("waggle: a stage's lease table was missing or out of date in JetStream, and has been written again", "stage", l.view.name)
 	l.view.announce(next)
 	return nil
 }
@@ -162,7 +162,7 @@ func (l *lease) plan(t *table) bool {
 	}
 	if t.Partitions != l.partitions {
 		if !l.warned {
-			n.rt.Logger().Warn("waggle: a stage waits for the nodes that run it with other partitions to leave",
+			n.engine().Logger().Warn("waggle: a stage waits for the nodes that run it with other partitions to leave",
 				"stage", l.view.name, "partitions", l.partitions, "theirs", t.Partitions)
 		}
 		l.warned = true

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -72,7 +73,7 @@ func Join(ctx context.Context, rt *stage.Runtime, c Config) (*Node, error) {
 		n.disconnect()
 		return nil, fmt.Errorf("wagglenats: %w", err)
 	}
-	n.leaving, n.startLeaving = context.WithCancel(rt.Closing())
+	n.leaving, n.startLeaving = context.WithCancel(n.engine().Closing())
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.waits = newWaitGraph(n)
 	return n, nil
@@ -93,7 +94,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 		nats.FlusherTimeout(c.Lease),
 		nats.ReconnectOnFlusherError(),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			n.rt.Logger().Error("waggle: NATS reports an error", "error", err)
+			n.engine().Logger().Error("waggle: NATS reports an error", "error", err)
 		}),
 	}
 	if c.URL == "" {
@@ -209,3 +210,5 @@ const ticksPerLease = 8
 
 // tick is how often a node shows that it lives, and tries again what failed.
 func (n *Node) tick() time.Duration { return n.config.Lease / ticksPerLease }
+
+func (n *Node) engine() *engine.Runtime { return (*engine.Runtime)(n.rt) }

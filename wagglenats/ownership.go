@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -132,7 +133,7 @@ func (h *host[I, O]) endLost() {
 	}
 	if !h.isStopping {
 		h.afterUnlock = append(h.afterUnlock, func() {
-			h.node.rt.Logger().Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
+			h.node.engine().Logger().Warn("waggle: a node has lost partitions, as their lease was not renewed in time", "stage", h.name)
 		})
 	}
 }
@@ -146,7 +147,7 @@ func (h *host[I, O]) buildIfIdle(p *partitionState[I, O]) {
 	p.building = true
 	go func() { // Close does not wait for it, as the constructor has no context to end it
 		defer h.finishBuilding(p, o)
-		h.stage.Replace(o.partition, h.newHandler(stage.Partition{Index: o.partition, Count: len(h.partitions), Token: o.token}))
+		h.stage.Replace(o.partition, engine.Handler[I, O](h.newHandler(stage.Partition{Index: o.partition, Count: len(h.partitions), Token: o.token})))
 		o.constructed = true
 	}()
 }
@@ -155,8 +156,8 @@ func (h *host[I, O]) buildIfIdle(p *partitionState[I, O]) {
 func (h *host[I, O]) finishBuilding(p *partitionState[I, O], o *ownership[I, O]) {
 	if !o.constructed {
 		err := &stage.PanicError{Value: recover(), Stack: debug.Stack()}
-		h.node.rt.Logger().Error("waggle: a partition's constructor panicked", "stage", h.name, "partition", o.partition, "error", err)
-		h.stage.Replace(o.partition, failing[I, O](err))
+		h.node.engine().Logger().Error("waggle: a partition's constructor panicked", "stage", h.name, "partition", o.partition, "error", err)
+		h.stage.Replace(o.partition, engine.Handler[I, O](failing[I, O](err)))
 		time.AfterFunc(h.node.config.Lease, func() { // the next ownership calls the constructor again
 			h.mu.Lock()
 			defer h.unlock()
@@ -179,7 +180,7 @@ func (h *host[I, O]) advance(partition int) {
 	switch p := &h.partitions[partition]; {
 	case p.inStage > 0 || p.building:
 	case p.ownership == nil:
-		h.stage.Replace(partition, failing[I, O](ErrLeaseLost)) // which frees the last handler's state
+		h.stage.Replace(partition, engine.Handler[I, O](failing[I, O](ErrLeaseLost))) // which frees the last handler's state
 	default:
 		if h.buildIfIdle(p); p.ownership.draining {
 			h.lease.due.notify()

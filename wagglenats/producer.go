@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -37,40 +38,40 @@ func newProducer[I any](q *queue) *producer[I] {
 	return p
 }
 
-// Carry implements [stage.Carrier].
-func (p *producer[I]) Carry(trips []*stage.Trip[I, string]) {
-	for batch := range slices.Chunk(slices.Clone(trips), maxStoring/2) {
+// Send implements [engine.Transport].
+func (p *producer[I]) Send(ops []*engine.Outbound[I, string]) {
+	for batch := range slices.Chunk(slices.Clone(ops), maxStoring/2) {
 		go func() {
 			p.store(batch)
-			stage.Return(batch)
+			engine.Complete(batch)
 		}()
 	}
 }
 
-// Abandon implements [stage.Carrier].
+// Abandon implements [engine.Transport].
 func (p *producer[I]) Abandon() { p.abandon() }
 
 // A publication is a job that JetStream has neither stored nor refused yet.
 type publication struct {
-	result *stage.Result[string]
+	result *engine.Result[string]
 	data   []byte
 	sent   bool // so a copy may be stored, though no answer came
 }
 
 // store publishes jobs until each is stored or refused. JetStream drops a second copy by its ID.
-func (p *producer[I]) store(trips []*stage.Trip[I, string]) {
+func (p *producer[I]) store(ops []*engine.Outbound[I, string]) {
 	var err error
 	if !p.opened.Load() {
 		_, err, _ = p.opening.Do("", func() (any, error) { return nil, p.node.retry(p.ctx, p.open) })
 	}
-	if err == nil && p.storing.Acquire(p.ctx, int64(len(trips))) == nil {
-		defer p.storing.Release(int64(len(trips)))
+	if err == nil && p.storing.Acquire(p.ctx, int64(len(ops))) == nil {
+		defer p.storing.Release(int64(len(ops)))
 	}
 	if p.ctx.Err() != nil {
 		err = stage.ErrClosed
 	}
 	var pending []publication
-	for _, t := range trips {
+	for _, t := range ops {
 		var data []byte
 		if t.Err = err; err == nil {
 			data, t.Err = p.encode(t)
@@ -91,7 +92,7 @@ func (p *producer[I]) store(trips []*stage.Trip[I, string]) {
 	}
 }
 
-func (p *producer[I]) encode(t *stage.Trip[I, string]) ([]byte, error) {
+func (p *producer[I]) encode(t *engine.Outbound[I, string]) ([]byte, error) {
 	var value bytes.Buffer
 	if err := encode(p.node.config.Codec, &value, &t.In); err != nil {
 		return nil, err

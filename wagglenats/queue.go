@@ -132,7 +132,7 @@ func (q *queue) openConsumer(ctx context.Context, starting bool) (jetstream.Cons
 	}
 	c := consumer.CachedInfo().Config
 	if c.MaxDeliver > 0 {
-		n.rt.Logger().Warn("waggle: a durable flow's consumer has MaxDeliver set, past which jobs neither run nor become dead letters",
+		n.engine().Logger().Warn("waggle: a durable flow's consumer has MaxDeliver set, past which jobs neither run nor become dead letters",
 			"flow", q.name, "max_deliver", c.MaxDeliver)
 	}
 	if len(c.BackOff) == 0 && apply(&c) { // BackOff takes the place of AckWait

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -20,7 +21,7 @@ type request[I, O any] struct {
 	key        uint64
 	waiters    []waiter
 	waiterID   atomic.Uint64 // set once it waits for a remote operation itself
-	stay       stage.Stay[O]
+	inbound    engine.Inbound[O]
 
 	// These are kept until it is passed to the stage.
 	ctx context.Context
@@ -31,7 +32,7 @@ type request[I, O any] struct {
 // Requests that only the lease can end share their ownership's context.
 func (r *request[I, O]) setContext(values context.Context, hdr *header) {
 	h, o := r.session.host, r.ownership
-	mayDeadlock := slices.ContainsFunc(r.waiters, func(w waiter) bool { return w.Holds != stage.HoldsNothing })
+	mayDeadlock := slices.ContainsFunc(r.waiters, func(w waiter) bool { return w.Holds != engine.HoldsNothing })
 	if r.ctx = values; values == nil {
 		r.ctx = context.Background()
 	}
@@ -58,7 +59,7 @@ func (r *request[I, O]) setContext(values context.Context, hdr *header) {
 
 func (r *request[I, O]) lostLease() bool { return r.ownership != nil && r.ownership.isLost() }
 
-// Finish implements [stage.Guest]. It sends back the stage's outcome.
+// Finish implements [engine.Responder]. It sends back the stage's outcome.
 func (r *request[I, O]) Finish(out O, err error, begun bool) {
 	h := r.session.host
 	kind, body := done, []byte(nil)
@@ -86,7 +87,7 @@ func (r *request[I, O]) Finish(out O, err error, begun bool) {
 		kind, body = failed, encodeError(inStage(h.name, err))
 	}
 	r.leaveStage(kind, body)
-	if kind == done && !r.stay.IsWaiter { // otherwise a handler that Close gave up on, or a trip, may still refer to it
+	if kind == done && !r.inbound.IsWaiter { // otherwise a handler that Close gave up on, or an outbound operation, may still refer to it
 		*r = request[I, O]{}
 		h.pool.Put(r)
 	}
@@ -135,12 +136,12 @@ func (h *host[I, O]) release(e *encoder[O]) {
 const maxWaiters = 64
 
 // waitChain returns the operations that wait for the request, and then the request itself.
-func (r *request[I, O]) waitChain(holds stage.Holds) []waiter {
+func (r *request[I, O]) waitChain(holds engine.Holds) []waiter {
 	h := r.session.host
-	if r.ownership == nil && (holds == stage.HoldsKey || h.stage.Limit() > maxAnnouncedWaits) {
-		holds = stage.HoldsNothing // a shared stage has no keys, and no deadlock that fills such a Limit could be seen
+	if r.ownership == nil && (holds == engine.HoldsKey || h.stage.Limit() > maxAnnouncedWaits) {
+		holds = engine.HoldsNothing // a shared stage has no keys, and no deadlock that fills such a Limit could be seen
 	}
 	r.waiterID.CompareAndSwap(0, h.node.lastWaitID.Add(1))
 	kept := r.waiters[max(len(r.waiters)+1-maxWaiters, 0):]
-	return append(slices.Clip(kept), waiter{h.name, r.stay.Partition, r.key, holds, h.node.id, r.waiterID.Load()})
+	return append(slices.Clip(kept), waiter{h.name, r.inbound.Partition, r.key, holds, h.node.id, r.waiterID.Load()})
 }

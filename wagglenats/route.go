@@ -24,10 +24,10 @@ func (c *caller[I, O]) submit(k *call[I, O]) {
 	switch {
 	case c.inOrder:
 		r.backlog.join(k, queueKey{})
-	case k.trip.IsNested:
+	case k.op.IsNested:
 		r.backlog.join(k, queueKey{urgent: true})
 	default:
-		r.backlog.join(k, queueKey{tenant: k.trip.Work.Tenant})
+		r.backlog.join(k, queueKey{tenant: k.op.Work.Tenant})
 	}
 	if r.backlog.size == 0 {
 		if p, token, hasRoom := c.destination(r, k); p != nil && hasRoom {

@@ -102,8 +102,8 @@ func (s *session[I, O]) admit(hdr *header, body []byte) {
 		r = new(request[I, O])
 	}
 	r.session, r.id, r.key, r.regardless = s, hdr.id, hdr.key, hdr.flags&runsRegardless != 0
-	r.stay.Guest, r.stay.Partition, r.stay.IsEcho = r, -1, s.handshake.Node == h.node.id
-	r.stay.IsSend, r.stay.Continues = hdr.flags&isSend != 0, hdr.flags&continuesWork != 0
+	r.inbound.Responder, r.inbound.Partition, r.inbound.IsEcho = r, -1, s.handshake.Node == h.node.id
+	r.inbound.IsSend, r.inbound.Continues = hdr.flags&isSend != 0, hdr.flags&continuesWork != 0
 	err := s.readMetadata(hdr.metadata)
 	if r.waiters = s.metadata.Waiters; err == nil {
 		err = decode(h.node.config.Codec, body, &r.in)

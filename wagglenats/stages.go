@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
@@ -12,11 +13,11 @@ import (
 // other settings apply to each node.
 func Shared[I, O any](n *Node, name string, h stage.Handler[I, O], c stage.Config) stage.Flow[I, O] {
 	mustBeValid[I, O](n, name, c)
-	var own stage.Host[I, O]
+	var own engine.Host[I, O]
 	if n.declare(name) {
 		own = startHost(n, name, stage.Shared(n.rt, name, h, c), 0, nil)
 	}
-	return own.Behind(stage.Port[I, O, int](n.rt, portName(name), false, nil, newCaller[I, O](n, name, 0), c))
+	return stage.Flow[I, O](own.Behind(engine.Port[I, O, int](n.engine(), portName(name), false, nil, newCaller[I, O](n, name, 0), engine.Config(c))))
 }
 
 // Exclusive is [stage.Exclusive], on one node at a time. Each new owner calls
@@ -25,11 +26,11 @@ func Exclusive[I, O any](n *Node, name string, newHandler func(stage.Partition) 
 	if mustBeValid[I, O](n, name, c); newHandler == nil {
 		panic(fmt.Sprintf("wagglenats: %q needs newHandler", name))
 	}
-	var own stage.Host[I, O]
+	var own engine.Host[I, O]
 	if n.declare(name) {
 		own = startHost(n, name, stage.Exclusive(n.rt, name, failing[I, O](ErrLeaseLost), c), 1, newHandler)
 	}
-	return own.Behind(stage.Port[I, O, int](n.rt, portName(name), true, nil, newCaller[I, O](n, name, 1), c))
+	return stage.Flow[I, O](own.Behind(engine.Port[I, O, int](n.engine(), portName(name), true, nil, newCaller[I, O](n, name, 1), engine.Config(c))))
 }
 
 // Partitioned is [stage.Partitioned], with the partitions dealt out over the
@@ -41,12 +42,12 @@ func Partitioned[I, O any, K stage.Key](n *Node, name string, key func(I) K, new
 		panic(fmt.Sprintf("wagglenats: %q needs both a key function and newHandler", name))
 	}
 	c.Partitions = cmp.Or(c.Partitions, defaultPartitions)
-	var own stage.Host[I, O]
+	var own engine.Host[I, O]
 	if n.declare(name) {
 		unowned := func(stage.Partition) stage.Handler[I, O] { return failing[I, O](ErrLeaseLost) }
 		own = startHost(n, name, stage.Partitioned(n.rt, name, key, unowned, c), c.Partitions, newHandler)
 	}
-	return own.Behind(stage.Port(n.rt, portName(name), true, key, newCaller[I, O](n, name, c.Partitions), c))
+	return stage.Flow[I, O](own.Behind(engine.Port(n.engine(), portName(name), true, key, newCaller[I, O](n, name, c.Partitions), engine.Config(c))))
 }
 
 // Serve lets other nodes use a flow of the node's runtime, by [Remote], if
@@ -66,7 +67,7 @@ func Remote[I, O any](n *Node, name string) stage.Flow[I, O] {
 	mustBeValid[I, O](n, name, stage.Config{})
 	c := newCaller[I, O](n, name, 0)
 	c.inOrder = true
-	return stage.Port[I, O, int](n.rt, portName(name), true, nil, c, stage.Config{})
+	return stage.Flow[I, O](engine.Port[I, O, int](n.engine(), portName(name), true, nil, c, engine.Config{}))
 }
 
 // portName tells the way to a stage from the stage, in a runtime that has both.

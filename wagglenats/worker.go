@@ -13,13 +13,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/waggle/waggle/internal/engine"
 	"github.com/waggle/waggle/stage"
 )
 
 // A worker fetches a queue's jobs, and passes them through a flow on this node.
 type worker[I, O any] struct {
 	*queue
-	flow    stage.Host[Job[I], O]
+	flow    engine.Host[Job[I], O]
 	window  int           // how many jobs it may have
 	changed signal        // a job has left unacked
 	stopped chan struct{} // closed once it fetches no more
@@ -33,7 +34,7 @@ type worker[I, O any] struct {
 }
 
 func startWorker[I, O any](q *queue, f stage.Flow[Job[I], O]) {
-	flow := stage.Host[Job[I], O]{Flow: f}
+	flow := engine.Host[Job[I], O]{Flow: engine.Flow[Job[I], O](f)}
 	w := &worker[I, O]{
 		queue: q, flow: flow, window: windowOf(flow), changed: newSignal(), stopped: make(chan struct{}),
 		isolation: semaphore.NewWeighted(isolated), unacked: map[jetstream.Msg]time.Duration{},
@@ -61,7 +62,7 @@ func (w *worker[I, O]) work() {
 			if !sleep(n.leaving, n.config.Lease) {
 				return
 			}
-			n.rt.Logger().Error("waggle: a durable flow cannot start", "flow", w.name, "error", err)
+			n.engine().Logger().Error("waggle: a durable flow cannot start", "flow", w.name, "error", err)
 		}
 	}
 	c := consumer.CachedInfo().Config
@@ -117,7 +118,7 @@ func (w *worker[I, O]) handle(m jetstream.Msg) {
 	d := &delivery[I, O]{worker: w, msg: m, done: make(chan error, 1)}
 	if err := d.process(); err != nil {
 		if w.node.leaving.Err() == nil && !errors.Is(err, stage.ErrClosed) {
-			w.node.rt.Logger().Error("waggle: a durable job stays queued", "flow", w.name, "job", d.id(), "error", err)
+			w.node.engine().Logger().Error("waggle: a durable job stays queued", "flow", w.name, "job", d.id(), "error", err)
 		}
 		d.postpone()
 	}

@@ -73,6 +73,7 @@ var libraryPrefixes = []string{
 	"runtime.",
 	"database/sql.",
 	"github.com/waggle/waggle.",
+	"github.com/waggle/waggle/internal/engine.",
 	"github.com/waggle/waggle/internal/sqlslot.",
 	"github.com/waggle/waggle/stage.",
 	"github.com/waggle/waggle/wagglepgx.",

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/waggle/waggle"
+)
+
+// Package stage exports these errors, and documents them.
+var (
+	ErrClosed         = errors.New("stage: the runtime is closed")
+	ErrOutcomeUnknown = errors.New("stage: the outcome is unknown")
+	ErrCycle          = errors.New("stage: a wait can never end")
+	ErrStopped        = errors.New("stage: the ordered flow stopped at an earlier error")
+)
+
+// ErrNoHost is a transport's error for an operation that it could not deliver. Like
+// [ErrClosed], it comes with [ErrOutcomeUnknown] if earlier work has run.
+var ErrNoHost = errors.New("no node runs the stage")
+
+// ErrorTypes makes and recognizes stage.Error and stage.PanicError. Users match
+// those by type, so package stage declares them, and the engine cannot name them.
+type ErrorTypes interface {
+	FromFailure(*Failure) error
+	// ToFailure returns nil unless the error itself is a stage.Error.
+	ToFailure(error) *Failure
+	FromPanic(value any, stack []byte) error
+	// IsPanic calls none of the error's methods, so a lock may be held.
+	IsPanic(error) bool
+	// WrapsPanic is IsPanic for the error or any that it wraps.
+	WrapsPanic(error) bool
+}
+
+// A Failure is a stage.Error without its methods, so that it cannot reach a user unconverted.
+type Failure struct {
+	Stage string
+	Err   error
+}
+
+// errorOf returns a failure, which may be nil, as its caller gets it. No lock may be held.
+func (rt *Runtime) errorOf(f *Failure) error {
+	if f == nil {
+		return nil
+	}
+	return rt.errorTypes.FromFailure(f.read())
+}
+
+// read fills in the error of a context that has ended. No lock may be held.
+func (f *Failure) read() *Failure {
+	if f == nil {
+		return nil
+	}
+	if ended, ok := f.Err.(*contextError); ok { //nolint:errorlint // it is never wrapped
+		return &Failure{f.Stage, ended.read()}
+	}
+	return f
+}
+
+// panicError returns the error for a panic that the calling goroutine has just recovered.
+func (rt *Runtime) panicError(value any) error { return rt.errorTypes.FromPanic(value, debug.Stack()) }
+
+// notRun are the errors, other than refusals, that tell a caller that nothing ran.
+var notRun = []error{ErrClosed, ErrCycle, ErrStopped, ErrNoHost, context.Canceled, context.DeadlineExceeded}
+
+// AfterStart returns the error of an operation that has begun, such that it does
+// not say that nothing ran. It calls err's methods, so no lock may be held.
+func AfterStart(err error) (told error) {
+	told = err
+	defer func() { _ = recover() }() // an error whose methods panic, as a typed nil's may, stays as it is
+	told = waggle.Interrupted(err)
+	matches := func(target error) bool { return errors.Is(told, target) }
+	return unknownIf(slices.ContainsFunc(notRun, matches) && !matches(ErrOutcomeUnknown), told)
+}
+
+// unknownIf adds ErrOutcomeUnknown to the error of an operation that had begun.
+func unknownIf(begun bool, err error) error {
+	if begun {
+		return fmt.Errorf("%w (%w)", err, ErrOutcomeUnknown)
+	}
+	return err
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package engine
+
+// A thread would be a worker's hold on its operating system thread.
+type thread struct{}
+
+func (*thread) follow(*processor) {}
