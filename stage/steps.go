@@ -17,8 +17,8 @@ func Steps[I, O any](fn func(ctx context.Context, op *Op[O], in I) Next) Handler
 	if fn == nil {
 		panic("stage: Steps needs a function")
 	}
-	return Handler[I, O](engine.Steps(func(ctx context.Context, op *engine.Op[O], in I) engine.Next {
-		return engine.Next(fn(ctx, (*Op[O])(op), in))
+	return Handler[I, O](engine.Steps(func(ctx context.Context, op *engine.Op[O], in I) Next {
+		return fn(ctx, (*Op[O])(op), in)
 	}))
 }
 
@@ -27,31 +27,21 @@ func Steps[I, O any](fn func(ctx context.Context, op *Op[O], in I) Next) Handler
 type Op[O any] engine.Op[O]
 
 // Next is how a step ends. Get one from [Op.Done], [Op.Join] or [Pass].
-type Next engine.Next
+type Next = engine.Next // it has no fields or methods to show
 
 // Done ends the operation at this stage, with a result or an error. Children
 // that were not joined are waited for first.
-func (op *Op[O]) Done(out O, err error) Next { return Next((*engine.Op[O])(op).Done(out, err)) }
+func (op *Op[O]) Done(out O, err error) Next { return (*engine.Op[O])(op).Done(out, err) }
 
 // Join waits for all the children spawned in this step, and then runs the step
 // then. It always does, even if they failed or the operation was cancelled.
-func (op *Op[O]) Join(then func() Next) Next {
-	if then == nil {
-		panic("stage: Join needs a function")
-	}
-	return Next((*engine.Op[O])(op).Join(step(then)))
-}
-
-// A step is a user's function as an engine.Step. A closure would cost an allocation.
-type step func() Next
-
-func (s step) Run() engine.Next { return engine.Next(s()) }
+func (op *Op[O]) Join(then func() Next) Next { return (*engine.Op[O])(op).Join(then) }
 
 // Pass hands the operation on to f, whose result becomes this stage's. Unlike a
 // parent, it frees its key. If an exclusive or partitioned stage has run it,
 // this one included, f runs regardless of cancellation.
 func Pass[I, O any](op *Op[O], f Flow[I, O], in I) Next {
-	return Next(engine.Pass((*engine.Op[O])(op), engine.Flow[I, O](f), in))
+	return engine.Pass((*engine.Op[O])(op), engine.Flow[I, O](f), in)
 }
 
 // Spawn makes a child that runs in through f, once this step has returned. The

@@ -12,8 +12,8 @@ import (
 type join struct {
 	op       *op // nil once it is done
 	ctx      handlerContext
-	then     Step    // the step after its children
-	children *caller // the last spawned
+	then     func() Next // the step after its children
+	children *caller     // the last spawned
 	pending  int32
 	passed   bool
 	timeout  *timedContext // for it and its children; nil unless the stage has a Timeout

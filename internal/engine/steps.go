@@ -13,26 +13,19 @@ func Steps[I, O any](fn func(ctx context.Context, op *Op[O], in I) Next) Handler
 // An Op is what a stage.Op is made of.
 type Op[O any] struct{ join join }
 
-// A Next is what a stage.Next is made of.
+// Next is stage.Next.
 type Next struct {
-	then Step
+	then func() Next
 	err  error
 	done bool
 }
 
-// A Step is what an operation runs after a Join.
-type Step interface{ Run() Next }
-
-type stepFunc func() Next
-
-func (fn stepFunc) Run() Next { return fn() }
-
 // step returns the step that n names, or else one that only returns n.
-func (n Next) step() Step {
+func (n Next) step() func() Next {
 	if n.then != nil {
 		return n.then
 	}
-	return stepFunc(func() Next { return n })
+	return func() Next { return n }
 }
 
 // Done implements stage.Op.Done.
@@ -44,7 +37,10 @@ func (op *Op[O]) Done(out O, err error) Next {
 }
 
 // Join implements stage.Op.Join.
-func (op *Op[O]) Join(then Step) Next {
+func (op *Op[O]) Join(then func() Next) Next {
+	if then == nil {
+		panic("stage: Join needs a function")
+	}
 	return Next{then: then}
 }
 
@@ -56,10 +52,10 @@ func Pass[I, O any](op *Op[O], f Flow[I, O], in I) Next {
 	}
 	op.join.passed = true
 	child := Spawn(op, f, in)
-	return op.Join(stepFunc(func() Next {
+	return op.Join(func() Next {
 		out, failure := child.Result()
 		return op.Done(out, f.flow.rt.errorOf(failure))
-	}))
+	})
 }
 
 type steps[I, O any] func(context.Context, *Op[O], I) Next
@@ -105,7 +101,7 @@ func (steps[I, O]) crashed(c *cohort, err error) {
 func (c *cohort) follow(o *op, next Next) {
 	j := o.join
 	for j.children == nil && next.then != nil {
-		next = next.then.Run()
+		next = next.then()
 	}
 	if j.children != nil {
 		j.then = next.step()

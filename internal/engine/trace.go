@@ -79,20 +79,20 @@ func (fn steps[I, O]) traced() steps[I, O] {
 		if op.join.span == nil {
 			return fn(ctx, op, in)
 		}
-		return op.join.tracedStep(stepFunc(func() Next { return fn(ctx, op, in) }))
+		return op.join.tracedStep(func() Next { return fn(ctx, op, in) })
 	}
 }
 
-func (j *join) tracedStep(step Step) (next Next) {
+func (j *join) tracedStep(step func() Next) (next Next) {
 	next.err = errPanicked
 	defer func() {
 		if then := next.then; then == nil || j.passed {
 			j.span.finish(next.err)
 		} else {
-			next.then = stepFunc(func() Next { return j.tracedStep(then) })
+			next.then = func() Next { return j.tracedStep(then) }
 		}
 	}()
-	return step.Run()
+	return step()
 }
 
 // traced follows each member of the cohort's batch in its own caller's trace.
