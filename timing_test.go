@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/watch"
 )
 
-func timingOf(latencies ...time.Duration) (t waggle.Timing) {
+func timingOf(latencies ...time.Duration) waggle.Timing {
+	var t watch.Timing
 	for _, d := range latencies {
 		t.Observe(d, d/2, d-ms, 1)
 	}
-	return t
+	return watch.Snapshot[waggle.Histogram](t)
 }
 
 func bucketOf(d time.Duration) (bound time.Duration) {

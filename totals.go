@@ -12,8 +12,8 @@ import (
 type totals struct {
 	counts     Counts // but for Arrived, which here is only what was refused at the entrance
 	inProgress int
-	timing     Timing
-	classes    watch.Classes[Timing, capacity.Baseline]
+	timing     watch.Timing
+	classes    watch.Classes[Histogram, capacity.Baseline]
 
 	// Brief work is added to the timings in batches, as if all of a batch were like its last.
 	batchClass *admit.Class
@@ -89,7 +89,7 @@ func (g *Gate) Stats() Stats {
 	g.totals.flushBatch()
 	a := g.admitter
 	s.Shadow, s.Limit, s.Level, s.Running, s.Waiting = a.Shadow(), a.Limit(), a.Level(), a.Running(), a.Waiting()
-	s.InProgress, s.Counts, s.Timing = g.totals.inProgress, g.totals.counts, g.totals.timing.Plus(Timing{})
+	s.InProgress, s.Counts, s.Timing = g.totals.inProgress, g.totals.counts, watch.Snapshot[Histogram](g.totals.timing)
 	g.mu.Unlock()
 	s.Arrived += s.Accepted
 	classes := g.totals.classes.Read(&g.mu, &a.Lengths)

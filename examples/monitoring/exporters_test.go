@@ -15,6 +15,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/watch"
 	"github.com/waggle/waggle/waggleotel"
 	"github.com/waggle/waggle/waggleprom"
 )
@@ -49,9 +50,10 @@ type overloaded struct{ minutes uint64 }
 
 func (o *overloaded) Stats() waggle.Stats {
 	n := o.minutes
-	var timing waggle.Timing
-	timing.Observe(7*time.Millisecond, time.Millisecond, 0, 80*n)
-	timing.Observe(700*time.Millisecond, 500*time.Millisecond, 600*time.Millisecond, 20*n)
+	var observed watch.Timing
+	observed.Observe(7*time.Millisecond, time.Millisecond, 0, 80*n)
+	observed.Observe(700*time.Millisecond, 500*time.Millisecond, 600*time.Millisecond, 20*n)
+	timing := watch.Snapshot[waggle.Histogram](observed)
 	return waggle.Stats{
 		Name: "shop", Shadow: true, Limit: 8, Level: 4, Running: 8, Waiting: 5, InProgress: 13, Timing: timing,
 		Counts:  waggle.Counts{Arrived: 110*n + 13, Accepted: 100*n + 13, Finished: 95 * n, Failed: 5 * n, Refused: waggle.Refusals{RoomFull: 10 * n, Stalled: n}},

@@ -15,9 +15,9 @@ import (
 // A ledger is a runtime's totals. The runtime's lock guards it.
 type ledger struct {
 	counts  waggle.Counts // but for Arrived, which Stats works out
-	timing  waggle.Timing
+	timing  watch.Timing
 	lengths length.Table[struct{}] // of whole operations; only to be shown
-	classes watch.Classes[waggle.Timing, struct{}]
+	classes watch.Classes[waggle.Histogram, struct{}]
 	timed   int // singly, since renewed
 	renewed time.Duration
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/watch"
 )
 
 // Stats implements stage.Runtime.Stats.
@@ -35,7 +36,7 @@ func (rt *Runtime) totals() waggle.Stats {
 	rt.lodgeArrivals()
 	rt.reviewLanes()
 	stats.Running, stats.InProgress, stats.Workers = rt.busy, rt.live-rt.ledger.echoes, len(rt.workers)
-	stats.Counts, stats.Timing = rt.ledger.counts, rt.ledger.timing.Plus(waggle.Timing{})
+	stats.Counts, stats.Timing = rt.ledger.counts, watch.Snapshot[waggle.Histogram](rt.ledger.timing)
 	stats.Arrived = stats.Accepted + stats.Refused.RoomFull
 	stats.Stages = make([]waggle.StageStats, len(rt.stages))
 	for i, s := range rt.stages {

@@ -11,61 +11,57 @@ import (
 	"github.com/waggle/waggle/internal/length"
 )
 
-// A Total can be added to another, which copies it.
-type Total[T any] interface{ Plus(T) T }
-
-// Classes keeps a total for each class in a table of lengths, until the table
-// forgets that class. Its owner's lock guards it.
-type Classes[T Total[T], X any] struct {
-	rows []row[T] // by the class's place
+// Classes keeps a Timing for each class in a table of lengths, until the table
+// forgets that class. Its owner's lock guards it. H is waggle.Histogram.
+type Classes[H ~histogram, X any] struct {
+	rows []row // by the class's place
 }
 
-type row[T any] struct {
+type row struct {
 	id    uint64
-	total T
+	total Timing
 }
 
 // Of returns a class's total, or nil if a newer class has its place.
-func (t *Classes[T, X]) Of(c *length.Class[X]) *T {
+func (t *Classes[H, X]) Of(c *length.Class[X]) *Timing {
 	i := c.Place()
 	if i >= len(t.rows) {
-		t.rows = append(t.rows, make([]row[T], i+1-len(t.rows))...)
+		t.rows = append(t.rows, make([]row, i+1-len(t.rows))...)
 	}
 	r := &t.rows[i]
 	if r.id > c.ID() {
 		return nil
 	}
 	if r.id < c.ID() {
-		*r = row[T]{id: c.ID()}
+		*r = row{id: c.ID()}
 	}
 	return &r.total
 }
 
 // A Class is a copy of all that is known of one class.
-type Class[T any] struct {
+type Class[H any] struct {
 	Name    string
 	ID      uint64
 	Length  time.Duration
 	Samples uint64
-	Total   T
+	Total   timing[H]
 }
 
 // Read returns the classes by name. It takes the owner's lock for a few at a
 // time, so that a full table does not hold up the work.
-func (t *Classes[T, X]) Read(mu sync.Locker, lengths *length.Table[X]) (classes []Class[T]) {
+func (t *Classes[H, X]) Read(mu sync.Locker, lengths *length.Table[X]) (classes []Class[H]) {
 	const few = 32
-	var zero T
 	for size := 1; len(classes) < size; {
 		classes = slices.Grow(classes, max(size-len(classes), few))
 		mu.Lock()
 		table := lengths.All()
 		size = len(table)
 		for _, c := range table[len(classes):min(len(classes)+few, size)] {
-			classes = append(classes, Class[T]{c.Name(), c.ID(), c.Length(), c.Samples(), (*t.Of(c)).Plus(zero)})
+			classes = append(classes, Class[H]{c.Name(), c.ID(), c.Length(), c.Samples(), Snapshot[H](*t.Of(c))})
 		}
 		mu.Unlock()
 	}
 	// A class that was forgotten and came back meanwhile may have been read twice.
-	slices.SortFunc(classes, func(a, b Class[T]) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.ID, a.ID)) })
-	return slices.CompactFunc(classes, func(a, b Class[T]) bool { return a.Name == b.Name })
+	slices.SortFunc(classes, func(a, b Class[H]) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.ID, a.ID)) })
+	return slices.CompactFunc(classes, func(a, b Class[H]) bool { return a.Name == b.Name })
 }
