@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +16,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
+	"github.com/waggle/waggle/wagglenats"
 )
 
 const asShop = "WAGGLE_TEST_AS_SHOP"
@@ -104,6 +108,25 @@ func TestTheStoreRefusesAnOwnerThatWasReplaced(t *testing.T) {
 	}{{1, nil}, {2, nil}, {1, errReplaced}, {2, nil}} {
 		if err := db.fenced(t.Context(), "save", stage.Partition{Token: c.token}, func(*sql.Tx) error { return nil }); !errors.Is(err, c.want) {
 			t.Errorf("token %d: got %v, want %v", c.token, err, c.want)
+		}
+	}
+}
+
+func TestOnlyACheckoutThatNeverRanInvitesARetry(t *testing.T) {
+	for err, want := range map[error]int{
+		waggle.ErrRoomFull:   http.StatusServiceUnavailable,
+		wagglenats.ErrNoNode: http.StatusServiceUnavailable,
+		stage.ErrClosed:      http.StatusServiceUnavailable,
+		errors.Join(wagglenats.ErrNoNode, stage.ErrOutcomeUnknown):   http.StatusInternalServerError,
+		errors.Join(wagglenats.ErrNodeLost, stage.ErrOutcomeUnknown): http.StatusInternalServerError,
+		waggle.Interrupted(waggle.ErrRoomFull):                       http.StatusInternalServerError,
+		errors.New("the disk is full"):                               http.StatusInternalServerError,
+	} {
+		checkout := func(context.Context, []byte) (Receipt, error) { return Receipt{}, err }
+		w := httptest.NewRecorder()
+		routes(checkout).ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/checkout", nil))
+		if w.Code != want {
+			t.Errorf("%q got %d, want %d", err, w.Code, want)
 		}
 	}
 }

@@ -29,6 +29,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
 )
@@ -61,7 +62,7 @@ func run(c wagglenats.Config, path, listen string) (err error) {
 	if err != nil {
 		return err
 	}
-	web := &http.Server{Handler: routes(checkout(node, db)), ReadHeaderTimeout: 10 * time.Second}
+	web := &http.Server{Handler: routes(checkout(node, db).Call), ReadHeaderTimeout: 10 * time.Second}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()
@@ -81,7 +82,7 @@ func run(c wagglenats.Config, path, listen string) (err error) {
 	return nil
 }
 
-func routes(checkout stage.Flow[[]byte, Receipt]) http.Handler {
+func routes(checkout func(context.Context, []byte) (Receipt, error)) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /checkout", func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1<<20))
@@ -89,17 +90,25 @@ func routes(checkout stage.Flow[[]byte, Receipt]) http.Handler {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		switch receipt, err := checkout.Call(r.Context(), body); {
+		switch receipt, err := checkout(r.Context(), body); {
 		case errors.Is(err, errBadOrder): // whichever process it came from
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		case errors.Is(err, errSoldOut):
 			http.Error(w, err.Error(), http.StatusConflict)
-		case err != nil:
+		case neverRan(err):
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case err != nil: // the order may have been placed, so the client must not just repeat it
+			http.Error(w, err.Error(), http.StatusInternalServerError)
 		default:
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(receipt)
 		}
 	})
 	return mux
+}
+
+// neverRan reports whether a checkout was refused before any stage had run it.
+func neverRan(err error) bool {
+	refused := errors.Is(err, waggle.ErrOverloaded) || errors.Is(err, wagglenats.ErrNoNode) || errors.Is(err, stage.ErrClosed)
+	return refused && !errors.Is(err, stage.ErrOutcomeUnknown)
 }
