@@ -85,6 +85,42 @@ func TestDeliveriesThatNeverArriveUseNoAttempt(t *testing.T) {
 	eventually(t, "nothing is left of it", func() bool { return stored(js, jobStream)+stored(js, attemptStream) == 0 })
 }
 
+// A crash would leave just what is on record, so nothing may be until the handler starts.
+func TestAJobThatMayCrashItsNodeIsChargedAsItsHandlerStarts(t *testing.T) {
+	t.Parallel()
+	for _, remote := range []bool{false, true} {
+		url, js := enqueue(t, 1)
+		consumer := must(js.CreateConsumer(bg, jobStream, jetstream.ConsumerConfig{Durable: "workers"}))
+		for range 3 {
+			wantOK(t, must(consumer.Next()).Nak())
+		}
+		n := join(t, wagglenats.Config{URL: url, Lease: time.Hour}) // so that no tick corrects the record
+		busy, free, charged := make(chan bool, 1), make(chan bool, 1), make(chan bool, 1)
+		handler := stage.Each(func(_ context.Context, j job) (bool, error) {
+			if j.ID == "" {
+				busy <- true
+				return <-free, nil
+			}
+			charged <- stored(js, attemptStream) == 1
+			return true, nil
+		})
+		if remote {
+			wagglenats.Durable(n.Node, "jobs", wagglenats.Shared(n.Node, "do", handler, stage.Config{}), wagglenats.DurableConfig{})
+		} else {
+			f := stage.Exclusive(n.rt, "do", handler, stage.Config{})
+			wantOK(t, f.Send(bg, job{}, nil))
+			receive(t, busy)
+			wagglenats.Durable(n.Node, "jobs", f, wagglenats.DurableConfig{})
+			eventually(t, "the job waits for the slot", func() bool { return n.rt.Stats().Waiting == 1 })
+			early := stored(js, attemptStream)
+			free <- true
+			wantEqual(t, "attempts on record while it waited", early, 0)
+		}
+		wantEqual(t, "on record when the handler started", receive(t, charged), true)
+		eventually(t, "nothing is left of it", func() bool { return stored(js, jobStream)+stored(js, attemptStream) == 0 })
+	}
+}
+
 func TestAJobThatFindsNoNodeUsesNoAttempt(t *testing.T) {
 	t.Parallel()
 	url, js := enqueue(t, 1)

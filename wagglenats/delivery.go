@@ -25,7 +25,8 @@ import (
 //
 // A job that crashes the process at once leaves no record. So one whose last
 // few deliveries all left none is a suspect. It runs alone, with its attempt
-// recorded beforehand, and the jobs that were only fetched with it keep theirs.
+// recorded just before its handler starts, and the jobs that were only fetched
+// with it keep theirs.
 type delivery[I, O any] struct {
 	*worker[I, O]
 	msg     jetstream.Msg
@@ -122,9 +123,20 @@ func (d *delivery[I, O]) run(ctx context.Context, job Job[I]) error {
 		return stage.ErrClosed
 	}
 	defer func() { d.isolation.Release(weight) }()
+	var starting chan chan error // a suspect's handler waits for the reply
 	if weight == isolated {
-		if err := d.saveRecord(job.Attempt, ""); err != nil {
-			return fmt.Errorf("%w: %w", errNotRecorded, err)
+		// Only this goroutine touches the record, as Close can end the job while its worker waits.
+		starting = make(chan chan error)
+		returned := make(chan struct{})
+		defer close(returned)
+		d.inbound.BeforeStart = func() error {
+			reply := make(chan error)
+			select {
+			case starting <- reply:
+				return <-reply
+			case <-returned:
+				return stage.ErrClosed
+			}
 		}
 	}
 	d.inbound.Responder, d.inbound.Partition = d, -1
@@ -137,6 +149,13 @@ func (d *delivery[I, O]) run(ctx context.Context, job Job[I]) error {
 		select {
 		case err := <-d.done:
 			return err
+		case reply := <-starting:
+			if err := d.saveRecord(job.Attempt, ""); err != nil {
+				reply <- fmt.Errorf("%w: %w", errNotRecorded, err)
+				return <-d.done
+			}
+			reply <- nil
+			continue
 		case <-ticker.C:
 		}
 		attempts := job.Attempt - 1
@@ -149,7 +168,7 @@ func (d *delivery[I, O]) run(ctx context.Context, job Job[I]) error {
 		if attempts == job.Attempt && d.record.Attempts == attempts {
 			d.isolation.Release(weight)
 			weight = 0
-			return <-d.done
+			ticker.Stop()
 		}
 	}
 }

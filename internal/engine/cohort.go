@@ -53,6 +53,9 @@ func (o *op) beginUnlessStopped(now time.Duration) bool {
 	if err == nil && (o.ctx.Err() != nil || o.abandonedBeforeStart()) {
 		err = &contextError{o.ctx, o.has(begun)}
 	}
+	if err == nil {
+		err = o.beforeStart()
+	}
 	if err != nil {
 		o.fail(err)
 		return false

@@ -26,6 +26,11 @@ type Inbound[O any] struct {
 	IsEcho bool
 	// Continues says that it is part of work that has begun, so it is never shed.
 	Continues bool
+	// BeforeStart, if set, is called just before the first handler, or before a
+	// first stage that is a port hands the operation over. It may block, and its
+	// error fails the operation. The context must be one that can end, and the
+	// operation must not be a Send.
+	BeforeStart func() error
 
 	// IsWaiter is set by the runtime, once an [Outbound] has had Responder as its Waiter.
 	IsWaiter bool
@@ -49,6 +54,7 @@ func (v *Inbound[O]) waiter() *caller { return &v.caller }
 type inbound interface {
 	responder() any
 	isEcho() bool
+	beforeStart() error
 }
 
 func (v *Inbound[O]) responder() any {
@@ -57,6 +63,21 @@ func (v *Inbound[O]) responder() any {
 }
 
 func (v *Inbound[O]) isEcho() bool { return v.IsEcho }
+
+func (v *Inbound[O]) beforeStart() error {
+	if v.BeforeStart == nil {
+		return nil
+	}
+	return v.BeforeStart()
+}
+
+// beforeStart calls an Inbound's BeforeStart, unless the operation has begun. No lock may be held.
+func (o *op) beforeStart() error {
+	if o.traits&(hasCallback|isSend) != hasCallback || o.has(begun) { // only an Inbound has a callback without being a Send
+		return nil
+	}
+	return o.receiver.(inbound).beforeStart()
+}
 
 func (v *Inbound[O]) receive(o *op) {
 	out, err := outcome[O](o)

@@ -60,6 +60,7 @@ type Outbound[I, O any] struct {
 	left   time.Duration
 	done   <-chan struct{} // Context's
 	halted bool            // it must not be sent
+	vetoed error           // why, if BeforeStart said so
 }
 
 // Holds says what an operation that waits keeps of its stage.
@@ -122,6 +123,10 @@ func (p *port[I, O]) run(c *cohort) {
 		t.Continues = o.pos > 0 || o.is(isNested|fromHandler)
 		if !t.Regardless && o.is(cancellable) {
 			t.done, t.halted = o.ctx.Done(), o.whyStop(t.left) != nil
+			if !t.halted {
+				t.vetoed = o.beforeStart()
+				t.halted = t.vetoed != nil
+			}
 		}
 		t.Key, t.Partition = o.key, int(partitionOf(o.key, p.partitions))
 	}
@@ -197,7 +202,9 @@ func Complete[I, O any](ops []*Outbound[I, O]) {
 // storeResult moves an operation's result to its record.
 func (t *Outbound[I, O]) storeResult() {
 	o, err := t.op, t.Err
-	if t.halted {
+	if t.vetoed != nil {
+		err = t.vetoed
+	} else if t.halted {
 		err = o.whyStop(t.left)
 	}
 	if err == nil {
