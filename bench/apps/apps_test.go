@@ -130,15 +130,15 @@ func TestPlayWaitsForNoAnswerAndChecksEach(t *testing.T) {
 }
 
 func TestSidesTakeTurns(t *testing.T) {
-	var got string
+	var got strings.Builder
 	for round := range 4 {
 		for _, s := range alternate([]side{{name: "a"}, {name: "b"}, {name: "c"}}, round) {
-			got += s.name
+			got.WriteString(s.name)
 		}
-		got += " "
+		got.WriteString(" ")
 	}
-	if want := "abc cba bca acb "; got != want {
-		t.Errorf("got %q, want %q", got, want)
+	if want := "abc cba bca acb "; got.String() != want {
+		t.Errorf("got %q, want %q", &got, want)
 	}
 }
 

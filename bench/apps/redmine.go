@@ -50,7 +50,7 @@ var redmine = app{
 		{name: "wiki", share: 8, route: "GET /projects/{project}/wiki/{page}", want: "wiki wiki-page", url: func(d *dice) string {
 			return inProject(fmt.Sprint("/wiki/Page", d.popular(redmineWiki)))(d)
 		}},
-		{name: "search", share: 5, route: "GET /search", want: `id="search-results"`, url: func(d *dice) string { return "/search?q=" + d.word() }},
+		{name: "search", share: 5, route: "GET /search", want: `<span class="highlight`, url: func(d *dice) string { return "/search?q=" + d.word() }},
 		{name: "activity", share: 3, route: "GET /projects/{project}/activity", want: `<span class="time">`, url: inProject("/activity")},
 		{name: "roadmap", share: 2, route: "GET /projects/{project}/roadmap", want: "related-issues", url: inProject("/roadmap")},
 		{name: "time report", share: 2, route: "GET /projects/{project}/time_entries/report", want: `id="time-report"`,

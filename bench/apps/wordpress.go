@@ -51,7 +51,7 @@ var wordpress = app{
 		{name: "tag", share: 4, route: "GET /tag/{name}/{$}", want: "wp-block-post-excerpt", anonymous: true, url: func(d *dice) string {
 			return fmt.Sprintf("/tag/topic-%d/", d.popular(wordpressTags))
 		}},
-		{name: "search", share: 6, route: "GET /{$}", query: "s", want: "search-results", anonymous: true, url: func(d *dice) string { return "/?s=" + d.word() }},
+		{name: "search", share: 6, route: "GET /{$}", query: "s", want: "wp-block-post-excerpt", anonymous: true, url: func(d *dice) string { return "/?s=" + d.word() }},
 		{name: "feed", share: 5, route: "GET /feed/{$}", want: "<item>", anonymous: true, url: at("/feed/")},
 		{name: "api", share: 3, route: "GET /wp-json/wp/v2/posts", want: `"excerpt"`, anonymous: true, url: func(d *dice) string {
 			return fmt.Sprint("/wp-json/wp/v2/posts?_embed&per_page=20&page=", d.popular(20))
