@@ -44,7 +44,7 @@ type Class[H any] struct {
 	ID      uint64
 	Length  time.Duration
 	Samples uint64
-	Total   timing[H]
+	Total   TimingOf[H]
 }
 
 // Read returns the classes by name. It takes the owner's lock for a few at a

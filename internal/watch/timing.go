@@ -6,9 +6,10 @@ import (
 )
 
 // A Timing is a waggle.Timing that can be added to.
-type Timing timing[Histogram]
+type Timing TimingOf[Histogram]
 
-type timing[H any] = struct {
+// TimingOf is the underlying type of a Timing, and of a waggle.Timing if H is waggle.Histogram.
+type TimingOf[H any] = struct {
 	Latency      H
 	WaitSeconds  float64
 	Late         uint64
@@ -30,8 +31,8 @@ func (t *Timing) Observe(latency, waited, tardiness time.Duration, n uint64) {
 // seconds is n times d.Seconds, without its division.
 func seconds(d time.Duration, n uint64) float64 { return float64(d) * 1e-9 * float64(int64(n)) }
 
-// Snapshot returns a copy of t that is assignable to waggle.Timing, if H is waggle.Histogram.
-func Snapshot[H ~histogram](t Timing) timing[H] {
+// Snapshot returns a copy of t that shares no memory with it.
+func Snapshot[H ~histogram](t Timing) TimingOf[H] {
 	t.Latency.Counts = slices.Clone(t.Latency.Counts)
-	return timing[H]{H(t.Latency), t.WaitSeconds, t.Late, t.TardySeconds}
+	return TimingOf[H]{H(t.Latency), t.WaitSeconds, t.Late, t.TardySeconds}
 }
