@@ -13,7 +13,12 @@ require (
 	github.com/nats-io/nats.go v1.56.0
 	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/prometheus/client_golang v1.25.0
-	github.com/waggle/waggle v0.0.0
+	github.com/waggle/waggle v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/sim v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/wagglenats v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/waggleprom v0.0.0-20270102184111-6ec96461095f
 	golang.org/x/sync v0.25.0
 	gonum.org/v1/plot v0.17.0
 	google.golang.org/grpc v1.85.0
@@ -34,13 +39,13 @@ require (
 	github.com/nats-io/jwt/v2 v2.8.3 // indirect
 	github.com/nats-io/nkeys v0.4.17 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
+	github.com/pandatix/go-abnf v0.5.5 // indirect
 	github.com/prometheus/client_model v0.6.3 // indirect
 	github.com/prometheus/common v0.74.0 // indirect
 	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
-	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/crypto v0.58.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 )
@@ -82,5 +87,3 @@ require (
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
 )
-
-replace github.com/waggle/waggle => ../

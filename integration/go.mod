@@ -8,7 +8,13 @@ require (
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/waggle/waggle v0.0.0
+	github.com/waggle/waggle v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/sim v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/wagglenats v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/waggleotel v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle/waggleprom v0.0.0-20270102184111-6ec96461095f
 	modernc.org/sqlite v1.63.0
 )
 
@@ -41,9 +47,6 @@ require (
 	github.com/prometheus/common v0.74.0 // indirect
 	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/tidwall/gjson v1.21.0 // indirect
-	github.com/tidwall/match v1.1.1 // indirect
-	github.com/tidwall/pretty v1.3.0 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
@@ -62,5 +65,3 @@ require (
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
 )
-
-replace github.com/waggle/waggle => ../

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -22,10 +21,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/leaktest"
 	"github.com/waggle/waggle/wagglegrpc"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaktest.Main(m) }
 
 const (
 	unaryMethod  = pb.TestService_UnaryCall_FullMethodName

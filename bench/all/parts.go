@@ -22,7 +22,7 @@ var parts = []part{
 	{"overload", []step{program("./overload")}},
 	{"core", []step{program(". -rows ^(send|call|lone|counters|children|tables|realistic|waiting|gate) -plot ../docs/img/cohorts.svg")}},
 	{"sizes", []step{program(". -rows ^(kinds|values|stages|labels|procs) -repeats 3")}},
-	{"commits", []step{benchmark("-C bench -bench Commit -benchtime 8192x -count 3")}},
+	{"commits", []step{benchmark("./cmd/waggle/internal/shop -bench Commit -benchtime 8192x -count 3")}},
 	{"workers", []step{{strings.Fields("test ./stage -run FlowThatFails -seeds 30 -v"), verbatim}, program("./bees")}},
 	{"watched", []step{program(". -rows ^watched"), benchmark("./dashboard -bench Report")}},
 	{"http", []step{program(". -rows ^http -repeats 3")}},
@@ -35,14 +35,18 @@ var parts = []part{
 		{strings.Fields("test ./sim -run ClosedForms|RealGate -v"), verbatim},
 		benchmark("-C bench -bench AgainstRealTime"), benchmark("-C bench -bench Sim$ -count 3"),
 	}},
-	{"commands", []step{program("./commands"), benchmark("./internal/accesslog -bench Read")}},
-	{"soak", []step{{program("./soak proxy").args, verbatim}, {program("./soak stages").args, verbatim}}},
+	{"commands", []step{program("./commands"), benchmark("./cmd/waggle/internal/accesslog -bench Read")}},
+	{"soak", []step{soak("proxy"), soak("stages")}},
 }
 
 func program(line string) step { return step{args: strings.Fields("run -C bench " + line)} }
 
 func benchmark(line string) step {
 	return step{strings.Fields("test " + line + " -run ^$"), benchmarkTable}
+}
+
+func soak(what string) step {
+	return step{[]string{"run", "./cmd/waggle/internal/soak", what}, verbatim}
 }
 
 func demo(flags string) step {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/demo"
+	"github.com/waggle/waggle/cmd/waggle/internal/demo"
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/internal/load"
 	"github.com/waggle/waggle/internal/serving"
-	"github.com/waggle/waggle/internal/shop"
 )
 
 func newDemoCommand() *cobra.Command {

@@ -15,7 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/proxy"
+	"github.com/waggle/waggle/cmd/waggle/internal/proxy"
 	"github.com/waggle/waggle/internal/serving"
 )
 

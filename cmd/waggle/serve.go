@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/fileserver"
+	"github.com/waggle/waggle/cmd/waggle/internal/fileserver"
 	"github.com/waggle/waggle/internal/serving"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/admin"
+	"github.com/waggle/waggle/cmd/waggle/internal/admin"
 )
 
 // watchFlags are how an operator watches a command that serves.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/waggle/waggle/internal/report"
+	"github.com/waggle/waggle/cmd/waggle/internal/report"
 	"github.com/waggle/waggle/sim"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waggle/waggle/internal/report"
+	"github.com/waggle/waggle/cmd/waggle/internal/report"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/asets"
 	"github.com/waggle/waggle/sim/bees"

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/waggle/waggle/internal/accesslog"
-	"github.com/waggle/waggle/internal/report"
+	"github.com/waggle/waggle/cmd/waggle/internal/accesslog"
+	"github.com/waggle/waggle/cmd/waggle/internal/report"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/replay"
 )

@@ -15,16 +15,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waggle/waggle/internal/accesslog"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/internal/trial"
 )
-
-// A Log is requests in order of their start, and the names of their classes.
-type Log = accesslog.Log
-
-// A Request is one entry of a Log.
-type Request = accesslog.Request
 
 // LateLimit is the share of requests that may be late at a rate that a policy takes.
 const LateLimit = 0.01

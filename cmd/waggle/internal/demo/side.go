@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/internal/load"
-	"github.com/waggle/waggle/internal/shop"
 	"github.com/waggle/waggle/stage"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/internal/load"
-	"github.com/waggle/waggle/internal/shop"
 )
 
 // String returns the two sides' figures as a table, with a few lines around it.

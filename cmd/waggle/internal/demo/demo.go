@@ -13,8 +13,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/internal/load"
-	"github.com/waggle/waggle/internal/shop"
 )
 
 // Config is a run's settings.

@@ -1,4 +1,4 @@
-package main
+package shop_test
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waggle/waggle/internal/shop"
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/stage"
 )
 

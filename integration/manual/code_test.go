@@ -1,4 +1,5 @@
-package manual
+// Package manual_test compiles the Go in the manual, which uses every module.
+package manual_test
 
 import (
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/waggle/waggle/internal/manual"
 )
 
 // given holds the imports of all fragments, and the names that they leave to the reader.
@@ -27,11 +30,11 @@ var forgiven = regexp.MustCompile(`declared and not used|imported (as \w+ )?and 
 // see, or the statements of a function that returns an error.
 func TestGoBlocksCompile(t *testing.T) {
 	c := newChecker(t)
-	pages := Pages(t)
+	pages := manual.Pages(t)
 	for _, fault := range c.check(pages...) {
 		t.Error(fault)
 	}
-	if !slices.ContainsFunc(pages, func(p Page) bool { return slices.ContainsFunc(p.Blocks, isGo) }) {
+	if !slices.ContainsFunc(pages, func(p manual.Page) bool { return slices.ContainsFunc(p.Blocks, isGo) }) {
 		t.Error("found no Go in the manual")
 	}
 
@@ -42,7 +45,7 @@ func TestGoBlocksCompile(t *testing.T) {
 		"gate.Do(ctx,":                              "expected",
 		"package main\nfunc main() { unused := 1 }": "declared and not used",
 	} {
-		if faults := c.check(Page{Path: "page.md", Blocks: []Block{{"go", 7, code + "\n"}}}); !strings.Contains(fmt.Sprint(faults), want) {
+		if faults := c.check(manual.Page{Path: "page.md", Blocks: []manual.Block{{Language: "go", Line: 7, Code: code + "\n"}}}); !strings.Contains(fmt.Sprint(faults), want) {
 			t.Errorf("%q has the faults %v, want %q", code, faults, want)
 		}
 	}
@@ -86,10 +89,10 @@ func newChecker(t *testing.T) *checker {
 	return c
 }
 
-func isGo(b Block) bool { return b.Language == "go" }
+func isGo(b manual.Block) bool { return b.Language == "go" }
 
 // check returns the faults in the Go blocks of the pages.
-func (c *checker) check(pages ...Page) (faults []error) {
+func (c *checker) check(pages ...manual.Page) (faults []error) {
 	typeCheck := func(isProgram bool, files ...*ast.File) {
 		config := types.Config{Importer: c.importer, Error: func(err error) {
 			if isProgram || !forgiven.MatchString(err.Error()) {

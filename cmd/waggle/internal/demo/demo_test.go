@@ -19,10 +19,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/internal/load"
 	"github.com/waggle/waggle/internal/pgtest"
 	"github.com/waggle/waggle/internal/serving"
-	"github.com/waggle/waggle/internal/shop"
 )
 
 func TestMain(m *testing.M) {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/internal/load"
-	"github.com/waggle/waggle/internal/shop"
 )
 
 // mix is how many of every blockSize requests go to each route.

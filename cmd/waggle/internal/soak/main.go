@@ -1,8 +1,8 @@
 // Soak runs Waggle for a long time under changing load and faults, and fails
-// unless the counts add up and memory levels off. Run it in bench/:
+// unless the counts add up and memory levels off.
 //
-//	go run ./soak proxy    # waggle proxy before two upstreams
-//	go run ./soak stages   # a graph of five stages
+//	go run ./cmd/waggle/internal/soak proxy    # waggle proxy before two upstreams
+//	go run ./cmd/waggle/internal/soak stages   # a graph of five stages
 //
 // Capacity comes from workers that sleep, so a soak needs little of a processor.
 package main

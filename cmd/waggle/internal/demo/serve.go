@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/internal/load"
-	"github.com/waggle/waggle/internal/shop"
 )
 
 // loadCycle is the load that Serve repeats, with rates as shares of the shop's capacity.

@@ -69,7 +69,7 @@ func timeline(entries []entry) (origin time.Time, requests []Request) {
 		if step := steps[e.step]; shared || step >= time.Second {
 			start += time.Duration(random.Int64N(int64(step)))
 		}
-		requests[i] = Request{start, e.duration, e.class}
+		requests[i] = Request{Start: start, Duration: e.duration, Class: e.class}
 	}
 	slices.SortFunc(requests, func(a, b Request) int { return cmp.Compare(a.Start, b.Start) })
 	first := requests[0].Start

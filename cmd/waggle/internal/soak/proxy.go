@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
-	"github.com/waggle/waggle/internal/proxy"
+	"github.com/waggle/waggle/cmd/waggle/internal/proxy"
 )
 
 // A proxyScenario is the proxy before two upstreams, with clients of HTTP/1.1 and

@@ -349,7 +349,7 @@ func TestPublicLogs(t *testing.T) {
 		{"azure-llm-2023-code.csv", Options{DurationField: "GeneratedTokens", Unit: "ms"}, 8819, 245896 * time.Millisecond},
 	} {
 		t.Run(c.file, func(t *testing.T) {
-			log, err := ReadFiles(t.Context(), []string{filepath.Join("../../../shared/data", c.file)}, nil, c.opts)
+			log, err := ReadFiles(t.Context(), []string{filepath.Join("../../../../../shared/data", c.file)}, nil, c.opts)
 			if errors.Is(err, os.ErrNotExist) {
 				t.Skip("the public logs are not here")
 			} else if err != nil {

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/waggle/waggle/internal/accesslog"
+	"github.com/waggle/waggle/cmd/waggle/internal/accesslog"
 )
 
 const sampleRules = `# The shop.
