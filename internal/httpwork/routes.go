@@ -36,21 +36,32 @@ const PatternForm = "a pattern such as GET /users/{id}, or /reports/ for all bel
 
 var patternForm = regexp.MustCompile(`^([A-Z-]+\s+)?([a-z0-9-]+(\.[a-z0-9-]+)+|localhost)?/[^\s*?]*$`)
 
-// foreignWildcard finds the wildcards of other routers: /:id, /<int:id> and /[id].
-var foreignWildcard = regexp.MustCompile(`/:|<[^/]*>|/\[[^/]*\]`)
-
 // IsPattern reports whether text is a pattern that a user can have meant. It refuses
 // some that a ServeMux takes literally: a method in small letters, a path without
-// its first slash, a query, and another router's wildcard.
+// its first slash, a query, and /:id.
 func IsPattern(text string) bool {
-	return patternForm.MatchString(text) && !foreignWildcard.MatchString(text)
+	return patternForm.MatchString(text) && !strings.Contains(text, "/:")
 }
+
+var bracketed = regexp.MustCompile(`<[^/]*>|/\[[^/]*\]`)
+
+// HasForeignWildcard reports whether a pattern has /<int:id> or /[id], which are
+// wildcards to other routers, and match only themselves here.
+func HasForeignWildcard(pattern string) bool { return bracketed.MatchString(pattern) }
 
 // registeredAt is where in our source a ServeMux says that a pattern came from.
 var registeredAt = regexp.MustCompile(` \(registered at .*?:\d+\)`)
 
 // Add adds a route, unless its pattern is bad or conflicts with another.
-func (rs *Routes) Add(route Route) (err error) {
+func (rs *Routes) Add(route Route) error {
+	if HasForeignWildcard(route.Pattern) {
+		return errors.New("want " + PatternForm)
+	}
+	return rs.AddStored(route)
+}
+
+// AddStored is Add for a stored route, in which a foreign wildcard is a literal path.
+func (rs *Routes) AddStored(route Route) (err error) {
 	if !IsPattern(route.Pattern) {
 		return errors.New("want " + PatternForm)
 	}

@@ -120,7 +120,7 @@ func (s *Slot) Detach() bool {
 // Finish ends a request whose work has returned err.
 func (s *Slot) Finish(err error) {
 	if w := s.stopWatch(); w != nil && err == nil && !s.statusIsError() && s.Context().Err() == nil {
-		w.streams.finished(w.class, time.Since(w.began), s.sent.Load())
+		w.finished(s.sent.Load())
 	}
 	s.SetError(err)
 	s.Release()

@@ -3,6 +3,7 @@ package slot
 import (
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,6 +16,8 @@ const (
 	Patience = time.Second
 	// longestPatience is the most that a class earns by finishing slowly.
 	longestPatience = 30 * time.Second
+	// trialLength is for how many patiences a trial may hold back its class.
+	trialLength = 10
 	// bulk is how much a response must bring in each patience to count as an export.
 	bulk = 32 << 10
 	// strikes is how many streams in a row outweigh a request that finished by itself.
@@ -30,6 +33,9 @@ const (
 type Streams struct {
 	// Patience replaces the constant of that name, in tests.
 	Patience time.Duration
+	// LongestCall replaces longestPatience, if it is more, after a call that ended
+	// with its first answer, as a unary one does.
+	LongestCall time.Duration
 
 	mu      sync.Mutex
 	classes map[string]*history
@@ -38,6 +44,42 @@ type Streams struct {
 type history struct {
 	patience time.Duration // zero for a class of streams
 	strikes  int           // that it may still have before it is one
+	trial    *trial        // the last, or nil
+}
+
+// A trial is the time in which the first requests to outlast their class's patience
+// may still finish, and so show that they were work. The lock of Streams guards it.
+type trial struct {
+	until    time.Time
+	suspects int           // that have not ended
+	finished bool          // a request of the class has, since the trial began
+	over     chan struct{} // closed once it is settled
+}
+
+func (tr *trial) settled() bool { return tr.finished && tr.suspects == 0 }
+
+// count changes a trial that is not yet settled.
+func (tr *trial) count(suspects int, finished bool) {
+	if tr == nil || tr.settled() {
+		return
+	}
+	if tr.suspects, tr.finished = tr.suspects+suspects, tr.finished || finished; tr.settled() {
+		close(tr.over)
+	}
+}
+
+// Trial returns a channel that closes when the class's trial is settled, and the
+// most time that it has left. The channel is nil if there is no trial. A caller
+// under a limit holds back the class's next requests for that long, with no slot.
+func (t *Streams) Trial(class string) (over <-chan struct{}, left time.Duration) {
+	t.update(class, func(h *history) {
+		if tr := h.trial; tr != nil && !tr.settled() {
+			if left = time.Until(tr.until); left > 0 {
+				over = tr.over
+			}
+		}
+	})
+	return over, left
 }
 
 func (t *Streams) base() time.Duration {
@@ -72,12 +114,20 @@ func (t *Streams) update(class string, change func(*history)) time.Duration {
 
 func (t *Streams) patience(class string) time.Duration { return t.update(class, func(*history) {}) }
 
-func (t *Streams) outlasted(class string) {
+// outlasted returns the trial in which the request is a suspect until it ends.
+func (t *Streams) outlasted(class string) (joined *trial) {
 	t.update(class, func(h *history) {
 		if h.patience = 0; h.strikes > 0 {
 			h.patience, h.strikes = t.base(), h.strikes-1
 		}
+		// A class in which nothing finishes is tried only once.
+		if tr := h.trial; tr == nil || tr.settled() || tr.finished && time.Now().After(tr.until) {
+			h.trial = &trial{until: time.Now().Add(trialLength * t.base()), over: make(chan struct{})}
+		}
+		joined = h.trial
+		joined.count(1, false)
 	})
+	return joined
 }
 
 func (t *Streams) answered(class string, after time.Duration) {
@@ -86,13 +136,19 @@ func (t *Streams) answered(class string, after time.Duration) {
 	}
 }
 
-func (t *Streams) finished(class string, after time.Duration, sent int64) {
-	if after < longestPatience {
-		t.update(class, func(h *history) {
-			h.patience, h.strikes = max(h.patience, t.base(), min(4*after, longestPatience)), strikes
+// finished learns from a request that ended by itself, having sent so many bytes.
+func (w *watch) finished(sent int64) {
+	t, after, longest := w.streams, time.Since(w.began), longestPatience
+	if answered := w.answered.Load(); answered > 0 && after-time.Duration(answered) < t.base() {
+		longest = max(longest, t.LongestCall)
+	}
+	if after < longest {
+		t.update(w.class, func(h *history) {
+			h.patience, h.strikes = max(h.patience, t.base(), min(4*after, longest)), strikes
+			h.trial.count(0, true)
 		})
 	} else if sent/bulk >= int64(after/t.base()) { // a long export, so its class is not one of streams
-		t.update(class, func(h *history) { h.patience = max(h.patience, t.base()) })
+		t.update(w.class, func(h *history) { h.patience = max(h.patience, t.base()) })
 	}
 }
 
@@ -104,6 +160,8 @@ type watch struct {
 	patience time.Duration
 	timer    *time.Timer
 	onStream func()
+	trial    *trial       // in which the request is a suspect
+	answered atomic.Int64 // how long the first answer took
 }
 
 // WatchForStream detaches the slot if the request turns out to be a stream, and
@@ -135,8 +193,10 @@ func (s *Slot) Answered() {
 	s.mu.Lock()
 	w := s.watch
 	s.mu.Unlock()
-	if w != nil {
-		w.streams.answered(w.class, time.Since(w.began))
+	if w != nil && w.answered.Load() == 0 {
+		after := time.Since(w.began)
+		w.answered.Store(int64(max(after, 1)))
+		w.streams.answered(w.class, after)
 	}
 	s.Release()
 }
@@ -147,10 +207,11 @@ func (s *Slot) look(w *watch) {
 	watching := s.watch == w && s.Held()
 	if watching && exporting {
 		w.timer.Reset(w.patience)
+	} else if watching {
+		w.trial = w.streams.outlasted(w.class)
 	}
 	s.mu.Unlock()
 	if watching && !exporting {
-		w.streams.outlasted(w.class)
 		s.becomeStream(w)
 	}
 }
@@ -168,6 +229,11 @@ func (s *Slot) stopWatch() *watch {
 	w := s.watch
 	if s.watch = nil; w != nil && w.timer != nil {
 		w.timer.Stop()
+	}
+	if w != nil && w.trial != nil {
+		w.streams.mu.Lock()
+		defer w.streams.mu.Unlock()
+		w.trial.count(-1, false)
 	}
 	return w
 }

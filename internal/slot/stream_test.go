@@ -63,10 +63,67 @@ func TestLongExportIsNoStream(t *testing.T) {
 	for sent, want := range map[int64]time.Duration{bulk: 0, 60 * bulk: Patience} {
 		var streams Streams
 		streams.outlasted("class")
-		streams.finished("class", time.Minute, sent)
+		(&watch{streams: &streams, class: "class", began: time.Now().Add(-time.Minute)}).finished(sent)
 		if got := streams.patience("class"); got != want {
 			t.Errorf("after %d bytes in a minute the patience is %v, want %v", sent, got, want)
 		}
+	}
+}
+
+func TestTrialLastsUntilEverySuspectHasEnded(t *testing.T) {
+	const s = time.Second
+	for name, c := range map[string]struct{ first, second, want time.Duration }{
+		"work":    {3 * s, 5 * s, 5 * s},
+		"streams": {time.Hour, time.Hour, (1 + trialLength) * s},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var streams Streams
+			began := time.Now()
+			go run(t, &streams, c.first, http.StatusOK)
+			go run(t, &streams, c.second, http.StatusOK)
+			time.Sleep(2 * s)
+			over, left := streams.Trial("class")
+			select {
+			case <-over:
+			case <-time.After(left):
+			}
+			if got := time.Since(began); got != c.want {
+				t.Errorf("%s: the trial ended after %v, want %v", name, got, c.want)
+			}
+			time.Sleep(time.Hour)
+		})
+	}
+}
+
+func TestClassInWhichNothingFinishesIsTriedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var streams Streams
+		run(t, &streams, time.Second/2, http.StatusOK) // which earns it strikes
+		run(t, &streams, time.Hour, 0)
+		run(t, &streams, 2*time.Second, 0)
+		if over, _ := streams.Trial("class"); over != nil {
+			t.Error("it is on trial again")
+		}
+	})
+}
+
+func TestLongCallIsWorkIfItEndsWithItsFirstAnswer(t *testing.T) {
+	for after, want := range map[time.Duration]time.Duration{0: 4 * time.Minute, time.Minute: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			streams, s := Streams{LongestCall: 5 * time.Minute}, new(Slot)
+			if err := s.Enter(t.Context(), waggle.NewGate(waggle.Config{Limit: 1})); err != nil {
+				t.Fatal(err)
+			}
+			s.WatchForStream(&streams, "class", nil)
+			time.Sleep(time.Minute)
+			s.Answered()
+			time.Sleep(after)
+			s.Answered()
+			s.Finish(nil)
+			if got := streams.patience("class"); got != want {
+				t.Errorf("ending %v after its answer, it earned %v, want %v", after, got, want)
+			}
+		})
 	}
 }
 

@@ -106,10 +106,11 @@ func (d *download) readUpstream(p []byte) int {
 	case err != nil:
 		x.blame(d.from, err) // first, so that the next request knows
 		x.failSlot(err)
-	case !x.slot.Held():
 	case x.grpc: // a unary call sends its message when its work is done
+		if x.slot.Held() {
+			x.followClient()
+		}
 		x.slot.Answered()
-		x.followClient()
 	default:
 		x.resetTimeout()
 	}

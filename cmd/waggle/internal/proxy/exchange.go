@@ -104,18 +104,20 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		defer s.probes.Leave()
 		route.Bypass = true
 	}
+	var err error
 	if route.Bypass {
 		x.followClient()
-	} else if err := x.enter(); err != nil {
+	} else if err = x.enter(); err == nil && x.grpc {
+		err = call.classify(nil)
+		x.record.admitted = x.record.elapsed()
+	}
+	if err != nil {
 		x.record.fault = err
 		x.addTiming(w.Header())
 		httpwork.Refuse(&x.response, r, err)
 		return
 	}
 	x.rewrite(path)
-	if x.grpc {
-		call.classify()
-	}
 	res, from, err := x.roundTrip() //nolint:bodyclose // respond does
 	if err == nil {
 		if x.grpc {

@@ -115,14 +115,18 @@ func TestGRPCRefusal(t *testing.T) {
 
 func TestSilentSubscriptionsHoldNoSlot(t *testing.T) {
 	c := limit(4)
-	c.bounds.stream = 500 * time.Millisecond // 100 in turn would outlast the test's patience
+	c.bounds.stream = 400 * time.Millisecond // 100 in turn would outlast the test's patience
 	f, conn := startGRPC(t, c, nil)
 	client := pb.NewTestServiceClient(conn)
 	for range 100 {
 		must(client.StreamingOutputCall(t.Context(), &pb.StreamingOutputCallRequest{}))
 	}
-	f.awaitFinished(100)
+	f.await("admitted", func(s waggle.Stats) bool { return s.Admitted == 100 })
 	must(client.UnaryCall(t.Context(), &pb.SimpleRequest{}))
+	if s := f.gate.Stats(); s.InProgress < 50 {
+		t.Errorf("the call waited for the subscriptions' trial: %+v", s)
+	}
+	f.awaitFinished(101)
 }
 
 func TestGRPCSlotOutlastsTheDeadline(t *testing.T) {

@@ -127,14 +127,12 @@ func TestGRPCClientThatPausesStaysUnderTheLimit(t *testing.T) {
 	}
 }
 
-func TestSlowUnaryMethodStaysUnderTheLimitOnceSeen(t *testing.T) {
-	c := limit(1)
-	c.bounds.stream = 50 * time.Millisecond
-	f, w, client := startWorker(t, c, sleeps(200*time.Millisecond))
-	callTogether(t.Context(), t, client, 1, 1, 1)
-	f.awaitFinished(1)
-	callTogether(t.Context(), t, client, 3, 1, 1)
-	if most := w.most.Load(); most > 1 {
+func TestSlowUnaryMethodStaysUnderTheLimitFromAColdStart(t *testing.T) {
+	c := limit(2)
+	c.bounds.stream = 150 * time.Millisecond
+	_, w, client := startWorker(t, c, sleeps(3*c.bounds.stream))
+	callTogether(t.Context(), t, client, 6, 1, 1)
+	if most := w.most.Load(); most > 2 {
 		t.Errorf("%d calls ran at once", most)
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/waggle/waggle"
 )
 
 // A grpcUpload is the body of a gRPC call, which may never end.
@@ -139,7 +137,8 @@ func (g *grpcUpload) receive(x *exchange) error {
 }
 
 // classify decides how long the call keeps its slot, once the request has begun.
-func (g *grpcUpload) classify() {
+// It returns an error if the call gave its slot back, and got none again.
+func (g *grpcUpload) classify(closed <-chan struct{}) error {
 	x := g.x
 	left, hasDeadline := remaining(x.work)
 	switch {
@@ -147,31 +146,30 @@ func (g *grpcUpload) classify() {
 	case g.end == nil && g.messages > 1:
 		x.detach()
 	case g.end == nil && g.messages == 1, !hasDeadline, left >= x.server.config.Timeout:
+		if err := x.awaitTrial(closed); err != nil {
+			return err
+		}
 		x.watchForStream()
 	default: // its caller expects an answer soon
 	}
+	return nil
 }
 
 // awaitFirst gives back the slot until the client has sent its first message.
 func (g *grpcUpload) awaitFirst(closed <-chan struct{}) error {
-	x := g.x
-	x.stopTimeout()
-	x.record.idled.Store(true)
-	u := x.busyAt.Load()
-	x.countAt(nil)
+	g.x.record.idled.Store(true)
 	var failed error
-	err := waggle.Outside(x.slot.Context(), func(context.Context) error {
+	err := g.x.outside(func() {
 		if failed = g.next(nil, closed); failed == nil {
 			failed = g.gather(closed)
 		}
-		return nil
 	})
+	if err == nil {
+		err = g.classify(closed)
+	}
 	if err != nil {
 		g.end = err
 	}
-	x.countAt(u)
-	x.resetTimeout()
-	g.classify()
 	return failed
 }
 

@@ -34,7 +34,8 @@ type rules struct {
 	routes       httpwork.Routes
 	listed       []httpwork.Route // in the file's order
 	tenantHeader string
-	shadow       *bool // nil if the file does not say
+	shadow       *bool    // nil if the file does not say
+	warnings     []string // mistakes that a stored file may have, so only a check fails on them
 }
 
 func (rs *rules) tenant(r *http.Request, route httpwork.Route) string {
@@ -114,11 +115,14 @@ func (s *shadow) UnmarshalYAML(n *yaml.Node) error {
 	return nil
 }
 
-// PrintRules writes out how the file at path is understood.
+// PrintRules writes out how the file at path is understood. It fails on warnings too.
 func PrintRules(w io.Writer, path string) error {
 	rs, err := readRules(path)
 	if err != nil {
 		return err
+	}
+	if rs.warnings != nil {
+		return faultsIn(path, rs.warnings)
 	}
 	t := table.NewWriter()
 	t.AppendHeader(table.Row{"Route", "Target", "Weight", "Tenant", "Bypass"})
@@ -144,9 +148,13 @@ func readRules(path string) (*rules, error) {
 	}
 	rs, faults := parseRules(text)
 	if faults != nil {
-		return nil, errors.New(path + ": " + strings.Join(faults, "\n"+path+": "))
+		return nil, faultsIn(path, faults)
 	}
 	return rs, nil
+}
+
+func faultsIn(path string, faults []string) error {
+	return errors.New(path + ": " + strings.Join(faults, "\n"+path+": "))
 }
 
 func readAtMost(path string, limit int) ([]byte, error) {
@@ -185,7 +193,10 @@ func parseRules(text []byte) (_ *rules, faults []string) {
 		r := file.Routes[p]
 		route := httpwork.Route{Pattern: p.text, Within: time.Duration(r.Target), Weight: float64(r.Weight), Tenant: r.Tenant, Bypass: r.Bypass}
 		rs.listed = append(rs.listed, route)
-		if err := rs.routes.Add(route); err != nil {
+		if httpwork.HasForeignWildcard(p.text) {
+			rs.warnings = append(rs.warnings, fmt.Sprintf("line %d: route %q matches only that very path: write a wildcard as {id}", p.line, p.text))
+		}
+		if err := rs.routes.AddStored(route); err != nil {
 			faults = append(faults, fmt.Sprintf("line %d: %v", p.line, err))
 		}
 	}

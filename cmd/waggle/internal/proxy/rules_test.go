@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"fmt"
+	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -83,8 +85,33 @@ func TestBadRulesNameTheirLine(t *testing.T) {
 		"words":                                 "line 1: want keys",
 		strings.Repeat("#\n", maxRulesSize/2+1): "larger than",
 	} {
-		_, err := readRules(writeFile(t, text))
-		wantIn(t, fmt.Sprint(err), "waggle.yaml: ", want)
+		wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, text))), "waggle.yaml: ", want)
+	}
+}
+
+func TestStoredRulesOpenWholeThoughTheCheckFails(t *testing.T) {
+	const file = "testdata/rules-v1.yaml"
+	faults := []string{"line 7: route", "/users/<int:id>", "line 10: route", "/posts/[id]", "{id}"}
+	wantIn(t, fmt.Sprint(PrintRules(io.Discard, file)), faults...)
+
+	var log strings.Builder
+	f := start(t, Config{Rules: file, Log: slog.New(slog.NewTextHandler(&log, nil))}, app(t, ok))
+	wantIn(t, log.String(), append(faults, "level=WARN")...)
+	log.Reset()
+	must(0, f.Reload())
+	wantIn(t, log.String(), faults...)
+
+	rs := f.rules.Load()
+	for path, want := range map[string]string{
+		"/search": "100ms 2  false", "/users/<int:id>": "2s 0 staff false", "/posts/[id]": "0s 0  true", "/users/7": "0s 0  false",
+	} {
+		route := rs.routes.Match(httptest.NewRequestWithContext(t.Context(), "GET", path, nil))
+		if got := fmt.Sprintln(route.Within, route.Weight, route.Tenant, route.Bypass); got != want+"\n" {
+			t.Errorf("%s is %q, want %q", path, got, want)
+		}
+	}
+	if rs.tenantHeader != "X-Tenant" || !*rs.shadow {
+		t.Errorf("read as %+v", rs)
 	}
 }
 

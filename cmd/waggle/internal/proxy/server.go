@@ -140,6 +140,9 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	s.connections.most, s.connections.log = c.bounds.clients, c.Log
 	s.quota.init(c.bounds.spool)
 	s.streams.Patience = c.bounds.stream
+	if c.Gate.Limit > 0 {
+		s.streams.LongestCall = c.Timeout - c.bounds.stream // so that a stream is not timed out
+	}
 	s.rules.Store(new(rules))
 	if c.AccessLog != "" {
 		s.access = &accessLog{path: c.AccessLog, to: c.Stdout, faults: c.Log}
@@ -179,6 +182,9 @@ func (s *Server) loadRules() error {
 	rules, err := readRules(s.config.Rules)
 	if err != nil {
 		return err
+	}
+	for _, warning := range rules.warnings {
+		s.config.Log.Warn(warning, "file", s.config.Rules)
 	}
 	s.rules.Store(rules)
 	s.gate.SetShadow(*cmp.Or(rules.shadow, &s.config.Gate.Shadow))

@@ -5,6 +5,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/waggle/waggle"
 )
 
 // While an exchange holds a slot, it counts towards its upstream's load, the
@@ -49,6 +51,44 @@ func (x *exchange) detach() {
 
 func (x *exchange) watchForStream() {
 	x.slot.WatchForStream(&x.server.streams, x.record.class, x.followClient)
+}
+
+// outside gives the slot back during wait, and returns an error if it gets none again.
+func (x *exchange) outside(wait func()) error {
+	x.stopTimeout()
+	defer x.resetTimeout()
+	defer x.countAt(x.busyAt.Load())
+	x.countAt(nil)
+	return waggle.Outside(x.slot.Context(), func(context.Context) error {
+		wait()
+		return nil
+	})
+}
+
+// awaitTrial holds back a call under a limit while earlier ones of its class, which
+// have lost their slots for being silent, may still turn out to be slow work.
+func (x *exchange) awaitTrial(closed <-chan struct{}) error {
+	for x.slot.Limited() {
+		over, left := x.server.streams.Trial(x.record.class)
+		if over == nil {
+			break
+		}
+		var stopped error
+		err := x.outside(func() {
+			select {
+			case <-over:
+			case <-time.After(left):
+			case <-x.work.Done():
+				stopped = x.work.Err()
+			case <-closed:
+				stopped = http.ErrBodyReadAfterClose
+			}
+		})
+		if err = cmp.Or(err, stopped); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // followClient ends the upstream call when the client leaves.
