@@ -161,8 +161,12 @@ func TestFlagsSettleWhatIsAmbiguous(t *testing.T) {
 func TestSkippedLinesAreCountedAndExplained(t *testing.T) {
 	log := mustRead(t, Options{}, "Title\nstart_s,duration_s\n1.5,1\n\n2.5,-\n3.5,\n4.5,-1\nsoon,1\n5.5,1,5\n6.5,1\"\n")
 	want := []Skip{
-		{string(errNoDuration), 2, "log1:5"}, {string(errBadQuotes), 1, "log1:10"}, {string(errAboveHeader), 1, "log1:1"},
-		{string(errExtraCells), 1, "log1:9"}, {string(errBadDuration), 1, "log1:7"}, {string(errBadStamp), 1, "log1:8"},
+		{Reason: string(errNoDuration), Lines: 2, First: "log1:5"},
+		{Reason: string(errBadQuotes), Lines: 1, First: "log1:10"},
+		{Reason: string(errAboveHeader), Lines: 1, First: "log1:1"},
+		{Reason: string(errExtraCells), Lines: 1, First: "log1:9"},
+		{Reason: string(errBadDuration), Lines: 1, First: "log1:7"},
+		{Reason: string(errBadStamp), Lines: 1, First: "log1:8"},
 	}
 	if !reflect.DeepEqual(log.Skipped, want) || log.SkippedLines() != 7 || len(log.Requests) != 1 {
 		t.Errorf("got %+v, want %+v", log.Skipped, want)
@@ -193,7 +197,7 @@ func TestJSONWithNaNAndInfinity(t *testing.T) {
 		if got, want := describe(log), `00:00:01.500 5ms is "NaN"`; got != want {
 			t.Errorf("%s: got %s, want %s", value, got, want)
 		}
-		if want := []Skip{{string(errBadDuration), 1, "log1:2"}}; !slices.Equal(log.Skipped, want) {
+		if want := []Skip{{Reason: string(errBadDuration), Lines: 1, First: "log1:2"}}; !slices.Equal(log.Skipped, want) {
 			t.Errorf("%s: passed over %+v, want %+v", value, log.Skipped, want)
 		}
 	}

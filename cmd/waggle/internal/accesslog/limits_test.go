@@ -56,7 +56,7 @@ func TestALineMayReachTheLimit(t *testing.T) {
 
 func TestADurationMayReachThirtyDays(t *testing.T) {
 	log := mustRead(t, Options{}, "start_s,duration_s\n1,2592000\n2,2592001\n3,1e300\n")
-	if total(log) != maxDuration || len(log.Skipped) != 1 || log.Skipped[0] != (Skip{string(errBadDuration), 2, "log1:3"}) {
+	if total(log) != maxDuration || len(log.Skipped) != 1 || log.Skipped[0] != (Skip{Reason: string(errBadDuration), Lines: 2, First: "log1:3"}) {
 		t.Errorf("got %v, and passed over %+v", log.Requests, log.Skipped)
 	}
 }
