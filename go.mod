@@ -2,4 +2,4 @@ module github.com/waggle/waggle
 
 go 1.26.0
 
-require golang.org/x/sys v0.50.0
+require golang.org/x/sys v0.20.0
