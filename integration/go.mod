@@ -8,13 +8,13 @@ require (
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/waggle/waggle v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/sim v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/wagglenats v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/waggleotel v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/wagglepgx v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/waggleprom v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/sim v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/wagglenats v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/waggleotel v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/waggleprom v0.0.0-20270102184529-d657210a5825
 	modernc.org/sqlite v1.63.0
 )
 

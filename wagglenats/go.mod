@@ -6,8 +6,8 @@ require (
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
-	github.com/waggle/waggle v0.0.0-20270102184111-6ec96461095f
-	github.com/waggle/waggle/waggleotel v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle/waggleotel v0.0.0-20270102184529-d657210a5825
 	go.opentelemetry.io/otel v1.44.0
 	go.opentelemetry.io/otel/sdk v1.44.0
 	go.uber.org/goleak v1.3.0

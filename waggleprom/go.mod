@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.20.5
-	github.com/waggle/waggle v0.0.0-20270102184111-6ec96461095f
+	github.com/waggle/waggle v0.0.0-20270102184529-d657210a5825
 )
 
 require (
