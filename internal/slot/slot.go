@@ -5,13 +5,18 @@ package slot
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/work"
+)
+
+// These are not taken from net/http, which the SQL adapters would then link.
+const (
+	firstError       = 400
+	firstServerError = 500
 )
 
 var (
@@ -80,12 +85,12 @@ func (s *Slot) SetError(err error) {
 // SetStatus takes the final status of an HTTP response. From 400 up it teaches
 // no length, and from 500 up it counts as failed.
 func (s *Slot) SetStatus(status int) {
-	if s.status.Store(int32(status)); status >= http.StatusInternalServerError {
+	if s.status.Store(int32(status)); status >= firstServerError {
 		s.SetError(errStatus)
 	}
 }
 
-func (s *Slot) statusIsError() bool { return s.status.Load() >= http.StatusBadRequest }
+func (s *Slot) statusIsError() bool { return s.status.Load() >= firstError }
 
 // IgnoreLength says that the time for which the slot is held was not all work.
 func (s *Slot) IgnoreLength() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/slot"
 )
 
 // defaultSize is about as many connections as a database should get from one process.
@@ -42,7 +43,7 @@ const (
 // A Slot is held for as long as a connection is in use. Its holder starts out
 // busy, and its methods are not for concurrent use.
 type Slot struct {
-	lease *waggle.Lease
+	held slot.Slot
 
 	taken               time.Time
 	connected, finished time.Duration // since taken
@@ -61,8 +62,8 @@ func Take(ctx context.Context, gate *waggle.Gate, class func() string) (*Slot, e
 	if waggle.From(ctx).Class == "" {
 		ctx = waggle.With(ctx, waggle.Work{Class: class()})
 	}
-	lease, err := gate.Lease(ctx)
-	switch {
+	s := new(Slot)
+	switch err := s.held.Lease(ctx, gate); {
 	case errors.Is(err, waggle.ErrStalled):
 		return nil, fmt.Errorf("%w (every connection is held: %s)", err, LikelyCause)
 	case errors.Is(err, waggle.ErrWaitedTooLong):
@@ -70,7 +71,7 @@ func Take(ctx context.Context, gate *waggle.Gate, class func() string) (*Slot, e
 	case err != nil:
 		return nil, err
 	}
-	s := &Slot{lease: lease, taken: time.Now()}
+	s.taken = time.Now()
 	s.steps.Store(1)
 	return s, nil
 }
@@ -90,7 +91,7 @@ func (s *Slot) Busy() {
 	if s.streaming.Load() {
 		return
 	}
-	s.lease.SetIdle(false)
+	s.held.SetIdle(false)
 	if s.calls++; s.calls < exactCalls {
 		return
 	}
@@ -109,7 +110,7 @@ func (s *Slot) Idle() {
 		return
 	}
 	if s.steps.Add(1); !s.streaming.Load() {
-		s.lease.SetIdle(true)
+		s.held.SetIdle(true)
 	}
 }
 
@@ -124,18 +125,18 @@ func (s *Slot) checkPause() {
 		s.timer.Reset(pause)
 		return
 	}
-	s.lease.SetIdle(true)
+	s.held.SetIdle(true)
 	s.streaming.Store(false)
 }
 
 // SetError records a call's error, if it is not nil. See [waggle.Permit.SetError].
-func (s *Slot) SetError(err error) { s.lease.SetError(err) }
+func (s *Slot) SetError(err error) { s.held.SetError(err) }
 
 // IgnoreLength keeps this use out of its class's learned length.
-func (s *Slot) IgnoreLength() { s.lease.IgnoreLength() }
+func (s *Slot) IgnoreLength() { s.held.IgnoreLength() }
 
 // Waited returns how long Take waited.
-func (s *Slot) Waited() time.Duration { return s.lease.Waited() }
+func (s *Slot) Waited() time.Duration { return s.held.Waited() }
 
 // Leave frees the slot. If most of its time went on dialling, or came after
 // Finished, the use is not measured.
@@ -151,5 +152,5 @@ func (s *Slot) Leave() {
 			s.IgnoreLength()
 		}
 	}
-	s.lease.Leave()
+	s.held.Release()
 }
