@@ -36,8 +36,9 @@ import (
 
 // OpenDB is [sql.OpenDB] with a gate in front of the connections.
 //
-// The result's settings keep their effect. Its own Stats count waiting callers
-// as connections in use, so call [Stats] instead.
+// The result's settings keep their effect, but it keeps 32 idle connections by
+// default. Its own Stats count waiting callers as connections in use, so call
+// [Stats] instead.
 func OpenDB(gate *waggle.Gate, c driver.Connector) *sql.DB {
 	if gate == nil || c == nil {
 		panic("wagglesql: OpenDB needs a gate and a connector")
@@ -46,6 +47,7 @@ func OpenDB(gate *waggle.Gate, c driver.Connector) *sql.DB {
 	front.pool = &pool{source: c, supply: front.supply}
 	front.db = sql.OpenDB(front)
 	front.db.SetMaxOpenConns(liftedBase)
+	front.db.SetMaxIdleConns(sqlslot.UsualSize) // database/sql's 2 would dial for much of any load
 	connectors.Store(front.db, front)
 	return front.db
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -254,8 +255,8 @@ func TestIdleSettingsReachTheConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := open(t, newGate())
 		db.burst(100)
-		if n := db.Counts().Open; n > 2 {
-			t.Errorf("%d connections are kept by default, want at most 2", n)
+		if n := db.Counts().Open; n > 32 {
+			t.Errorf("%d connections are kept by default, want at most 32", n)
 		}
 		db.SetMaxIdleConns(5)
 		db.burst(10)
@@ -263,6 +264,34 @@ func TestIdleSettingsReachTheConnections(t *testing.T) {
 		db.SetConnMaxIdleTime(time.Minute)
 		time.Sleep(2 * time.Minute)
 		want(t, "kept past SetConnMaxIdleTime", db.Counts().Open, 0)
+	})
+}
+
+func TestTheDefaultPoolKeepsItsConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, newGate())
+		for range 5 {
+			db.burst(20)
+		}
+		want(t, "dials", db.Counts().Dials, 20)
+	})
+}
+
+// PostgreSQL allows 100 connections by default.
+func TestABurstOfHoldersStaysWithinTwiceTheDefaultSize(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, newGate())
+		var arrivals atomic.Int64
+		together(t, 300, func() error {
+			time.Sleep(time.Duration(arrivals.Add(1))) // so that they are not all between two calls at once
+			tx, err := db.BeginTx(t.Context(), nil)
+			if err != nil {
+				return err
+			}
+			_, err = tx.ExecContext(t.Context(), "sleep d", time.Second)
+			return errors.Join(err, tx.Commit())
+		})
+		want(t, "connections open at once", db.Counts().Peak, 64)
 	})
 }
 
@@ -341,7 +370,7 @@ func TestStatementsOfOneTextAreNotShared(t *testing.T) {
 }
 
 func TestTheDefaultSizeLeavesRoomForSecondQueries(t *testing.T) {
-	const n, length = 100, 2 * time.Millisecond
+	const n, length = 60, 2 * time.Millisecond
 	for name, c := range map[string]struct {
 		call func(fixture) error
 		want time.Duration
@@ -373,6 +402,10 @@ func TestTheDefaultSizeLeavesRoomForSecondQueries(t *testing.T) {
 			db := open(t, newGate())
 			if took := together(t, n, func() error { return c.call(db) }); took > c.want*3/2 {
 				t.Errorf("%s: took %v, want %v", name, took, c.want)
+			}
+			// Near twice the default size, each further caller may cost a stall for each of its connections.
+			if took, most := together(t, 100, func() error { return c.call(db) }), 2*c.want+(100-n)*2*50*time.Millisecond; took > most {
+				t.Errorf("%s: 100 took %v, want at most %v", name, took, most)
 			}
 		})
 	}
@@ -507,4 +540,28 @@ func TestCloseClosesTheConnector(t *testing.T) {
 	source := &closingFake{fake: newFake()}
 	check(t, wagglesql.OpenDB(newGate(), source).Close())
 	want(t, "closed", source.closed, true)
+}
+
+// An in-memory SQLite database lasts only as long as its one connection.
+func TestACapOfOneKeepsItsConnection(t *testing.T) {
+	for range 200 {
+		db := open(t, newGate())
+		db.SetMaxOpenConns(1)
+		var callers atomic.Int64
+		together(t, 16, func() error {
+			// Some give up while they wait, in database/sql or in the gate.
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			if callers.Add(1)%2 == 0 {
+				go cancel()
+			}
+			for range 3 {
+				if err := db.PingContext(ctx); err != nil && ctx.Err() == nil {
+					return err
+				}
+			}
+			return nil
+		})
+		want(t, "dials", db.Counts().Dials, 1)
+	}
 }

@@ -92,6 +92,7 @@ func (h *handle) acquire(ctx context.Context, class func() string) (err error) {
 		return err
 	}
 	h.slot.Connected()
+	h.slot.CountIdle(h.supply.countIdle) // only now, as a wait in the pool needs no further slot
 	return nil
 }
 

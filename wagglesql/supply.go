@@ -18,15 +18,18 @@ const stallTime = 50 * time.Millisecond
 // If the user gave a cap or a Limit, that is the number. Otherwise database/sql
 // would allow any number, so the default size must never make a program wait for
 // itself. It therefore leaves out the holders that may ask for a second connection,
-// and it grows while those exist and nothing moves: the rest may be blocked on a
-// lock that such a holder has.
+// but only up to as many again, or a burst of them would exhaust the server. Past
+// that it grows by one when every holder is idle, or when some are and nothing
+// moves: the rest may be blocked on a lock that an idle holder has.
 type supply struct {
 	gate        *waggle.Gate
 	limit       int // the gate's Config.Limit, or zero
 	defaultSize int
 
-	cap       atomic.Int64 // the user's, or zero; written under mu
-	uncounted atomic.Int64 // transactions, Conns, and holders that are in their own code
+	cap       atomic.Int64       // the user's, or zero; written under mu
+	uncounted atomic.Int64       // transactions, Conns, and holders that are in their own code
+	idle      atomic.Int64       // holders that are in their own code, as the gate was told
+	countIdle func(change int64) // addIdle, bound once to save an allocation for each slot
 
 	mu       sync.Mutex
 	callers  int // that wait in the gate or hold a slot
@@ -39,6 +42,7 @@ type supply struct {
 
 func newSupply(gate *waggle.Gate) *supply {
 	s := &supply{gate: gate, defaultSize: min(sqlslot.DefaultSize(gate), maxCap)}
+	s.countIdle = s.addIdle
 	s.limit, _, _ = gate.Settings()
 	s.setCap(0)
 	return s
@@ -72,6 +76,12 @@ func (s *supply) update(n int) {
 	s.updateLocked()
 }
 
+func (s *supply) addIdle(change int64) {
+	if s.idle.Add(change) >= 2*int64(s.defaultSize) && change > 0 {
+		s.update(0)
+	}
+}
+
 // leave counts a caller out. It never adds a slot, because a holder that has just
 // finished a statement is uncounted for a moment, and is about to free its own.
 func (s *supply) leave() {
@@ -99,7 +109,7 @@ func (s *supply) slotsLocked() int {
 	if _, _, shadow := s.gate.Settings(); shadow {
 		return s.callers
 	}
-	return s.defaultSize + int(s.uncounted.Load()) + s.extra
+	return max(s.defaultSize+min(int(s.uncounted.Load()), s.defaultSize)+s.extra, int(s.idle.Load())+1)
 }
 
 func (s *supply) updateLocked() {
@@ -124,7 +134,7 @@ func (s *supply) holdsBackLocked() bool {
 func (s *supply) checkStall() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.moved && s.holdsBackLocked() && s.uncounted.Load() > 0 {
+	if !s.moved && s.holdsBackLocked() && s.idle.Load() > 0 {
 		s.extra++
 	}
 	s.timer = nil

@@ -14,14 +14,14 @@ import (
 	"github.com/waggle/waggle/internal/slot"
 )
 
-// defaultSize is about as many connections as a database should get from one process.
-const defaultSize = 32
+// UsualSize is about as many connections as a database should get from one process.
+const UsualSize = 32
 
 // DefaultSize returns the size of a pool that has no cap of its own: the gate's
 // Limit if it has one, or else 32, or its Level or MinLevel if that is higher.
 func DefaultSize(gate *waggle.Gate) int {
 	limit, level, _ := gate.Settings()
-	return cmp.Or(limit, max(defaultSize, level))
+	return cmp.Or(limit, max(UsualSize, level))
 }
 
 // LikelyCause ends the error of work that gave up waiting for a connection.
@@ -43,7 +43,8 @@ const (
 // A Slot is held for as long as a connection is in use. Its holder starts out
 // busy, and its methods are not for concurrent use.
 type Slot struct {
-	held slot.Slot
+	held   slot.Slot
+	onIdle func(change int64)
 
 	taken               time.Time
 	connected, finished time.Duration // since taken
@@ -51,11 +52,19 @@ type Slot struct {
 	calls int // since the slot was taken, or last stopped streaming
 
 	// These are shared with the timer.
+	state     atomic.Int32 // as onIdle was last told
 	streaming atomic.Bool
 	steps     atomic.Uint64 // twice the calls, plus one during a call
 	timer     *time.Timer
 	seen      atomic.Uint64 // steps when the timer last fired
 }
+
+// The states of a Slot.
+const (
+	busy = iota
+	idle
+	left
+)
 
 // Take waits for a slot. The class is the one that ctx names, or else class().
 func Take(ctx context.Context, gate *waggle.Gate, class func() string) (*Slot, error) {
@@ -76,6 +85,21 @@ func Take(ctx context.Context, gate *waggle.Gate, class func() string) (*Slot, e
 	return s, nil
 }
 
+// CountIdle has f called with 1 when the holder becomes idle, and with -1 when it
+// is busy again or leaves. The holder must be busy now.
+func (s *Slot) CountIdle(f func(change int64)) { s.onIdle = f }
+
+func (s *Slot) setIdle(on bool) {
+	s.held.SetIdle(on)
+	switch {
+	case s.onIdle == nil:
+	case on && s.state.CompareAndSwap(busy, idle):
+		s.onIdle(1)
+	case !on && s.state.CompareAndSwap(idle, busy):
+		s.onIdle(-1)
+	}
+}
+
 // Connected marks the start of the work, after any dialling.
 func (s *Slot) Connected() { s.connected = time.Since(s.taken) }
 
@@ -91,7 +115,7 @@ func (s *Slot) Busy() {
 	if s.streaming.Load() {
 		return
 	}
-	s.held.SetIdle(false)
+	s.setIdle(false)
 	if s.calls++; s.calls < exactCalls {
 		return
 	}
@@ -110,7 +134,7 @@ func (s *Slot) Idle() {
 		return
 	}
 	if s.steps.Add(1); !s.streaming.Load() {
-		s.held.SetIdle(true)
+		s.setIdle(true)
 	}
 }
 
@@ -125,7 +149,7 @@ func (s *Slot) checkPause() {
 		s.timer.Reset(pause)
 		return
 	}
-	s.held.SetIdle(true)
+	s.setIdle(true)
 	s.streaming.Store(false)
 }
 
@@ -151,6 +175,9 @@ func (s *Slot) Leave() {
 		if held-work > max(work, minOverhead) {
 			s.IgnoreLength()
 		}
+	}
+	if s.state.Swap(left) == idle {
+		s.onIdle(-1)
 	}
 	s.held.Release()
 }

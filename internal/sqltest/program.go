@@ -92,6 +92,7 @@ type holder struct {
 func run(t *testing.T, d Database, seed uint64, steps int, open func(driver.Connector) *sql.DB) []string {
 	recorder := &Recorder{Connector: d.Empty(t), Style: d.Style}
 	p := &program{Database: d, Rand: rand.New(rand.NewPCG(seed, 0)), t: t, db: open(recorder), recorder: recorder}
+	p.db.SetMaxIdleConns(2) // the defaults differ
 	for range steps {
 		p.step()
 		if p.FakeClock {
