@@ -17,7 +17,8 @@ func run(t *testing.T, streams *Streams, lasts time.Duration, status int) time.D
 	held := make(chan time.Duration, 1)
 	s := &Slot{OnRelease: func() { held <- time.Since(began) }}
 	if err := s.Enter(t.Context(), waggle.NewGate(waggle.Config{Limit: 1})); err != nil {
-		t.Fatal(err)
+		t.Error(err)
+		return 0
 	}
 	defer s.Abort()
 	s.WatchForStream(streams, "class", nil)
