@@ -123,18 +123,21 @@ func stopResend(r *http.Request) (*url.URL, error) {
 // noRewind is a request's GetBody, which a Transport calls only to send it again.
 func noRewind() (io.ReadCloser, error) { return nil, errResend }
 
-func (a *attempt) run(u *upstream, transport *http.Transport) (*http.Response, error) {
-	a.url = a.x.url
-	a.url.Scheme, a.url.Host = u.scheme, u.address
-	if u.network == "unix" {
-		a.url.Host = "localhost"
-	}
+// request returns what is sent to u.
+func (a *attempt) request(u *upstream) *http.Request {
+	in := a.x.request
+	a.url = a.x.urlAt(u)
 	a.trace = httptrace.ClientTrace{GotConn: a.gotConn, GotFirstResponseByte: a.checkStray, Got1xxResponse: a.got1xx}
-	out := a.x.out.WithContext(httptrace.WithClientTrace(a, &a.trace))
-	out.URL, out.GetBody = &a.url, noRewind
+	out := (&http.Request{
+		Method: in.Method, URL: &a.url, Host: in.Host, Header: in.Header,
+		ContentLength: in.ContentLength, Trailer: in.Trailer, GetBody: noRewind,
+	}).WithContext(httptrace.WithClientTrace(a, &a.trace))
 	a.x.body.attach(out)
+	return out
+}
 
-	res, err := transport.RoundTrip(out)
+func (a *attempt) run(u *upstream, transport *http.Transport) (*http.Response, error) {
+	res, err := transport.RoundTrip(a.request(u))
 	a.mu.Lock()
 	a.over = true
 	a.mu.Unlock()
@@ -204,7 +207,7 @@ func (a *attempt) mayResend(err error) bool {
 		return false
 	case !sent && !errors.Is(err, errStray): // with errStray, the writing may not have ended
 		return true
-	case a.x.repeated || !slices.Contains(safeMethods, a.x.out.Method):
+	case a.x.repeated || !slices.Contains(safeMethods, a.x.request.Method):
 		return false
 	}
 	// Once covers the race with a closing connection. More would let a request

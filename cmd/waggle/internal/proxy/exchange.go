@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -33,12 +32,11 @@ type exchange struct {
 	response response
 	record   record
 
-	out          http.Request // what each attempt copies
-	url          url.URL      // of out, with no host
-	upgrades     []string     // the protocols that out offers
-	ownLogin     *login       // for this request alone
-	upstreamConn net.Conn     // of the response, if that is HTTP/1
-	repeated     bool         // it was sent again though the upstream may have seen it
+	path         string   // as the client sent it
+	upgrades     []string // the protocols that the upstream is offered
+	ownLogin     *login   // for this request alone
+	upstreamConn net.Conn // of the response, if that is HTTP/1
+	repeated     bool     // it was sent again though the upstream may have seen it
 
 	// call is the upstream call's context. It outlives the client while the
 	// exchange holds a slot.
@@ -64,7 +62,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	x.call, x.cancel = context.WithCancelCause(context.Background())
 	x.body = &x.upload
 	defer x.finish()
-	path := keepEscapes(r.URL)
+	x.path = keepEscapes(r.URL)
 	if r.Method == http.MethodConnect {
 		http.Error(&x.response, "This proxy does not accept CONNECT.", http.StatusMethodNotAllowed)
 		return
@@ -117,7 +115,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		httpwork.Refuse(&x.response, r, err)
 		return
 	}
-	x.rewrite(path)
+	x.rewrite()
 	res, from, err := x.roundTrip() //nolint:bodyclose // respond does
 	if err == nil {
 		if x.grpc {

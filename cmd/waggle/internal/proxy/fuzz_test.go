@@ -51,11 +51,12 @@ func FuzzRequestHeaders(f *testing.F) {
 		in.RemoteAddr = "192.0.2.1:1"
 		server := &Server{config: Config{Log: slog.New(slog.DiscardHandler)}}
 		x := &exchange{server: server, rules: new(rules), request: in, work: t.Context()}
-		x.rewrite(keepEscapes(in.URL))
-		x.upload.attach(&x.out)
-		x.out.URL, x.url.Scheme, x.url.Host = &x.url, "http", "app"
+		x.path = keepEscapes(in.URL)
+		x.rewrite()
+		x.body = &x.upload
+		out := (&attempt{Context: t.Context(), x: x}).request(&upstream{scheme: "http", address: "app"})
 		var sent strings.Builder
-		if x.out.Write(&sent) != nil {
+		if out.Write(&sent) != nil {
 			return // the client gets 502
 		}
 		rest := bufio.NewReader(strings.NewReader(sent.String()))

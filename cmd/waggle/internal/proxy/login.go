@@ -44,7 +44,7 @@ func (l *login) close() {
 
 // findLogin returns the login that the request must use, or nil.
 func (x *exchange) findLogin() *login {
-	switch credentials := authenticatesConnection(x.out.Header); {
+	switch credentials := authenticatesConnection(x.request.Header); {
 	case x.request.ProtoMajor == 1 && (credentials || x.client.login.upstream != nil):
 		return &x.client.login
 	case credentials: // an HTTP/2 connection may carry the requests of many users

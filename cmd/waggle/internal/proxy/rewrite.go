@@ -37,18 +37,24 @@ func keepEscapes(u *url.URL) (sent string) {
 	return sent
 }
 
-// rewrite makes x.out, the request that the upstream sees, from the client's and
-// its path as sent. To save a copy it takes over the client's header, which
-// net/http has finished with.
-func (x *exchange) rewrite(path string) {
-	in, h := x.request, x.request.Header
-	x.url = url.URL{Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
-	// An opaque path is sent byte for byte, but one that starts with "//" would be read as a host.
-	if !strings.HasPrefix(path, "//") {
-		x.url.Opaque = path
+// urlAt returns the request's URL at u.
+func (x *exchange) urlAt(u *upstream) url.URL {
+	in := x.request.URL
+	to := url.URL{Scheme: u.scheme, Host: u.address, Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery}
+	if u.network == "unix" {
+		to.Host = "localhost"
 	}
-	x.out = http.Request{Method: in.Method, Host: in.Host, Header: h, ContentLength: in.ContentLength, Trailer: in.Trailer}
+	// An opaque path is sent byte for byte, but one that starts with "//" would be read as a host.
+	if !strings.HasPrefix(x.path, "//") {
+		to.Opaque = x.path
+	}
+	return to
+}
 
+// rewrite makes the client's header into the one that the upstream sees. It needs
+// no copy, because net/http has finished with it.
+func (x *exchange) rewrite() {
+	in, h := x.request, x.request.Header
 	if in.ProtoAtLeast(1, 1) { // HTTP/1.0 has no upgrades
 		x.upgrades = slices.DeleteFunc(upgradesOf(h), carriesHTTP)
 	}

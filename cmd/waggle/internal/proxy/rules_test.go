@@ -95,7 +95,7 @@ func TestStoredRulesOpenWholeThoughTheCheckFails(t *testing.T) {
 	wantIn(t, fmt.Sprint(PrintRules(io.Discard, file)), faults...)
 
 	var log strings.Builder
-	f := start(t, Config{Rules: file, Log: slog.New(slog.NewTextHandler(&log, nil))}, app(t, ok))
+	f := start(t, Config{Rules: file, Log: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, app(t, ok))
 	wantIn(t, log.String(), append(faults, "level=WARN")...)
 	log.Reset()
 	must(0, f.Reload())

@@ -124,7 +124,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	n, err := u.readClient(p)
 	if errors.Is(err, io.EOF) {
-		u.x.filterHeader(u.x.out.Trailer, false)
+		u.x.filterHeader(u.x.request.Trailer, false)
 	} else if err != nil && !u.closed.Load() {
 		u.failed.Store(new(err))
 	}
