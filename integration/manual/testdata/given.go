@@ -4,6 +4,7 @@ package given
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ import (
 
 var (
 	ctx  context.Context
+	db   *sql.DB
 	gate *waggle.Gate
 	mux  *http.ServeMux
 	node *wagglenats.Node

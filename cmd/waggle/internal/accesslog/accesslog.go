@@ -42,7 +42,7 @@ type Options struct {
 	DecimalMark string
 }
 
-// What is read is what the simulator replays.
+// Log and its parts are the types that the simulator replays.
 type (
 	Log     = replay.Log
 	Request = replay.Request
