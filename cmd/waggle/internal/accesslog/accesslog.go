@@ -42,12 +42,14 @@ type Options struct {
 	DecimalMark string
 }
 
-// Log and its parts are the types that the simulator replays.
-type (
-	Log     = replay.Log
-	Request = replay.Request
-	Skip    = replay.Skip
-)
+// A Log is what was read, as the simulator replays it.
+type Log = replay.Log
+
+// A Request is one entry of a Log.
+type Request = replay.Request
+
+// A Skip counts the lines passed over for one reason.
+type Skip = replay.Skip
 
 // An Input is one log, plain or gzipped.
 type Input struct {
