@@ -51,7 +51,8 @@ func (a *Admitter[T]) Ring(now time.Duration) {
 	a.alarm = policy.Never
 	for j, at := a.nextToExpire(); at <= now; j, at = a.nextToExpire() {
 		a.Withdraw(j)
-		if j.Kind == NoDeadline && !(a.slots.deadlocked() && now-a.slots.moved >= a.config.MaxWait) {
+		stalled := a.slots.deadlocked() && now-a.slots.moved >= a.config.MaxWait
+		if j.Kind == NoDeadline && !stalled {
 			a.driver.Refused(j, WaitedTooLong)
 		} else {
 			a.driver.Refused(j, Stalled)
