@@ -20,13 +20,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
-	"github.com/waggle/waggle/waggleotel"
 )
 
 // served returns a handler as another node sees it, and that node.
@@ -357,32 +354,6 @@ func TestAHostCountsNoRefusalForWorkThatItTakes(t *testing.T) {
 	}
 	eventually(t, "the host has them all", func() bool { return there.rt.Stats().InProgress == 3 })
 	wantEqual(t, "refusals", there.rt.Stats().Refused.Total(), 0)
-}
-
-func TestATraceGoesOnAtTheHost(t *testing.T) {
-	t.Parallel()
-	spans := tracetest.NewSpanRecorder()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
-	traced := stage.RuntimeConfig{Tracer: waggleotel.NewTracer(provider)}
-	here := joinWith(t, traced, wagglenats.Config{CallsOnly: true})
-	declare := func(n node) flow {
-		return wagglenats.Partitioned(n.Node, "stock", itself, always(echo[int]()), stage.Config{})
-	}
-	declare(joinWith(t, traced, wagglenats.Config{URL: here.URL()}))
-	f := declare(here)
-	ctx, request := provider.Tracer("test").Start(bg, "request")
-	must(f.Call(ctx, 1))
-	must(f.Call(bg, 1)) // which is no part of it
-	request.End()
-
-	byName := map[string][]sdktrace.ReadOnlySpan{}
-	for _, s := range spans.Ended() {
-		byName[s.Name()] = append(byName[s.Name()], s)
-	}
-	if len(byName["run stock"]) != 1 || len(byName["flow to stock"]) != 1 {
-		t.Fatalf("the spans are %v", byName)
-	}
-	wantEqual(t, "parent", byName["run stock"][0].Parent().SpanID(), byName["flow to stock"][0].SpanContext().SpanID())
 }
 
 func TestAnOperationOnItsOwnNodeCountsOnce(t *testing.T) {

@@ -8,15 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
+	"github.com/waggle/waggle/internal/leaktest"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
 )
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "4") // most of their time is spent waiting for leases
-	goleak.VerifyTestMain(m)
+	leaktest.Main(m)
 }
 
 const (
