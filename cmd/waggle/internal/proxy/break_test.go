@@ -73,7 +73,7 @@ func TestHTTP10ClientSeesABreak(t *testing.T) {
 }
 
 func TestNginxCachesNoHalfResponse(t *testing.T) {
-	if _, err := exec.LookPath("nginx"); err != nil {
+	if _, err := exec.LookPath("nginx"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("nginx is not installed")
 	}
 	var calls atomic.Int32
