@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"time"
-
-	"github.com/waggle/waggle/sim/internal/event"
 )
 
 // A Kind is how a back end treats more requests than it has capacity for.
@@ -18,6 +16,10 @@ const (
 	// FirstCome runs one request on each worker, and queues the rest in order:
 	// gunicorn, or PHP-FPM.
 	FirstCome
+	// Batching runs one batch at a time, of as many waiting requests as fit. They
+	// all end after the Overhead and the sum of their Work, so a crowd raises both
+	// latency and throughput: group commit, or batched inference.
+	Batching
 )
 
 // NoKnee is the capacity of a back end that no load slows.
@@ -26,8 +28,14 @@ const NoKnee = math.MaxInt32
 // A Backend is what does the work.
 type Backend struct {
 	Kind     Kind
-	Capacity int      // cores or workers; at least 1
+	Capacity int      // cores, workers, or the size of a full batch; at least 1
 	Changes  []Change // in order of time
+	// Cores is how many cores first-come workers share. It follows Capacity in
+	// proportion when that changes. Zero gives each worker its own.
+	Cores int
+	// Overhead is what a batch takes besides its requests' Work.
+	Overhead   time.Duration
+	Autoscaler Autoscaler
 	// Favours lets requests of at most this much Work take a sharing back end's
 	// cores from the rest, much as Linux runs a process that wakes ahead of busy ones.
 	Favours time.Duration
@@ -43,115 +51,42 @@ type Backend struct {
 // away finishes its request first.
 type Change struct {
 	At       time.Duration
-	Capacity int // zero freezes it
+	Capacity int // zero starts nothing more, and freezes shared cores
+	// Paused stops even the requests that have begun, until the next Change, as a
+	// collector or a migrating machine does.
+	Paused bool
 	// Level and Limit, if set, are given to every gate at the same instant, as
 	// by an operator who sees all. A gate's limit never passes its first.
 	Level, Limit int
 }
 
-// String describes the back end, as "8 shared cores" or "1 first-come worker".
+// An Autoscaler sizes a back end by how busy it is, as Kubernetes does. At the
+// end of each period it asks for the capacity that would have been used to
+// Target, and gets it one period later.
+type Autoscaler struct {
+	Every    time.Duration // zero for no autoscaling
+	Target   float64       // a share of the capacity, above 0
+	Min, Max int           // at least 1
+}
+
+// String describes the back end, as "8 shared cores" or "8 workers on 2 cores".
 func (b Backend) String() string {
-	unit := "shared core"
-	if b.Kind == FirstCome {
-		unit = "first-come worker"
+	switch {
+	case b.Kind == Batching:
+		return fmt.Sprint("batches of ", b.Capacity)
+	case b.Capacity == NoKnee:
+		return "no limit"
+	case b.Kind == Sharing:
+		return count(b.Capacity, "shared core")
+	case b.Cores > 0:
+		return count(b.Capacity, "worker") + " on " + count(b.Cores, "core")
 	}
-	if b.Capacity != 1 {
+	return count(b.Capacity, "first-come worker")
+}
+
+func count(n int, unit string) string {
+	if n != 1 {
 		unit += "s"
 	}
-	return fmt.Sprint(b.Capacity, " ", unit)
-}
-
-// A server is a Backend at work. Workers are a processor with a core for each
-// request, which takes in only so many.
-type server struct {
-	Backend
-	running  event.Processor
-	favoured event.Processor
-	workers  int
-	line     event.Agenda // by ticket
-	tickets  time.Duration
-	changeAt time.Duration
-}
-
-func newServer(b Backend) server {
-	if b.Capacity < 1 {
-		panic("sim: a Backend's Capacity must be at least 1")
-	}
-	s := server{Backend: b, running: event.NewProcessor(NoKnee), favoured: event.NewProcessor(NoKnee), workers: NoKnee}
-	s.resize(b.Capacity, 0)
-	return s
-}
-
-func (s *server) resize(capacity int, now time.Duration) {
-	switch {
-	case capacity < 0:
-		panic("sim: a Change's Capacity is negative")
-	case s.Kind == FirstCome:
-		s.workers = capacity
-	default:
-		s.favoured.Resize(capacity, now)
-		s.shareCores(now)
-	}
-	if s.changeAt = event.Never; len(s.Changes) > 0 {
-		s.changeAt = max(s.Changes[0].At, now)
-	}
-}
-
-// shareCores leaves the other requests what the favoured ones do not use.
-func (s *server) shareCores(now time.Duration) {
-	s.running.Resize(max(s.favoured.Cores()-s.favoured.Len(), 0), now)
-}
-
-// next returns the processor whose first request ends soonest.
-func (s *server) next() *event.Processor {
-	if s.favoured.Due() < s.running.Due() {
-		return &s.favoured
-	}
-	return &s.running
-}
-
-func (s *server) change(flights []flight, now time.Duration) {
-	capacity := s.Changes[0].Capacity
-	s.Changes = s.Changes[1:]
-	s.resize(capacity, now)
-	s.refill(flights, now)
-}
-
-func (s *server) full() bool {
-	return s.Room > 0 && s.running.Len()+s.favoured.Len()+s.line.Len() >= s.Room
-}
-
-func (s *server) add(id event.ID, work, now time.Duration) {
-	switch {
-	case s.Favours > 0 && work <= s.Favours && s.Kind == Sharing:
-		s.favoured.Add(id, work, now)
-		s.shareCores(now)
-	case s.running.Len() < s.workers:
-		s.running.Add(id, work, now)
-	default:
-		s.tickets++
-		s.line.Add(id, s.tickets)
-	}
-}
-
-func (s *server) remove(id event.ID, flights []flight, now time.Duration) {
-	switch {
-	case s.line.Has(id):
-		s.line.Remove(id)
-	case s.favoured.Has(id):
-		s.favoured.Remove(id, now)
-		s.shareCores(now)
-	default:
-		s.running.Remove(id, now)
-		if s.line.Len() > 0 {
-			s.refill(flights, now)
-		}
-	}
-}
-
-func (s *server) refill(flights []flight, now time.Duration) {
-	for s.line.Len() > 0 && s.running.Len() < s.workers {
-		id := s.line.Pop()
-		s.running.Add(id, flights[id].Work, now)
-	}
+	return fmt.Sprint(n, " ", unit)
 }

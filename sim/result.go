@@ -31,6 +31,7 @@ type Outcome struct {
 	Ended    time.Duration
 	Fate     Fate
 	Level    int // its gate's, as it ended; zero for no gate
+	Retries  int // attempts before the last, which this is of
 }
 
 // Tardiness returns how far past its target the request ended, or zero.
@@ -117,6 +118,11 @@ type Result struct {
 	Classes  []Tally
 	Tenants  []Tally
 	Replicas []Tally
+
+	Decisions int // how many the gates logged
+	// FittedSize is the cores or workers that a gate last took the back end to
+	// have, or zero if none said.
+	FittedSize float64
 }
 
 func newResult(s Scenario) Result {

@@ -2,8 +2,8 @@
 //
 // A simulated gate drives the same admitter as a real one, with the same calls,
 // so what it predicts is what runs. The back end is a model: cores that are
-// shared equally, or workers with a first-come queue. A run has no clock and no
-// random source of its own, and takes O(log n) time for each event.
+// shared equally, workers with a first-come queue, or batches. A run has no clock
+// and no random source of its own, and takes O(log n) time for each event.
 //
 // The packages below this one hold the papers' experiments and the log replay.
 package sim
@@ -32,6 +32,8 @@ type Request struct {
 	// Unstated keeps Within from the gate, which then sets a default target.
 	// The request is still judged by Within.
 	Unstated bool
+
+	Script *Script // nil for most requests
 }
 
 // A Scenario is everything about a run but its requests.
@@ -52,6 +54,7 @@ func (s Scenario) Run(requests iter.Seq[Request]) Result {
 	w := &world{
 		Scenario: s,
 		server:   newServer(s.Backend),
+		lock:     newServer(Backend{Kind: FirstCome, Capacity: 1}),
 		result:   newResult(s),
 	}
 	w.addGates(s.Gates)
@@ -61,9 +64,9 @@ func (s Scenario) Run(requests iter.Seq[Request]) Result {
 		}
 		w.playUntil(r.Arrival)
 		w.now = r.Arrival
-		w.arrive(&r)
+		w.arrive(w.newFlight(&r))
 	}
-	w.playUntil(event.Never - 1)
+	w.playUntil(forever)
 	return w.result.summed()
 }
 
@@ -72,15 +75,18 @@ type world struct {
 	Scenario
 	now     time.Duration
 	arrived int
+	serials int
 	flights []flight   // by ID
 	spare   []event.ID // flights that have ended
 
 	gates  []gate
 	server server
+	lock   server
 	result Result
 
 	deadlines event.Agenda // of flights
 	sleepers  event.Agenda // of flights
+	sent      event.Agenda // of flights that have yet to arrive
 	alarms    event.Agenda // of gates
 }
 
@@ -90,7 +96,23 @@ type flight struct {
 	index    int
 	admitted time.Duration
 	job      *job // kept for the ID's next flight
+	progress
 }
+
+// progress is how far a flight has come in its Script.
+type progress struct {
+	serial   int           // no other flight has it
+	first    time.Duration // the Arrival of the first attempt
+	retries  int           // attempts before this one
+	caller   caller
+	step     step
+	called   Fate // of its call
+	answered bool // its client no longer waits
+	retried  bool // a later attempt counts in its place
+}
+
+// forever is later than every event.
+const forever = event.Never - 1
 
 func (r *Request) deadline() time.Duration {
 	if r.Timeout == 0 {
@@ -103,8 +125,12 @@ func (r *Request) deadline() time.Duration {
 // first among equals, so that work whose deadline has come never starts.
 func (w *world) playUntil(until time.Duration) {
 	for {
-		worked := w.server.next().Due()
-		at := min(worked, w.deadlines.Due(), w.sleepers.Due(), w.alarms.Due(), w.server.changeAt)
+		worked, unlocked := w.server.next().Due(), w.lock.running.Due()
+		at := min(worked, unlocked, w.deadlines.Due(), w.sleepers.Due(), w.sent.Due(), w.alarms.Due(), w.server.changeAt)
+		// The autoscaler would tick for ever, so it stops with the last request.
+		if w.server.scaleAt < at && (until != forever || len(w.spare) < len(w.flights)) {
+			at = w.server.scaleAt
+		}
 		if at > until {
 			return
 		}
@@ -113,33 +139,44 @@ func (w *world) playUntil(until time.Duration) {
 		case w.deadlines.Due():
 			w.timeOut(w.deadlines.Pop())
 		case worked:
-			id := w.server.next().First()
-			w.server.remove(id, w.flights, at)
-			w.end(id, Served)
+			w.end(w.server.finish(at), Served)
+		case unlocked:
+			w.proceed(w.lock.finish(at))
 		case w.sleepers.Due():
-			w.work(w.sleepers.Pop())
+			w.proceed(w.sleepers.Pop())
+		case w.sent.Due():
+			w.arrive(w.sent.Pop())
 		case w.alarms.Due():
 			w.ring(w.alarms.Pop())
+		case w.server.changeAt:
+			w.setByHand(w.server.change(at))
 		default:
-			change := w.server.Changes[0]
-			w.server.change(w.flights, at)
-			w.setByHand(change)
+			w.server.autoscale(at)
 		}
 	}
 }
 
-func (w *world) arrive(r *Request) {
+func (w *world) newFlight(r *Request) event.ID {
 	id := event.ID(len(w.flights))
 	if n := len(w.spare); n > 0 {
 		id, w.spare = w.spare[n-1], w.spare[:n-1]
 	} else {
 		w.flights = append(w.flights, flight{})
 	}
+	w.serials++
 	f := &w.flights[id]
-	f.Request, f.index, f.admitted = *r, w.arrived, policy.Never
-	w.arrived++
-	if r.Timeout != 0 {
-		w.deadlines.Add(id, r.deadline())
+	f.Request, f.admitted, f.progress = *r, policy.Never, progress{serial: w.serials, first: r.Arrival}
+	return id
+}
+
+func (w *world) arrive(id event.ID) {
+	f := &w.flights[id]
+	if f.retries == 0 {
+		f.index = w.arrived
+		w.arrived++
+	}
+	if f.Timeout != 0 {
+		w.deadlines.Add(id, f.deadline())
 	}
 	switch g := w.gateOf(f); {
 	case g != nil:
@@ -155,30 +192,30 @@ func (w *world) arrive(r *Request) {
 func (w *world) start(id event.ID) {
 	f := &w.flights[id]
 	f.admitted = w.now
-	if f.Sleep > 0 {
+	switch s := f.Script; {
+	case f.Sleep > 0:
 		w.sleepers.Add(id, w.now+f.Sleep)
-	} else {
+	case s != nil && (s.Locked > 0 || s.Call != nil):
+		w.proceed(id)
+	default:
 		w.server.add(id, f.Work, w.now)
 	}
 }
 
-func (w *world) work(id event.ID) {
-	if work := w.flights[id].Work; work > 0 {
-		w.server.add(id, work, w.now)
-	} else {
-		w.end(id, Served)
-	}
-}
-
 func (w *world) timeOut(id event.ID) {
-	switch {
-	case w.flights[id].admitted == policy.Never: // still at its gate
+	switch f := &w.flights[id]; {
+	case f.admitted == policy.Never: // still at its gate
 	case !w.Backend.Cancels:
+		w.answer(id, TimedOut)
 		return
 	case w.sleepers.Has(id):
 		w.sleepers.Remove(id)
+	case w.lock.has(id):
+		w.lock.remove(id, w.now)
+	case f.step == calling: // the call runs on, as it shares no context
+		f.step = toWork
 	default:
-		w.server.remove(id, w.flights, w.now)
+		w.server.remove(id, w.now)
 	}
 	w.end(id, TimedOut)
 }
@@ -191,17 +228,28 @@ func (w *world) end(id event.ID, fate Fate) {
 	} else if f.Timeout != 0 {
 		fate = TimedOut
 	}
-	w.result.add(&f.Request, w.now, fate)
+	if !f.answered && (f.Script != nil || f.caller.serial != 0) {
+		w.answer(id, fate)
+		f = &w.flights[id]
+	}
 	g := w.gateOf(f)
-	if w.Observe != nil {
-		o := Outcome{Request: f.Request, Index: f.index, Admitted: f.admitted, Ended: w.now, Fate: fate}
-		if g != nil {
-			o.Level = g.admitter.Level()
-		}
-		w.Observe(o)
+	if !f.retried {
+		w.record(f, g, fate)
 	}
 	w.spare = append(w.spare, id)
 	if g != nil {
 		w.leave(g, f.job, fate)
+	}
+}
+
+func (w *world) record(f *flight, g *gate, fate Fate) {
+	f.Arrival = f.first
+	w.result.add(&f.Request, w.now, fate)
+	if w.Observe != nil {
+		o := Outcome{Request: f.Request, Index: f.index, Admitted: f.admitted, Ended: w.now, Fate: fate, Retries: f.retries}
+		if g != nil {
+			o.Level = g.admitter.Level()
+		}
+		w.Observe(o)
 	}
 }

@@ -18,7 +18,7 @@ func newSimSuiteCommand() *cobra.Command {
 		Use:   "suite",
 		Short: "Hold a gate with no settings to its targets, and search for services that it harms",
 		Long: "Hold a gate with no settings to its targets, and search for services that it harms.\n\n" +
-			"The whole takes a few minutes of processor time. A miss is marked, and is not an error.",
+			"The whole takes several minutes of processor time. A miss is marked, and is not an error.",
 		Example: "  waggle sim suite --only 'sleepers.*sharing' --capacity 8\n  waggle sim suite --only search\n  waggle sim suite --case 417",
 	}
 	f := cmd.Flags()
@@ -26,8 +26,8 @@ func newSimSuiteCommand() *cobra.Command {
 		c.Only, err = regexp.Compile(s)
 		return err
 	})
-	f.IntSliceVar(&c.Capacities, "capacity", c.Capacities, "the back end's cores or workers: a `list`")
-	f.DurationVar(&c.Duration, "duration", c.Duration, "simulated time in each run of a row")
+	f.IntSliceVar(&c.Capacities, "capacity", c.Capacities, "the back end's cores or workers, in rows with no size of their own: a `list`")
+	f.DurationVar(&c.Duration, "duration", c.Duration, "simulated time in each run of those rows")
 	f.IntVar(&c.Runs, "runs", c.Runs, "runs to pool; a back end under 16 gets more in proportion")
 	f.IntVar(&c.Cases, "cases", c.Cases, "how many services the search draws")
 	f.IntVar(&number, "case", 0, "play only case `N` of the search, and describe it")

@@ -16,6 +16,7 @@ type Check struct {
 	Rival   Rival   `json:"rival,omitempty"`
 	Against float64 `json:"against,omitempty"`
 	Setting string  `json:"setting,omitempty"` // of ByHand
+	Class   string  `json:"class,omitempty"`   // that ClassLatency or BystanderP99 is of
 }
 
 // A Measure is what a Check is of. Times are in seconds, and shares from 0 to 1.
@@ -29,6 +30,13 @@ const (
 	Recovery   Measure = "recovery"     // from capacity's return until 90% of it is used
 	OnTimeWork Measure = "on-time work" // as a share of capacity
 	LongShare  Measure = "long jobs' share"
+
+	Failures     Measure = "failures"      // the share refused or timed out
+	Latency      Measure = "latency"       // the mean
+	ClassLatency Measure = "class latency" // the mean of the class that pays most
+	BystanderP99 Measure = "bystander p99" // of a route that shares nothing with the trouble
+	SizeError    Measure = "size error"    // of the fitted size, as a share of the truth
+	Decisions    Measure = "decisions"     // logged in a minute
 )
 
 // MoreIsBetter reports whether the measure's bounds are floors.
@@ -47,8 +55,11 @@ const (
 
 // Met reports whether the figure is within its bound.
 func (c Check) Met() bool {
-	if c.Measure.MoreIsBetter() {
+	switch {
+	case c.Measure.MoreIsBetter():
 		return c.Got >= c.Bound
+	case c.Measure == Decisions:
+		return c.Got < c.Bound
 	}
 	return c.Got <= c.Bound
 }

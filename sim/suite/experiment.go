@@ -11,12 +11,13 @@ import (
 
 // An experiment is some runs of traffic on a back end, to be played behind any gate.
 type experiment struct {
-	backend sim.Backend
-	traffic sim.Traffic
-	tenants []string
-	alone   bool                    // only the first replica has a gate, and only its requests count
-	edit    func(*sim.Request) bool // may change a request, and says whether to send it
-	observe func(sim.Outcome)
+	backend    sim.Backend
+	traffic    sim.Traffic
+	tenants    []string
+	alone      bool                    // only the first replica has a gate, and only its requests count
+	edit       func(*sim.Request) bool // may change a request, and says whether to send it
+	bystanders []string                // the classes that share nothing with the trouble
+	observe    func(sim.Outcome)
 
 	runs    int
 	seed    uint64
@@ -26,21 +27,24 @@ type experiment struct {
 // unset is the gate under test.
 var unset = &sim.Gate{}
 
-// play pools the runs behind a gate, or behind none if that is nil.
-func (e experiment) play(gate *sim.Gate) sim.Result {
+// playRun plays one run behind a gate, or behind none if that is nil.
+func (e experiment) playRun(gate *sim.Gate, run int) sim.Result {
 	s := sim.Scenario{Classes: e.traffic.Names(), Tenants: e.tenants, Backend: e.backend, Observe: e.observe}
 	s.Gates = slices.Repeat([]*sim.Gate{gate}, max(e.traffic.Replicas, 1))
 	if e.alone {
 		clear(s.Gates[1:])
 	}
-	pooled := sim.Result{Classes: make([]sim.Tally, len(s.Classes)), Tenants: make([]sim.Tally, len(s.Tenants))}
+	return s.Run(e.requests(run))
+}
+
+// play pools the runs.
+func (e experiment) play(gate *sim.Gate) sim.Result {
+	pooled := sim.Result{Classes: make([]sim.Tally, len(e.traffic.Classes)), Tenants: make([]sim.Tally, len(e.tenants))}
 	for run := range e.runs {
-		select {
-		case <-e.stopped:
-			return pooled
-		default:
+		if e.isStopped() {
+			break
 		}
-		r := s.Run(e.requests(run))
+		r := e.playRun(gate, run)
 		if e.alone {
 			r.Tally = r.Replicas[0]
 		}
@@ -53,6 +57,15 @@ func (e experiment) play(gate *sim.Gate) sim.Result {
 		}
 	}
 	return pooled
+}
+
+func (e experiment) isStopped() bool {
+	select {
+	case <-e.stopped:
+		return true
+	default:
+		return false
+	}
 }
 
 func (e experiment) requests(run int) iter.Seq[sim.Request] {
@@ -73,7 +86,7 @@ func (e experiment) requests(run int) iter.Seq[sim.Request] {
 // A setting is a gate as an expert might set it, for a back end of any size.
 type setting struct {
 	multiple float64 // the level, over the capacity
-	limited  bool    // the capacity is the limit too
+	ceiling  float64 // the limit, likewise; zero for none
 }
 
 func (s setting) level(capacity int) int {
@@ -81,30 +94,31 @@ func (s setting) level(capacity int) int {
 }
 
 func (s setting) limit(capacity int) int {
-	if s.limited {
-		return capacity
-	}
-	return 0
+	return int(math.Round(s.ceiling * float64(capacity)))
 }
 
 func settingsFor(kind sim.Kind) []setting {
 	if kind == sim.FirstCome {
 		// Work above the workers only joins the back end's own queue.
-		return []setting{{1, true}, {0.75, true}, {0.875, true}, {0.75, false}, {1, false}}
+		return []setting{{1, 1}, {0.75, 1}, {0.875, 1}, {0.75, 0}, {1, 0}}
 	}
-	return []setting{{1, false}, {0.75, false}, {1.25, false}, {1.5, false}, {2, false}, {4, false}}
+	return []setting{{1, 0}, {0.75, 0}, {1.25, 0}, {1.5, 0}, {2, 0}, {4, 0}}
 }
 
 // nearHand allows factor times the tardiness of the best setting in hindsight.
 // Where the capacity changes, the setting follows it at the same instant.
 func (e experiment) nearHand(got sim.Tally, factor float64) Check {
+	return e.nearBestOf(settingsFor(e.backend.Kind), got, factor)
+}
+
+func (e experiment) nearBestOf(settings []setting, got sim.Tally, factor float64) Check {
 	best := Check{Against: math.Inf(1)}
 	e.observe, e.backend.Changes = nil, slices.Clone(e.backend.Changes)
 	tried := map[string]bool{}
-	for _, s := range settingsFor(e.backend.Kind) {
+	for _, s := range settings {
 		gate := &sim.Gate{Level: s.level(e.backend.Capacity), Limit: s.limit(e.backend.Capacity)}
 		name := fmt.Sprint("level ", gate.Level)
-		if s.limited {
+		if gate.Limit > 0 {
 			name += fmt.Sprint(", limit ", gate.Limit)
 		}
 		if tried[name] {

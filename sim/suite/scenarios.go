@@ -19,12 +19,16 @@ const (
 	Change   Promise = "Changing capacity"
 	Overload Promise = "Overload"
 	Fairness Promise = "Fairness"
+	Services Promise = "No harm to real services"
+	Workers  Promise = "Workers in bursts"
+	NearHand Promise = "Every kind of back end"
+	Fit      Promise = "A steady back end"
 )
 
 type scenario struct {
 	promise Promise
 	name    string
-	kind    sim.Kind
+	backend sim.Backend // with no Capacity, it is played at each of the Config's
 	play    play
 }
 
@@ -38,7 +42,7 @@ const ms = time.Millisecond
 
 func scenarios() (all []scenario) {
 	on := func(kind sim.Kind, promise Promise, name string, p play) {
-		all = append(all, scenario{promise, name + [...]string{sim.Sharing: ", sharing", sim.FirstCome: ", first come"}[kind], kind, p})
+		all = append(all, scenario{promise, name + [...]string{sim.Sharing: ", sharing", sim.FirstCome: ", first come"}[kind], sim.Backend{Kind: kind}, p})
 	}
 	both := func(promise Promise, name string, p play) {
 		on(sim.Sharing, promise, name, p)
@@ -73,7 +77,7 @@ func scenarios() (all []scenario) {
 	both(Fairness, "the guard in bursts", guardInBursts)
 	both(Fairness, "flood at half load", flood(steady(0.5)))
 	both(Fairness, "flood in bursts", flood(sim.Bursts()))
-	return all
+	return slices.Concat(all, serviceScenarios(), backendScenarios())
 }
 
 func steady(load float64) []sim.Phase { return []sim.Phase{{For: time.Hour, Load: load}} }

@@ -12,15 +12,16 @@ import (
 )
 
 const (
-	maxCases = 1_000_000
+	sleeperName = "sleeper"
+	maxCases    = 1_000_000
 	// A case has about caseRequests requests, and lasts between these times.
-	caseRequests              = 250_000
+	caseRequests              = 150_000
 	shortestCase, longestCase = 30 * time.Second, 10 * time.Minute
 )
 
 // A Case is one service drawn at random, played with no queue and behind gates
-// with no settings. Its mean load is under 1, and it has no deadlines, so that
-// with no queue every request is served.
+// with no settings. Its mean load is under 1, and any deadlines are long enough
+// that with no queue every request is served.
 type Case struct {
 	Number   int // from 1
 	Backend  sim.Backend
@@ -28,8 +29,10 @@ type Case struct {
 	Sigmas   []float64 // by class
 	Alone    bool      // only the first replica has a gate, and only its requests are in the Tally
 	Unstated bool      // the gates are told no targets
+	Features []Feature
 
 	Gated, Ungated sim.Result
+	unharmed       []Check
 }
 
 // Ratio returns the tardiness behind the gates over that with no queue, with
@@ -38,8 +41,10 @@ func (c *Case) Ratio() float64 {
 	return float64(c.Gated.MeanTardiness()+Negligible) / float64(c.Ungated.MeanTardiness()+Negligible)
 }
 
-// Checks returns the tests of the NoHarm rows.
-func (c *Case) Checks() []Check { return harmless(c.Gated.Tally, c.Ungated.Tally) }
+// Checks returns the tests of the NoHarm rows, and then those of the Services rows.
+func (c *Case) Checks() []Check {
+	return append(harmless(c.Gated.Tally, c.Ungated.Tally), c.unharmed...)
+}
 
 // Harmed reports whether the case fails any of them.
 func (c *Case) Harmed() bool {
@@ -62,12 +67,22 @@ func playCase(seed uint64, number int) Case {
 		c.Traffic.Replicas, c.Alone = int(d.scale(2, 17)), d.chance(0.4)
 	}
 	c.drawClasses(d, c.drawPhases(d))
+	c.drawFeatures(d)
+	each(c.Traffic.Classes, func(class *sim.Class) { class.Unstated = c.Unstated })
 
 	e := experiment{backend: c.Backend, traffic: c.Traffic, alone: c.Alone, runs: 1, seed: d.Uint64()}
-	if c.Unstated {
-		e.edit = func(r *sim.Request) bool { r.Unstated = true; return true }
+	e.bystanders = []string{sleeperName, unrelatedName}
+	if d.chance(0.4) {
+		e.nameTenants()
+		c.note("tenants", "%d equal ones", len(e.tenants))
 	}
-	c.Gated, c.Ungated = e.play(unset), e.play(nil)
+	ungated := e.watch(nil)
+	if d.chance(0.4) {
+		c.drawDeadlines(d, ungated)
+		e.backend, e.traffic.Classes = c.Backend, c.Traffic.Classes
+	}
+	gated := e.watch(unset)
+	c.Traffic, c.Gated, c.Ungated, c.unharmed = e.traffic, gated.Result, ungated.Result, e.unharmed(gated, ungated)
 	return c
 }
 
@@ -102,20 +117,23 @@ func (c *Case) drawClasses(d dice, meanLoad float64) {
 	}
 	// Where even the shortest run would have too many requests, they get longer.
 	stretch := max(rate*shortestCase.Seconds()/caseRequests, 1)
+	if d.chance(0.08) {
+		stretch = max(stretch, min(rate/d.scale(1, 5), 10/lengths[n-1]))
+		c.note("few long requests", "%.3g a second", rate/stretch)
+	}
 	c.Traffic.Duration = min(inSeconds(caseRequests*stretch/rate), longestCase).Round(time.Second)
 
 	noise := d.between(0.1, 1.5)
 	add := func(class sim.Class) {
 		sigma := noise * d.between(0.7, 1.2)
-		class.Spread = sim.LogNormal(sigma)
 		class.Within = max(inSeconds((class.Work+class.Sleep).Seconds()*d.scale(3, 30)), 10*ms)
-		c.Traffic.Classes, c.Sigmas = append(c.Traffic.Classes, class), append(c.Sigmas, sigma)
+		c.add(class, sigma)
 	}
 	for i, length := range lengths {
 		add(sim.Class{Name: string(rune('a' + i)), Rate: shares[i] / (length * stretch), Work: inSeconds(length * stretch)})
 	}
 	if d.chance(0.25) {
-		add(sim.Class{Name: "sleeper", Rate: rate / stretch * d.scale(0.005, 0.5), Steady: true, Sleep: inSeconds(d.scale(0.02, 2))})
+		add(sim.Class{Name: sleeperName, Rate: rate / stretch * d.scale(0.005, 0.5), Steady: true, Sleep: inSeconds(d.scale(0.02, 2))})
 	}
 }
 

@@ -19,8 +19,8 @@ import (
 // Config says how much to run.
 type Config struct {
 	Only       *regexp.Regexp // of the names of rows, and of SearchName; nil for all
-	Capacities []int          // cores or workers
-	Duration   time.Duration  // of a run
+	Capacities []int          // cores or workers, for the rows that have no size of their own
+	Duration   time.Duration  // of a run of those rows
 	// Runs is how many seeds a row pools. A back end under 16 gets more in
 	// proportion, as its runs have fewer requests.
 	Runs  int
@@ -76,8 +76,17 @@ func Run(ctx context.Context, c Config, progress sim.Progress) (*Result, error) 
 	if err := c.Validate(); err != nil {
 		return nil, fmt.Errorf("suite: %w", err)
 	}
-	all, sizes := c.scenarios(), len(c.Capacities)
-	rows, cases := len(all)*sizes, 0
+	var all []scenario
+	for _, s := range c.scenarios() {
+		if s.backend.Capacity > 0 {
+			all = append(all, s)
+			continue
+		}
+		for _, s.backend.Capacity = range c.Capacities {
+			all = append(all, s)
+		}
+	}
+	rows, cases := len(all), 0
 	if c.selects(SearchName) {
 		cases = c.Cases
 	}
@@ -87,13 +96,16 @@ func Run(ctx context.Context, c Config, progress sim.Progress) (*Result, error) 
 	r := &Result{Config: c}
 	var err error
 	r.Rows, err = trial.Map(ctx, rows, progress.Part(0, split), func(i int) Row {
-		s, capacity := all[i/sizes], c.Capacities[i%sizes]
+		s, capacity := all[i], all[i].backend.Capacity
 		e := experiment{
-			backend: sim.Backend{Kind: s.kind, Capacity: capacity},
+			backend: s.backend,
 			traffic: sim.Traffic{Phases: sim.Bursts(), Duration: c.Duration},
 			runs:    c.Runs * max(16/capacity, 1),
 			seed:    c.Seed,
 			stopped: ctx.Done(),
+		}
+		if s.promise == Services || s.promise == Fit { // long runs, whatever the size
+			e.runs = c.Runs
 		}
 		return Row{s.promise, s.name, capacity, s.play(e)}
 	})

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -28,9 +29,11 @@ func searchSections(cases []suite.Case, seed uint64) []section {
 			}
 		}
 	}
-	lead := fmt.Sprintf("Of %s drawn at random with seed %d, %s failed a test of the \"No harm\" rows: %d by tardiness, %d by late share and %d by refusals. "+
+	lead := fmt.Sprintf("Of %s drawn at random with seed %d, %s failed a test of the \"No harm\" rows: %d by tardiness, %d by late share, %d by refusals, "+
+		"%d by failures, %d by mean latency, %d by one class's latency and %d by a bystander's p99. "+
 		"A ratio is the tardiness with Waggle over that with no queue, with %s added to both.",
-		count(len(cases), "service", "services"), seed, grouped(harmed), by[suite.Tardiness], by[suite.LateShare], by[suite.Refusals], seconds(suite.Negligible.Seconds()))
+		count(len(cases), "service", "services"), seed, grouped(harmed), by[suite.Tardiness], by[suite.LateShare], by[suite.Refusals],
+		by[suite.Failures], by[suite.Latency], by[suite.ClassLatency], by[suite.BystanderP99], seconds(suite.Negligible.Seconds()))
 	byRatio := worstFirst(cases, ratio)
 	line := series{name: "Waggle over no queue", style: style{color: styles[0].color}}
 	for i, c := range slices.Backward(byRatio) {
@@ -44,9 +47,32 @@ func searchSections(cases []suite.Case, seed uint64) []section {
 			charts: []chart{{"suite-search", "Tardiness in random services", axis{label: "services, best to worst (%)"}, axis{label: "ratio", log: true}, []series{line, even}}},
 		},
 		{table: histogram("rise in late share, points", cases, later, -20, -10, -2, 2, 5, 10, 20)},
+		{heading: "Harm by what was drawn", table: featureTable(cases)},
 		{heading: "The worst by tardiness", table: caseTable(byRatio)},
 		{heading: "The worst by late share", table: caseTable(worstFirst(cases, later)), notes: []string{"To see one by itself, add --case and its number."}},
 	}
+}
+
+func featureTable(cases []suite.Case) *grid {
+	const named = 5
+	drawn, harmed := map[string]int{}, map[string][]string{}
+	for _, c := range cases {
+		features := c.Features
+		if len(features) == 0 {
+			features = []suite.Feature{{Name: "none of these"}}
+		}
+		for _, f := range features {
+			if drawn[f.Name]++; c.Harmed() {
+				harmed[f.Name] = append(harmed[f.Name], strconv.Itoa(c.Number))
+			}
+		}
+	}
+	g := &grid{Head: []string{"feature", "services", "harmed", "such as"}}
+	for _, name := range slices.Sorted(maps.Keys(drawn)) {
+		numbers := harmed[name]
+		g.Rows = append(g.Rows, cells(name, grouped(drawn[name]), grouped(len(numbers)), strings.Join(numbers[:min(len(numbers), named)], ", ")))
+	}
+	return g
 }
 
 func worstFirst(cases []suite.Case, harm func(suite.Case) float64) []suite.Case {
@@ -55,7 +81,7 @@ func worstFirst(cases []suite.Case, harm func(suite.Case) float64) []suite.Case 
 
 // histogram counts the cases between each two edges, and beyond the outer ones.
 func histogram(name string, cases []suite.Case, value func(suite.Case) float64, edges ...float64) *grid {
-	type tally struct{ all, sharing, firstCome, replicated, alone int }
+	type tally struct{ all, sharing, firstCome, batching, replicated, alone int }
 	bins := make([]tally, len(edges)+1)
 	for _, c := range cases {
 		i, _ := slices.BinarySearch(edges, value(c))
@@ -66,11 +92,13 @@ func histogram(name string, cases []suite.Case, value func(suite.Case) float64, 
 			bins[i].replicated++
 		case c.Backend.Kind == sim.FirstCome:
 			bins[i].firstCome++
+		case c.Backend.Kind == sim.Batching:
+			bins[i].batching++
 		default:
 			bins[i].sharing++
 		}
 	}
-	g := &grid{Head: []string{name, "services", "one gate, sharing", "one gate, first come", "all replicas", "one replica"}}
+	g := &grid{Head: []string{name, "services", "sharing", "first come", "batching", "all replicas", "one replica"}}
 	for i, b := range bins {
 		label := "over " + exact(edges[max(i-1, 0)])
 		if i == 0 {
@@ -78,7 +106,7 @@ func histogram(name string, cases []suite.Case, value func(suite.Case) float64, 
 		} else if i < len(edges) {
 			label = exact(edges[i-1]) + " to " + exact(edges[i])
 		}
-		g.Rows = append(g.Rows, cells(label, grouped(b.all), grouped(b.sharing), grouped(b.firstCome), grouped(b.replicated), grouped(b.alone)))
+		g.Rows = append(g.Rows, cells(label, grouped(b.all), grouped(b.sharing), grouped(b.firstCome), grouped(b.batching), grouped(b.replicated), grouped(b.alone)))
 	}
 	return g
 }
@@ -86,11 +114,7 @@ func histogram(name string, cases []suite.Case, value func(suite.Case) float64, 
 func caseTable(cases []suite.Case) *grid {
 	g := &grid{Head: []string{"case", "gates", "classes", "sigma", "tardiness", "no queue", "late", "no queue", "refused"}}
 	for _, c := range cases[:min(len(cases), worstShown)] {
-		classes := strconv.Itoa(len(c.Sigmas))
-		if n := len(c.Sigmas) - 1; c.Traffic.Classes[n].Sleep > 0 {
-			classes = fmt.Sprint(n, " + sleeper")
-		}
-		row := cells(fmt.Sprintf("%d: %v", c.Number, c.Backend), gatesOf(c), classes, fmt.Sprintf("%.1f", slices.Max(c.Sigmas)))
+		row := cells(fmt.Sprintf("%d: %v", c.Number, c.Backend), gatesOf(c), strconv.Itoa(len(c.Sigmas)), fmt.Sprintf("%.1f", slices.Max(c.Sigmas)))
 		g.Rows = append(g.Rows, append(row, outcomeCells(c.Gated.Tally, c.Ungated.Tally)...))
 	}
 	return g
@@ -115,14 +139,14 @@ func SuiteCase(c suite.Case) *Report {
 	for _, check := range c.Checks() {
 		checks.Rows = append(checks.Rows, checkCells(check))
 	}
-	classes := &grid{Head: []string{"class", "a second", "length", "sigma", "target", "tardiness", "no queue", "late", "no queue", "refused"}}
+	classes := &grid{Head: []string{"class", "a second", "length", "sigma", "target", "deadline", "tardiness", "no queue", "late", "no queue", "refused"}}
 	for i, class := range c.Traffic.Classes {
-		row := cells(class.Name, threeDigits(class.Rate), seconds((class.Work + class.Sleep).Seconds()), fmt.Sprintf("%.2f", c.Sigmas[i]), seconds(class.Within.Seconds()))
+		row := cells(class.Name, threeDigits(class.Rate), seconds((class.Work + class.Sleep + class.Locked).Seconds()), fmt.Sprintf("%.2f", c.Sigmas[i]), seconds(class.Within.Seconds()), seconds(class.Timeout.Seconds()))
 		classes.Rows = append(classes.Rows, append(row, outcomeCells(c.Gated.Classes[i], c.Ungated.Classes[i])...))
 	}
 	r.sections = []section{
 		{text: []string{describeCase(c)}, table: checks},
-		{table: classes, notes: []string{"Rates are at load 1. These figures are of all replicas."}},
+		{table: classes, notes: []string{"Rates are at load 1, or shares where clients send in a closed loop. A deadline of 0 is none. These figures are of all replicas."}},
 	}
 	r.json = r.addCases([]suite.Case{c})[0]
 	return r
@@ -136,6 +160,9 @@ func describeCase(c suite.Case) string {
 	s := fmt.Sprintf("Back end: %v. Gates: %s. Run: %s. Load: %s.", c.Backend, gatesOf(c), seconds(c.Traffic.Duration.Seconds()), strings.Join(loads, ", then "))
 	if c.Unstated {
 		s += " The gates are told no targets."
+	}
+	for _, f := range c.Features {
+		s += fmt.Sprintf(" %s%s: %s.", strings.ToUpper(f.Name[:1]), f.Name[1:], f.Detail)
 	}
 	return s
 }
