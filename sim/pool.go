@@ -15,9 +15,12 @@ type Pool struct {
 	Think   time.Duration // the mean of an exponential
 }
 
-// roundTrip is the least time from an answer to the next request. Without it, a
-// client that is refused at once would stop the clock.
-const roundTrip = time.Millisecond
+const (
+	roundTrip = time.Millisecond // the least time from an answer to the next request
+	// errorPause follows a failure, or a client that is refused at once would
+	// swamp the tallies.
+	errorPause = time.Second
+)
 
 // firstsOfPools returns each client's first request, in order of Arrival. A
 // client has random numbers of its own, so a gate does not reshuffle its requests.
@@ -34,14 +37,17 @@ func (s *source) firstsOfPools(seed uint64) []Request {
 		for range pool.Clients {
 			user := len(firsts)
 			random := trial.Random(seed, 1+user)
-			var next func(time.Duration) (Request, bool)
+			var next func(time.Duration, Fate) (Request, bool)
 			sendAt := func(at time.Duration) Request {
 				r := s.draw(pick(rates, random), at, int64(user), random)
 				r.Script.Next = next
 				return r
 			}
-			next = func(now time.Duration) (Request, bool) {
+			next = func(now time.Duration, fate Fate) (Request, bool) {
 				at := now + roundTrip + time.Duration(random.ExpFloat64()*float64(pool.Think))
+				if fate != Served {
+					at += errorPause
+				}
 				return sendAt(at), at < s.Duration
 			}
 			firsts = append(firsts, sendAt(time.Duration(random.Int64N(int64(time.Second)))))

@@ -23,7 +23,7 @@ type Script struct {
 	Backoff time.Duration // before the first retry; it doubles with each
 	// Next, if set, returns what the client sends next, given when it had its
 	// answer or gave up. That closes the loop: a slow service gets fewer requests.
-	Next func(now time.Duration) (r Request, ok bool)
+	Next func(now time.Duration, fate Fate) (r Request, ok bool)
 }
 
 // A step is the part of its Script that a flight comes to next.
@@ -89,7 +89,7 @@ func (w *world) answer(id event.ID, fate Fate) {
 		w.sleepers.Add(f.caller.id, w.now)
 	}
 	if f.Script != nil && f.Script.Next != nil {
-		if next, ok := f.Script.Next(w.now); ok {
+		if next, ok := f.Script.Next(w.now, fate); ok {
 			w.send(&next)
 		}
 	}

@@ -93,6 +93,7 @@ func services() []service {
 	}
 
 	cold := sim.Episode{From: 20 * sec, For: 30 * sec, Sleep: 200 * ms, Fades: true}
+	lost := sim.Episode{From: 20 * sec, For: 30 * sec, Sleep: 200 * ms, Spared: 0.1}
 	stalls := sim.Episode{From: 20 * sec, For: 20 * sec, Sleep: 10*sec - 5*ms}
 	partner := func(name string, rate float64, work time.Duration) sim.Class {
 		c := route(name, rate, 5*ms, work, stalls)
@@ -104,11 +105,15 @@ func services() []service {
 
 	hot := route("hot", 100, 0, ms/2) // at load 1 it just fills the lock
 	hot.Locked, hot.Within = 10*ms, 200*ms
+	stuck := route("hot", 50, 0, ms/2, sim.Episode{From: 20 * sec, For: 15 * sec, Slowdown: 8})
+	stuck.Locked, stuck.Within = 4*ms, 200*ms
 	commit, infer := route("commit", 1000, 0, ms/20), route("infer", 100, 0, 2*ms)
 	commit.Within, infer.Within = 100*ms, 500*ms
 
 	poll := route("poll", 1, sec, ms/5, sim.Episode{From: 20 * sec, For: 40 * sec, Sleep: 24 * sec})
 	poll.Pool, poll.Spread, poll.Within = &sim.Pool{Clients: 500}, sim.LogNormal(0.2), time.Minute
+	chatty := poll
+	chatty.Sleep = 200 * ms
 	page := route("page", 400, 0, 5*ms)
 	page.Calls, page.Within = "api", 200*ms
 	crowd := &sim.Pool{Clients: 200}
@@ -121,9 +126,12 @@ func services() []service {
 	return []service{
 		{"workers on cores", workers(8, 2), usual(cores(2)), longBursts(), 110 * sec, 30 * sec},
 		{"group commit", sim.Backend{Kind: sim.Batching, Capacity: 256, Overhead: 5 * ms}, routes{commit, unrelated}, surge(0.3, 4), 60 * sec, 2 * sec},
+		{"group commit, rising", sim.Backend{Kind: sim.Batching, Capacity: 1024, Overhead: 10 * ms}, routes{commit}, surge(0.05, 5), 60 * sec, 2 * sec},
 		{"batched inference", sim.Backend{Kind: sim.Batching, Capacity: 32, Overhead: 40 * ms}, routes{infer, unrelated}, surge(0.3, 2.5), 120 * sec, 5 * sec},
 		{"hot row", cores(8), routes{hot, healthy, unrelated}, surge(0.4, 1.5), 90 * sec, 15 * sec},
+		{"hot row, stuck", cores(8), routes{stuck, route(healthyName, 100, 0, 20*ms)}, nil, 70 * sec, 30 * sec},
 		{"cold cache", cores(8), routes{route("get", 300, 0, ms, cold), healthy}, nil, 65 * sec, 2 * sec},
+		{"lost cache", cores(8), routes{route("get", 480, 0, ms, lost)}, nil, 60 * sec, 2 * sec},
 		{"one slow dependency", cores(8), routes{partner("partner", 50, ms), healthy}, nil, 70 * sec, 15 * sec},
 		{"all dependencies slow", cores(8), routes{partner("read", 150, ms), partner("write", 30, 5*ms)}, nil, 70 * sec, 15 * sec},
 		{"slower upstream", cores(sim.NoKnee), routes{route("read", 300, 0, 50*ms, slower), route("write", 30, 0, 300*ms, slower)}, nil, 90 * sec, 10 * sec},
@@ -132,6 +140,7 @@ func services() []service {
 		{"pauses, cores", pausing(cores(8)), usual(cores(8)), steady(0.5), 90 * sec, 15 * sec},
 		{"pauses, workers", pausing(workers(8, 0)), usual(cores(8)), steady(0.5), 90 * sec, 15 * sec},
 		{"long polls", cores(8), routes{poll, healthy}, nil, 90 * sec, 90 * sec},
+		{"long polls, chatty", cores(8), routes{chatty, healthy}, nil, 62 * sec, 90 * sec},
 		{"calls itself", cores(4), routes{route("api", 0, 0, 5*ms), page, unrelated}, surge(0.4, 1.1), 90 * sec, 15 * sec},
 		{"closed loop, workers", workers(4, 0), closed(cores(4)), nil, 120 * sec, 10 * sec},
 		{"closed loop, cores", cores(4), closed(cores(4)), nil, 120 * sec, 180 * sec},

@@ -161,10 +161,11 @@ func describeCase(c suite.Case) string {
 	if c.Unstated {
 		s += " The gates are told no targets."
 	}
+	sentences := []string{s}
 	for _, f := range c.Features {
-		s += fmt.Sprintf(" %s%s: %s.", strings.ToUpper(f.Name[:1]), f.Name[1:], f.Detail)
+		sentences = append(sentences, fmt.Sprintf("%s%s: %s.", strings.ToUpper(f.Name[:1]), f.Name[1:], f.Detail))
 	}
-	return s
+	return strings.Join(sentences, " ")
 }
 
 type caseJSON struct {
