@@ -70,10 +70,8 @@ func (g *gate) SetAlarm(at time.Duration) {
 
 func (g *gate) Decided(d capacity.Decision) {
 	g.world.result.Decisions++
-	g.world.result.FittedSize = fittedSize(d)
+	g.world.result.FittedSize = d.Capacity
 }
-
-func fittedSize(d capacity.Decision) float64 { return d.Capacity }
 
 func (w *world) setByHand(c Change) {
 	for i := range w.gates {

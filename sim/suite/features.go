@@ -43,6 +43,18 @@ func (c *Case) rate() (sum float64) {
 	return sum
 }
 
+// drawFewLongRequests slows everything down, to a few requests a second or until the longest takes 10 s.
+func (c *Case) drawFewLongRequests(d dice) {
+	working := c.working()
+	stretch := max(min(c.rate()/d.scale(1, 5), 10/working[len(working)-1].Work.Seconds()), 1)
+	for _, class := range working {
+		class.Work, class.Within = inSeconds(class.Work.Seconds()*stretch), inSeconds(class.Within.Seconds()*stretch)
+	}
+	each(c.Traffic.Classes, func(class *sim.Class) { class.Rate /= stretch })
+	c.Traffic.Duration = min(inSeconds(c.Traffic.Duration.Seconds()*stretch), longestCase).Round(time.Second)
+	c.note("few long requests", "%.3g a second", c.rate())
+}
+
 // drawFeatures draws each feature by itself, so that they come in every
 // combination. None raises the lasting load on the back end by much.
 func (c *Case) drawFeatures(d dice) {

@@ -15,7 +15,7 @@ const (
 	sleeperName = "sleeper"
 	maxCases    = 1_000_000
 	// A case has about caseRequests requests, and lasts between these times.
-	caseRequests              = 150_000
+	caseRequests              = 250_000
 	shortestCase, longestCase = 30 * time.Second, 10 * time.Minute
 )
 
@@ -59,18 +59,30 @@ func PlayCase(seed uint64, number int) (Case, error) {
 	return playCase(seed, number), nil
 }
 
-func playCase(seed uint64, number int) Case {
-	d := dice{trial.Random(seed, number)}
+// drawCase draws a back end, its classes and its load, but no features.
+func drawCase(d dice, number int) Case {
 	c := Case{Number: number, Unstated: d.chance(0.25)}
 	c.Backend = sim.Backend{Kind: sim.Kind(d.IntN(2)), Capacity: int(d.scale(1, 65))}
 	if c.Traffic.Replicas = 1; d.chance(0.4) {
 		c.Traffic.Replicas, c.Alone = int(d.scale(2, 17)), d.chance(0.4)
 	}
 	c.drawClasses(d, c.drawPhases(d))
-	c.drawFeatures(d)
-	each(c.Traffic.Classes, func(class *sim.Class) { class.Unstated = c.Unstated })
+	return c
+}
 
-	e := experiment{backend: c.Backend, traffic: c.Traffic, alone: c.Alone, runs: 1, seed: d.Uint64()}
+func (c *Case) experiment(d dice) experiment {
+	each(c.Traffic.Classes, func(class *sim.Class) { class.Unstated = c.Unstated })
+	return experiment{backend: c.Backend, traffic: c.Traffic, alone: c.Alone, runs: 1, seed: d.Uint64()}
+}
+
+func playCase(seed uint64, number int) Case {
+	d := dice{trial.Random(seed, number)}
+	c := drawCase(d, number)
+	if d.chance(0.08) {
+		c.drawFewLongRequests(d)
+	}
+	c.drawFeatures(d)
+	e := c.experiment(d)
 	e.bystanders = []string{sleeperName, unrelatedName}
 	if d.chance(0.4) {
 		e.nameTenants()
@@ -117,10 +129,6 @@ func (c *Case) drawClasses(d dice, meanLoad float64) {
 	}
 	// Where even the shortest run would have too many requests, they get longer.
 	stretch := max(rate*shortestCase.Seconds()/caseRequests, 1)
-	if d.chance(0.08) {
-		stretch = max(stretch, min(rate/d.scale(1, 5), 10/lengths[n-1]))
-		c.note("few long requests", "%.3g a second", rate/stretch)
-	}
 	c.Traffic.Duration = min(inSeconds(caseRequests*stretch/rate), longestCase).Round(time.Second)
 
 	noise := d.between(0.1, 1.5)

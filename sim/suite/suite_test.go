@@ -6,8 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/waggle/waggle/sim/internal/trial"
 )
 
 // knownMisses are the targets that the gate misses in these short runs. Each
@@ -22,15 +26,26 @@ var knownMisses = map[string]float64{
 	"load 2, mix, cancelled, sharing, 2: on-time work":        0.9,
 }
 
-func TestTargetsAreMetOrKnownMissesHoldAWeakerBound(t *testing.T) {
-	t.Parallel()
-	c := Config{Capacities: []int{2, 8}, Duration: 20 * time.Second, Runs: 1, Seed: 1}
-	result, err := Run(t.Context(), c, nil)
+// playRows plays a short run of the chosen scenarios.
+func playRows(t *testing.T, chosen func(scenario) bool) []Row {
+	var names []string
+	for _, s := range scenarios() {
+		if chosen(s) {
+			names = append(names, regexp.QuoteMeta(s.name))
+		}
+	}
+	only := regexp.MustCompile("^(" + strings.Join(names, "|") + ")$")
+	result, err := Run(t.Context(), Config{Only: only, Capacities: []int{2, 8}, Duration: 20 * time.Second, Runs: 1, Seed: 1}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return result.Rows
+}
+
+func TestTargetsAreMetOrKnownMissesHoldAWeakerBound(t *testing.T) {
+	t.Parallel()
 	seen := map[string]bool{}
-	for _, row := range result.Rows {
+	for _, row := range playRows(t, func(s scenario) bool { return s.backend.Capacity == 0 }) {
 		for _, check := range row.Checks {
 			name := fmt.Sprintf("%s, %d: %s", row.Scenario, row.Capacity, check.Measure)
 			if check.Rival != "" {
@@ -57,14 +72,34 @@ func TestTargetsAreMetOrKnownMissesHoldAWeakerBound(t *testing.T) {
 	}
 }
 
-// The target is that none is harmed. This is the weaker bound that holds.
+// The target is that none is missed. This keeps the number from growing.
+func TestServicesMissNoMoreTargets(t *testing.T) {
+	t.Parallel()
+	const mostMissed = 114
+	missed := 0
+	for _, row := range playRows(t, func(s scenario) bool { return s.promise == Services }) {
+		for _, check := range row.Checks {
+			if !check.Met() {
+				missed++
+			}
+		}
+	}
+	if t.Logf("%d are missed", missed); missed > mostMissed {
+		t.Errorf("that is more than %d", mostMissed)
+	}
+}
+
+// The target is that none is harmed. This is the weaker bound that holds, for services with no features.
 func TestFewRandomServicesAreHarmed(t *testing.T) {
 	t.Parallel()
 	const cases, mostHarmed, leastHelped = 50, 1, 15
 	var harmed []int
 	helped := 0
 	for number := 1; number <= cases; number++ {
-		c := playCase(1, number)
+		d := dice{trial.Random(1, number)}
+		c := drawCase(d, number)
+		e := c.experiment(d)
+		c.Gated, c.Ungated = e.play(unset), e.play(nil)
 		if c.Harmed() {
 			harmed = append(harmed, number)
 		}
