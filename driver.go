@@ -48,3 +48,7 @@ func (g *driver) Decided(d capacity.Decision) {
 	}
 	g.journal.Add(g.clock.Time(d.At), "", text)
 }
+
+func (g *driver) split(class string, by []string) {
+	g.journal.Add(g.clock.Time(g.now), "", watch.SplitWords(class, by))
+}

@@ -61,6 +61,7 @@ func NewGate(c Config) *Gate {
 	}
 	g.admitter = admit.New(config, (*driver)(g))
 	g.admitter.SetShadow(c.Shadow)
+	g.admitter.Lengths.OnSplit = (*driver)(g).split
 	return g
 }
 
@@ -127,7 +128,7 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	}
 	labels, scoped := work.Read(ctx)
 	e.deadline = g.clock.Deadline(ctx)
-	request := admit.Request{Target: g.clock.Target(labels), Deadline: e.deadline}
+	request := admit.Request{Features: labels.Features(), Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
 	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
 	if scoped {

@@ -2,6 +2,7 @@ package waggle
 
 import (
 	"iter"
+	"math"
 	"time"
 )
 
@@ -71,7 +72,17 @@ type ClassStats struct {
 	ID      uint64        // new, with totals from zero, if the class was forgotten and came back
 	Length  time.Duration // a guess while Samples is zero
 	Samples uint64
+	// LengthError is how far lengths have lately been from what was expected, over their mean.
+	LengthError float64
+	SplitBy     []string // the keys of [Work.Features] that explain its lengths
 	Timing
+}
+
+// Unpredictable reports whether the class's lengths vary as if at random, even after
+// any split. Ordering gains little there, until a class or a feature tells its jobs apart.
+func (c *ClassStats) Unpredictable() bool {
+	const enough, exponential = 100, 2 / math.E
+	return c.Samples >= enough && c.LengthError > exponential
 }
 
 // StageStats is one stage's state. Two stages may have the same name.

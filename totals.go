@@ -95,7 +95,7 @@ func (g *Gate) Stats() Stats {
 	classes := g.totals.classes.Read(&g.mu, &a.Lengths)
 	s.Classes = make([]ClassStats, len(classes))
 	for i, c := range classes {
-		s.Classes[i] = ClassStats{c.Name, c.ID, c.Length, c.Samples, c.Total}
+		s.Classes[i] = ClassStats{c.Name, c.ID, c.Length, c.Samples, c.Miss, c.SplitBy, c.Total}
 	}
 	return s
 }

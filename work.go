@@ -9,13 +9,19 @@ import (
 
 // Work describes a piece of work. Every field is optional.
 //
-// Class and Length apply only to the first gate or flow that the context
+// Class, Features and Length apply only to the first gate or flow that the context
 // enters, so that one route's queries do not become one class. The rest passes
 // on to nested work.
 type Work struct {
 	// Class names a kind of work whose length is learned. A gate or stage
 	// remembers the 4,096 most used classes, by the first 256 bytes of the name.
 	Class string
+
+	// Features are whatever may explain the work's length, in the form of a URL's
+	// query, such as "kind=export&rows=5000". A gate finds which keys do, and learns
+	// a length for each value, or for each power of two of a number. It reads the first
+	// 32 keys in 2,048 bytes, and shows no value anywhere. Stages ignore features.
+	Features string
 
 	// Within sets the target, counting from the call to With. It can only
 	// tighten an inherited target. With no target, work gets four times its
@@ -42,6 +48,9 @@ func With(ctx context.Context, w Work) context.Context {
 	if w.Class != "" {
 		l.Class = w.Class
 	}
+	if w.Features != "" {
+		l.Features = w.Features
+	}
 	if w.Length > 0 {
 		l.Length = w.Length
 	}
@@ -63,7 +72,7 @@ func With(ctx context.Context, w Work) context.Context {
 // for the time that it stands for, use [Target].
 func From(ctx context.Context) Work {
 	l := work.From(ctx).Labels()
-	return Work{Class: l.Class, Within: l.Within, Length: l.Length, Weight: l.Weight, Tenant: l.Tenant}
+	return Work{Class: l.Class, Features: l.Features, Within: l.Within, Length: l.Length, Weight: l.Weight, Tenant: l.Tenant}
 }
 
 // Target returns the target that was set on ctx, if any.

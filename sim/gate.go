@@ -101,7 +101,7 @@ func (w *world) enter(g *gate, id event.ID) {
 	if f.job == nil {
 		f.job = &job{Owner: id}
 	}
-	request := admit.Request{Class: w.Classes[f.Class], Target: f.Arrival + f.Within, Deadline: f.deadline()}
+	request := admit.Request{Class: w.Classes[f.Class], Features: f.Features, Target: f.Arrival + f.Within, Deadline: f.deadline()}
 	if request.Weight = float64(f.Weight); len(w.Tenants) > 0 {
 		request.Tenant = w.Tenants[f.Tenant]
 	}

@@ -33,6 +33,8 @@ type Request struct {
 	// The request is still judged by Within.
 	Unstated bool
 
+	Features string // as in waggle.Work
+
 	Script *Script // nil for most requests
 }
 

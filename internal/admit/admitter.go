@@ -94,6 +94,7 @@ func (a *Admitter[T]) WithinLimits(j *Job[T]) bool { return !a.slots.full() && j
 // A Request is what is known of work when it arrives.
 type Request struct {
 	Class    string
+	Features string
 	Length   time.Duration // zero for the class's
 	Target   time.Duration // Never for the default
 	Deadline time.Duration // Never for none
@@ -104,7 +105,8 @@ type Request struct {
 
 // Plan fills in an idle job from its request and what has been learned.
 func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
-	j.Class, j.Length = a.Lengths.Class(r.Class), min(r.Length, policy.MaxLength)
+	j.features = length.Features{Query: r.Features, Tenant: r.Tenant}
+	j.Class, j.Length = a.Lengths.Class(r.Class).Part(j.features), min(r.Length, policy.MaxLength)
 	j.Band, j.startBy = 0, 0
 	if j.Length <= 0 {
 		noise := 1.0
@@ -282,8 +284,9 @@ func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o policy.Outcome) {
 		a.stop(j, service.Last, now)
 	}
 	if j.Class != nil {
-		j.Class.Learn(service.Total, o)
+		j.Class.LearnFrom(j.features, service.Total, o)
 	}
+	j.features = length.Features{}
 	a.queue.Release(&j.Job)
 }
 

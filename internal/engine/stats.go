@@ -22,7 +22,7 @@ func (rt *Runtime) Stats() waggle.Stats {
 	classes := rt.ledger.classes.Read(&rt.mu, &rt.ledger.lengths)
 	s.Classes = make([]waggle.ClassStats, len(classes))
 	for i, c := range classes {
-		s.Classes[i] = waggle.ClassStats{Name: c.Name, ID: c.ID, Length: c.Length, Samples: c.Samples, Timing: c.Total}
+		s.Classes[i] = waggle.ClassStats{Name: c.Name, ID: c.ID, Length: c.Length, Samples: c.Samples, LengthError: c.Miss, Timing: c.Total}
 	}
 	s.Decisions = rt.journal.Latest()
 	return s

@@ -1,4 +1,5 @@
-// Package length answers how long work will take. It learns a length for each class.
+// Package length answers how long work will take. It learns a length for each class,
+// and splits a class where a feature of its jobs explains their lengths.
 package length
 
 import (
@@ -14,6 +15,8 @@ const (
 
 	firstGuess = time.Millisecond
 	maxHeat    = 3
+	// missMemory is about how many jobs a class's Miss goes by.
+	missMemory = 256
 )
 
 // A Class is a kind of work, and the length learned for it.
@@ -28,6 +31,12 @@ type Class[X any] struct {
 	place   uint16
 	id      uint64
 	table   *Table[X]
+
+	whole   *Class[X] // that it is a part of, or else itself
+	learner *learner[X]
+	splitBy []string
+	// These are moving means of the lengths of a whole class's jobs, and of how far off each was.
+	served, missed time.Duration
 }
 
 // Name returns the class's name.
@@ -72,27 +81,47 @@ func (c *Class[X]) Gave(length time.Duration) bool {
 	return length == c.planned || length == c.mean.Value()
 }
 
-// Learn takes in one job's service time.
-func (c *Class[X]) Learn(served time.Duration, o policy.Outcome) {
+// Miss returns how far its jobs' lengths have lately been from what was expected, over their mean.
+func (c *Class[X]) Miss() float64 { return float64(c.missed) / float64(max(c.served, 1)) }
+
+// Learn takes in the service time of a job that has no features.
+func (c *Class[X]) Learn(served time.Duration, o policy.Outcome) { c.LearnFrom(Features{}, served, o) }
+
+// LearnFrom takes in the service time of a job for which Part gave c.
+func (c *Class[X]) LearnFrom(f Features, served time.Duration, o policy.Outcome) {
 	if o == policy.Void || o == policy.CutOff && served <= c.Length() {
 		return
 	}
 	served = min(served, policy.MaxLength)
-	if !c.Measured() {
+	whole := c.whole
+	if c.Measured() {
+		expected := c.mean.Value()
+		whole.served += (served - whole.served) / missMemory
+		whole.missed += (max(served-expected, expected-served) - whole.missed) / missMemory
+	} else {
 		c.table.newcomers.Add(served)
 	}
-	c.mean.Add(served)
+	if whole.mean.Add(served); whole.learner != nil || f != (Features{}) {
+		whole.learnParts(served, f)
+	}
 }
 
 // A Table is a bounded set of classes, which forgets by the clock algorithm. The
 // zero value is empty.
 type Table[X any] struct {
+	// OnSplit, if set, is told when the keys that split a class have changed.
+	OnSplit func(class string, by []string)
+
 	byName    map[string]*Class[X]
 	ring      []*Class[X]
 	hand      int
 	added     uint64
 	recent    [64]*Class[X] // by hint; saves the map lookup for most busy classes
 	newcomers Mean          // of each class's first sample
+
+	learners    []*learner[X]
+	learnerHand int
+	taught      uint64 // jobs that had features, or whose class had a learner
 }
 
 // Measured returns how many classes have ever been measured.
@@ -129,7 +158,7 @@ func (l *Table[X]) add(name string) *Class[X] {
 	l.added++
 	// The name may be a slice of something large, such as a request.
 	c := &Class[X]{name: strings.Clone(name), place: uint16(len(l.ring)), id: l.added, table: l}
-	if l.byName == nil {
+	if c.whole = c; l.byName == nil {
 		l.byName = map[string]*Class[X]{}
 	}
 	l.byName[c.name] = c

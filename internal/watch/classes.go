@@ -44,6 +44,8 @@ type Class[H any] struct {
 	ID      uint64
 	Length  time.Duration
 	Samples uint64
+	Miss    float64
+	SplitBy []string
 	Total   TimingOf[H]
 }
 
@@ -57,7 +59,7 @@ func (t *Classes[H, X]) Read(mu sync.Locker, lengths *length.Table[X]) (classes 
 		table := lengths.All()
 		size = len(table)
 		for _, c := range table[len(classes):min(len(classes)+few, size)] {
-			classes = append(classes, Class[H]{c.Name(), c.ID(), c.Length(), c.Samples(), Snapshot[H](*t.Of(c))})
+			classes = append(classes, Class[H]{c.Name(), c.ID(), c.Length(), c.Samples(), c.Miss(), slices.Clone(c.SplitBy()), Snapshot[H](*t.Of(c))})
 		}
 		mu.Unlock()
 	}

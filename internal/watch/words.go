@@ -2,6 +2,7 @@ package watch
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/waggle/waggle/internal/capacity"
@@ -37,4 +38,12 @@ func Words(d capacity.Decision, jobs string) string {
 		return fmt.Sprintf("%s %d lifted: %s", level, d.From, why)
 	}
 	return fmt.Sprintf("%s %d to %d: %s", level, d.From, d.To, why)
+}
+
+// SplitWords says which keys now split a class.
+func SplitWords(class string, by []string) string {
+	if len(by) == 0 {
+		return fmt.Sprintf("%q is no longer split", class)
+	}
+	return fmt.Sprintf("%q is split by %s", class, strings.Join(by, ", "))
 }

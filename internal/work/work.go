@@ -8,18 +8,19 @@ import (
 
 // Labels describe work. They never change once a context carries them.
 type Labels struct {
-	Class  string
-	Length time.Duration
-	Within time.Duration // as the caller gave it
-	Target time.Time     // zero for none
-	Weight float64
-	Tenant string
+	Class    string
+	Features string
+	Length   time.Duration
+	Within   time.Duration // as the caller gave it
+	Target   time.Time     // zero for none
+	Weight   float64
+	Tenant   string
 
 	scoped bool // their context derives from a Scope
 }
 
-// inherited is Labels as seen from inside a gate or flow, where Class and
-// Length no longer apply. Converting the pointer allocates nothing.
+// inherited is Labels as seen from inside a gate or flow, where Class,
+// Features and Length no longer apply. Converting the pointer allocates nothing.
 type inherited Labels
 
 type (
@@ -47,7 +48,7 @@ func With(ctx context.Context, l Labels) context.Context {
 
 // A View is the labels that apply to one context. The zero View has none.
 type View struct {
-	own       *Labels // for class and length
+	own       *Labels // for class, features and length
 	inherited *Labels // for the rest
 }
 
@@ -78,6 +79,14 @@ func (v View) Kind() (class string, length time.Duration) {
 		return "", 0
 	}
 	return v.own.Class, v.own.Length
+}
+
+// Features returns what the caller can see of the work, as a query.
+func (v View) Features() string {
+	if v.own == nil {
+		return ""
+	}
+	return v.own.Features
 }
 
 // Tenant returns whose work it is.
@@ -121,6 +130,7 @@ func (v View) Labels() Labels {
 		l = *v.inherited
 	}
 	l.Class, l.Length = v.Kind()
+	l.Features = v.Features()
 	return l
 }
 
