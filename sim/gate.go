@@ -47,6 +47,7 @@ func (w *world) addGates(settings []*Gate) {
 	for i, s := range settings {
 		if g := &w.gates[i]; s != nil {
 			g.world, g.id, g.admitter = w, event.ID(i), admit.New(*s, g)
+			g.admitter.Lengths.OnSplit = func(string, []string) { w.result.Splits++ }
 		}
 	}
 }
@@ -101,7 +102,7 @@ func (w *world) enter(g *gate, id event.ID) {
 	if f.job == nil {
 		f.job = &job{Owner: id}
 	}
-	request := admit.Request{Class: w.Classes[f.Class], Features: f.Features, Target: f.Arrival + f.Within, Deadline: f.deadline()}
+	request := admit.Request{Class: w.Classes[f.Class], Features: f.Features, Length: f.Length, Target: f.Arrival + f.Within, Deadline: f.deadline()}
 	if request.Weight = float64(f.Weight); len(w.Tenants) > 0 {
 		request.Tenant = w.Tenants[f.Tenant]
 	}

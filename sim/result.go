@@ -123,6 +123,8 @@ type Result struct {
 	// FittedSize is the cores or workers that a gate last took the back end to
 	// have, or zero if none said.
 	FittedSize float64
+	// Splits counts the changes in the keys that split a class.
+	Splits int
 }
 
 func newResult(s Scenario) Result {

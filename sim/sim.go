@@ -33,7 +33,9 @@ type Request struct {
 	// The request is still judged by Within.
 	Unstated bool
 
-	Features string // as in waggle.Work
+	// These are what its gate is told, as in waggle.Work.
+	Features string
+	Length   time.Duration
 
 	Script *Script // nil for most requests
 }

@@ -105,8 +105,8 @@ type Request struct {
 
 // Plan fills in an idle job from its request and what has been learned.
 func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
-	j.features = length.Features{Query: r.Features, Tenant: r.Tenant}
-	j.Class, j.Length = a.Lengths.Class(r.Class).Part(j.features), min(r.Length, policy.MaxLength)
+	j.seen.Features = length.Features{Query: r.Features, Tenant: r.Tenant}
+	j.Class, j.Length = a.Lengths.Class(r.Class).Part(&j.seen), min(r.Length, policy.MaxLength)
 	j.Band, j.startBy = 0, 0
 	if j.Length <= 0 {
 		noise := 1.0
@@ -284,9 +284,9 @@ func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o policy.Outcome) {
 		a.stop(j, service.Last, now)
 	}
 	if j.Class != nil {
-		j.Class.LearnFrom(j.features, service.Total, o)
+		j.Class.LearnFrom(&j.seen, service.Total, o)
 	}
-	j.features = length.Features{}
+	j.seen = length.Job[capacity.Baseline]{}
 	a.queue.Release(&j.Job)
 }
 

@@ -21,12 +21,12 @@ type Job[T any] struct {
 	Owner T      // the caller's own record
 	Class *Class // what its service time teaches; nil for nothing
 
-	features length.Features
-	run      capacity.Run
-	link     policy.Link[Job[T]] // among those that expire, or that run on a guessed length
-	startBy  time.Duration       // after this it would miss its deadline; zero for never
-	state    state
-	Kind     Kind
+	seen    length.Job[capacity.Baseline]
+	run     capacity.Run
+	link    policy.Link[Job[T]] // among those that expire, or that run on a guessed length
+	startBy time.Duration       // after this it would miss its deadline; zero for never
+	state   state
+	Kind    Kind
 }
 
 // A Kind says what may end a job's wait, besides its caller.

@@ -7,75 +7,88 @@ import (
 	"time"
 )
 
+// The evidence for a split comes from pairs of jobs that arrived one after the other. Both
+// met the same crowd and the same hour, so a key that merely changes with the time, such as
+// a session's or a cache buster, gets no credit for a burst. Jobs in the order of their ends
+// would not do: the first of any new value to end are its short ones.
+
 const (
 	// maxKeys and maxValues bound what one learner compares. Values beyond them share a
 	// part, which may itself be split by the same key.
 	maxKeys, maxValues = 32, 48
-	// established is how many jobs a value needs to be judged by itself.
+	// established is how many jobs a value needs to have a part of its own.
 	established = 3
-	// halfLife is how many samples pass before the evidence so far counts half.
-	halfLife = 512
+	// halfLife is how many pairs pass before the evidence so far counts half.
+	halfLife = 256
 
-	// splitAt is how far a group must be from the other jobs, in squared standard errors.
-	// Chance gives that once in three million looks. The split lasts while some group is mergeAt away.
-	splitAt, mergeAt = 26, 10
+	// splitAt is how far one value must be from the others, in squared standard errors.
+	// Chance gives that once in three million looks. The split lasts while one is mergeAt away.
+	splitAt, mergeAt = 26, 8
 	// splitGap and mergeGap are the least differences in log length that are worth a split.
 	splitGap, mergeGap = 0.25, 0.15
 )
 
-// A tally sums a group of jobs. A job's offset is the log of its length over that of the
-// jobs just before it, so a burst or a drift that slows them all explains nothing. Its score
-// is the normal quantile of that offset's rank, which makes the test hold for any distribution.
-type tally struct{ n, score, offset float32 }
-
-func (t tally) plus(u tally, weight float32) tally {
-	return tally{t.n + weight*u.n, t.score + weight*u.score, t.offset + weight*u.offset}
+// A contrast is how much longer one job of a pair was than the other.
+type contrast struct {
+	gap float32 // in log length
+	// score has gap's sign, and the normal quantile of its rank by size. So it has one
+	// distribution, however wild the lengths are.
+	score float32
 }
 
-func (t *tally) halve() { *t = tally{}.plus(*t, 0.5) }
+// ranks counts contrasts by the size of their gap, in steps of a sixteenth.
+type ranks [96]float32
 
-// A ranker turns lengths into tallies of one.
-type ranker struct {
-	usual   float64 // the moving mean of log length
-	samples int
-	counts  [128]float32 // by offset, in steps of an eighth
-}
-
-func (r *ranker) add(served time.Duration) tally {
-	x := math.Log(float64(max(served, 1)))
-	if r.samples++; r.samples == 1 {
-		r.usual = x
+func (r *ranks) contrast(one, other time.Duration) contrast {
+	gap := math.Log(float64(max(one, 1)) / float64(max(other, 1)))
+	bucket := min(int(16*math.Abs(gap)), len(r)-1)
+	r[bucket]++
+	var below, total float32
+	for i, n := range r {
+		if i == bucket {
+			below = total + n/2
+		}
+		total += n
 	}
-	offset := x - r.usual
-	r.usual += offset / float64(min(r.samples, memory))
-
-	bucket := min(max(int(8*offset+float64(len(r.counts)/2)), 0), len(r.counts)-1)
-	r.counts[bucket]++
-	var below, above float32
-	for _, n := range r.counts[:bucket] {
-		below += n
+	score := math.Copysign(math.Sqrt2*math.Erfinv(float64(below/total)), gap)
+	if bucket == 0 {
+		score = 0 // too close to call, and a tie has no fair sign
 	}
-	for _, n := range r.counts[bucket+1:] {
-		above += n
-	}
-	score := math.Sqrt2 * math.Erfinv(float64((below-above)/(below+above+r.counts[bucket])))
-	return tally{1, float32(score), float32(offset)}
+	return contrast{float32(gap), float32(score)}
 }
 
 // A candidate is a key that may explain a class's lengths.
 type candidate[X any] struct {
-	key     uint32
-	name    string // empty until it has come twice
-	before  tally  // the learner's jobs from before the key was followed
-	present tally
-	values  []value[X]
-	hand    int
+	key    uint32
+	seen   float32
+	name   string // empty until it has come twice
+	values []value[X]
+	hand   int
 }
 
+// A value is one of a key's, or its absence.
 type value[X any] struct {
 	token uint32
-	tally
+	seen  float32
+	// These are sums over the pairs in which just one job had it.
+	pairs, gap, score, squares float32
+
 	part *Class[X] // nil unless the class is split by this key
+}
+
+func (v *value[X]) add(c contrast, sign float32) {
+	if v != nil {
+		v.pairs, v.gap, v.score, v.squares = v.pairs+1, v.gap+sign*c.gap, v.score+sign*c.score, v.squares+c.score*c.score
+	}
+}
+
+// distance returns how surely the value's jobs differ from the others, if they do by the given gap.
+func (v *value[X]) distance(gap float32) float32 {
+	if v.pairs < established || max(v.gap, -v.gap) < gap*v.pairs {
+		return 0
+	}
+	// Scores have a variance of one, or more for a value that came in an unsteady spell.
+	return v.score * v.score / max(v.pairs, v.squares-v.score*v.score/v.pairs)
 }
 
 func (c *candidate[X]) value(token uint32) *value[X] {
@@ -87,18 +100,28 @@ func (c *candidate[X]) value(token uint32) *value[X] {
 	return nil
 }
 
-func (c *candidate[X]) add(f *feature, job tally) {
-	if c.present = c.present.plus(job, 1); c.name == "" && c.present.n >= 2 {
-		c.name = strings.Clone(safeName(f.name))
-	}
-	v := c.value(f.token)
+// see counts a job with the value, and returns that, or nil if there is no room for it.
+func (c *candidate[X]) see(token uint32) *value[X] {
+	v := c.value(token)
 	if v == nil {
-		if v = vacancy(&c.values, &c.hand, maxValues, func(v *value[X]) float32 { return v.n }); v == nil {
-			return
+		if v = vacancy(&c.values, &c.hand, maxValues, func(v *value[X]) float32 { return v.seen }); v == nil {
+			return nil
 		}
-		*v = value[X]{token: f.token}
+		*v = value[X]{token: token}
 	}
-	v.tally = v.plus(job, 1)
+	v.seen++
+	return v
+}
+
+// add takes in a pair, of which at least the first has the key.
+func (c *candidate[X]) add(one *feature, other uint32, by contrast, sign float32) {
+	if c.seen++; c.name == "" && c.seen >= 2 {
+		c.name = strings.Clone(safeName(one.name))
+	}
+	if v := c.see(one.token); one.token != other {
+		v.add(by, sign)
+		c.see(other).add(by, -sign)
+	}
 }
 
 // vacancy returns a new element, or in a full table the next in turn if that has hardly
@@ -115,37 +138,18 @@ func vacancy[E any](table *[]E, hand *int, most int, seen func(*E) float32) *E {
 }
 
 func (c *candidate[X]) halve() {
-	c.before.halve()
-	c.present.halve()
-	for i := range c.values {
-		c.values[i].halve()
+	c.seen /= 2
+	for i, v := range c.values {
+		c.values[i] = value[X]{v.token, v.seen / 2, v.pairs / 2, v.gap / 2, v.score / 2, v.squares / 2, v.part}
 	}
 }
 
-// judge sets each group of jobs against all the others: those of each value, those with
-// a rare value, and those without the key. Of the groups that differ by the given gap,
-// it returns the greatest distance, and how much of the variance they explain.
-func (c *candidate[X]) judge(all tally, gap float32) (farthest, explained float32) {
-	all = all.plus(c.before, -1)
-	weigh := func(group tally) {
-		others := all.plus(group, -1)
-		if min(group.n, others.n) < established {
-			return
-		}
-		if d := group.offset/group.n - others.offset/others.n; d*d > gap*gap {
-			d = group.score/group.n - others.score/others.n
-			distance := d * d * group.n * others.n / all.n
-			farthest, explained = max(farthest, distance), explained+distance*others.n/all.n-1
-		}
-	}
-	rare := c.present
+// judge returns the greatest distance of a value, and the sum of what is more than chance in all of them.
+func (c *candidate[X]) judge(gap float32) (farthest, sum float32) {
 	for i := range c.values {
-		if v := c.values[i].tally; v.n >= established {
-			weigh(v)
-			rare = rare.plus(v, -1)
+		if d := c.values[i].distance(gap); d > 0 {
+			farthest, sum = max(farthest, d), sum+d-1
 		}
 	}
-	weigh(rare)
-	weigh(all.plus(c.present, -1))
-	return farthest, explained
+	return farthest, sum
 }

@@ -17,6 +17,8 @@ const (
 	exactBelow = 16
 	// hashed is set in the token of any value that is not a number.
 	hashed = 1 << 31
+	// absent is the token of a key that a job does not have.
+	absent = hashed - 1
 )
 
 // Features are what can be seen of a job before it runs.
@@ -78,6 +80,13 @@ func find(features []feature, key uint32) *feature {
 		}
 	}
 	return nil
+}
+
+func tokenFor(features []feature, key uint32) uint32 {
+	if f := find(features, key); f != nil {
+		return f.token
+	}
+	return absent
 }
 
 // tokenOf is alike for numbers within a power of two, and for lists of numbers likewise by their length.

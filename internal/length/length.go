@@ -28,6 +28,7 @@ type Class[X any] struct {
 	mean    Mean
 	planned time.Duration
 	heat    uint8 // how many sweeps for a class to forget it will survive
+	depth   uint8 // how many splits it is below its whole class
 	place   uint16
 	id      uint64
 	table   *Table[X]
@@ -85,10 +86,10 @@ func (c *Class[X]) Gave(length time.Duration) bool {
 func (c *Class[X]) Miss() float64 { return float64(c.missed) / float64(max(c.served, 1)) }
 
 // Learn takes in the service time of a job that has no features.
-func (c *Class[X]) Learn(served time.Duration, o policy.Outcome) { c.LearnFrom(Features{}, served, o) }
+func (c *Class[X]) Learn(served time.Duration, o policy.Outcome) { c.LearnFrom(&Job[X]{}, served, o) }
 
 // LearnFrom takes in the service time of a job for which Part gave c.
-func (c *Class[X]) LearnFrom(f Features, served time.Duration, o policy.Outcome) {
+func (c *Class[X]) LearnFrom(j *Job[X], served time.Duration, o policy.Outcome) {
 	if o == policy.Void || o == policy.CutOff && served <= c.Length() {
 		return
 	}
@@ -101,8 +102,8 @@ func (c *Class[X]) LearnFrom(f Features, served time.Duration, o policy.Outcome)
 	} else {
 		c.table.newcomers.Add(served)
 	}
-	if whole.mean.Add(served); whole.learner != nil || f != (Features{}) {
-		whole.learnParts(served, f)
+	if whole.mean.Add(served); j.pair != nil || len(whole.splitBy) > 0 {
+		whole.learnParts(j, served)
 	}
 }
 
@@ -121,7 +122,7 @@ type Table[X any] struct {
 
 	learners    []*learner[X]
 	learnerHand int
-	taught      uint64 // jobs that had features, or whose class had a learner
+	jobs        uint64 // that had features, or whose class had a learner
 }
 
 // Measured returns how many classes have ever been measured.

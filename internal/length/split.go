@@ -2,6 +2,7 @@ package length
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -13,106 +14,139 @@ const (
 	maxLearners = 512
 	// idleAfter is how many of a Table's jobs pass before a learner that had none may be taken for another.
 	idleAfter = 16 * maxLearners
-	maxDepth  = 8
-	// judgeEvery is how many samples come between looks at the evidence.
-	judgeEvery = 8
-	// After a learner's first few thousand jobs, one in sampleOneIn is evidence.
-	sampleAfter, sampleOneIn = 4 * halfLife, 4
+	maxDepth  = 12
+	// judgeEvery is how many pairs come between looks at the evidence.
+	judgeEvery = 4
+	// A learner pairs all its jobs until it has split or had this many, and then begins a pair at one in pairOneIn.
+	eagerJobs, pairOneIn = 2048, 8
 )
 
 // A learner looks for a split of one class or part, and keeps it while it holds.
 type learner[X any] struct {
 	owner  *Class[X]
 	jobs   uint64
-	taught uint64 // the table's count of jobs at its last one
+	latest uint64   // the table's count of jobs at its last one
+	open   *pair[X] // that the next job joins
 
-	ranker     ranker
-	all        tally
+	pairs      int
+	ranks      ranks
 	candidates []candidate[X] // once it is split, only the key that splits it
 	hand       int
 
-	split        bool
-	absent, rare *Class[X] // the parts for jobs without the key, and with a value that has none
+	split bool
+	rare  *Class[X] // the part for values that have none
 }
 
-// Part returns the part of the class that a job with those features is in, or else the class.
-func (c *Class[X]) Part(f Features) *Class[X] {
-	if len(c.splitBy) == 0 {
+// A pair is two jobs that arrived in turn. It keeps the first of them to end.
+type pair[X any] struct {
+	learner  *learner[X]
+	features Features
+	served   time.Duration // zero until then
+}
+
+// A Job is what a class keeps of a job from its arrival to its end.
+type Job[X any] struct {
+	Features
+	pair *pair[X]
+}
+
+// Part takes in a job's arrival. It returns the part of the class that the job is in, or else the class.
+func (c *Class[X]) Part(j *Job[X]) *Class[X] {
+	if c.learner == nil && j.Features == (Features{}) {
 		return c
 	}
-	var buffer featureBuffer
-	return c.part(f.parse(&buffer))
-}
-
-func (c *Class[X]) part(features []feature) *Class[X] {
-	for c.learner != nil && c.learner.split {
-		part := *c.learner.partFor(features)
-		if part == nil {
-			break
-		}
-		c = part
+	c.table.jobs++
+	if c.offer(j); len(c.splitBy) > 0 {
+		return c.descend(j)
 	}
 	return c
 }
 
-// partFor returns where a split learner keeps the part for a job.
-func (l *learner[X]) partFor(features []feature) **Class[X] {
-	by := &l.candidates[0]
-	f := find(features, by.key)
-	if f == nil {
-		return &l.absent
+func (c *Class[X]) descend(j *Job[X]) *Class[X] {
+	var buffer featureBuffer
+	features := j.parse(&buffer)
+	for c.learner != nil && c.learner.split {
+		by := &c.learner.candidates[0]
+		part := *c.learner.partFor(by.see(tokenFor(features, by.key)))
+		if part == nil {
+			break
+		}
+		c = part
+		c.offer(j)
 	}
-	if v := by.value(f.token); v != nil && (v.part != nil || v.n >= established) {
+	return c
+}
+
+// offer lets the class's learner put a job in a pair, unless it is in one.
+func (c *Class[X]) offer(j *Job[X]) {
+	if c.learner == nil && (c.depth == maxDepth || c.Samples() < established || !c.table.lendLearner(c)) {
+		return
+	}
+	l := c.learner
+	l.jobs, l.latest = l.jobs+1, c.table.jobs
+	switch {
+	case j.pair != nil:
+	case l.open != nil:
+		j.pair, l.open = l.open, nil
+	// The golden ratio spreads the pairs evenly, in step with no pattern of jobs.
+	case !l.split && l.jobs <= eagerJobs || l.jobs*0x9e3779b97f4a7c15 < 1<<64/pairOneIn:
+		l.open = &pair[X]{learner: l}
+		j.pair = l.open
+	}
+}
+
+// partFor returns where a split learner keeps the part for a value, which may be nil.
+func (l *learner[X]) partFor(v *value[X]) **Class[X] {
+	if v != nil && (v.part != nil || v.seen >= established) {
 		return &v.part
 	}
 	return &l.rare
 }
 
-// learnParts teaches a job to each part that it is in, and to their learners.
-func (c *Class[X]) learnParts(served time.Duration, f Features) {
+// learnParts teaches a job to each part that it is in, and to its pair.
+func (c *Class[X]) learnParts(j *Job[X], served time.Duration) {
 	var buffer featureBuffer
-	var features []feature
-	c.table.taught++
-	for depth := 0; depth < maxDepth; depth++ {
-		if c.learner == nil && (f == Features{} || c.Samples() < established || !c.table.lendLearner(c)) {
-			return
-		}
-		l := c.learner
-		l.jobs, l.taught = l.jobs+1, c.table.taught
-		// The golden ratio spreads the samples evenly, in step with no pattern of jobs.
-		sampled := l.jobs <= sampleAfter || l.jobs*0x9e3779b97f4a7c15 < 1<<64/sampleOneIn
-		if features == nil && (sampled || l.split) {
-			features = f.parse(&buffer)
-		}
-		if sampled {
-			l.add(served, features)
-		}
-		if !l.split {
-			return
-		}
-		part := l.partFor(features)
+	features := j.parse(&buffer)
+	for c.learner != nil && c.learner.split {
+		by := &c.learner.candidates[0]
+		part := c.learner.partFor(by.value(tokenFor(features, by.key)))
 		if *part == nil {
-			*part = &Class[X]{name: c.name, place: c.place, id: c.id, table: c.table, whole: c.whole}
+			*part = &Class[X]{name: c.name, place: c.place, id: c.id, table: c.table, whole: c.whole, depth: c.depth + 1}
 		}
 		c = *part
 		c.mean.Add(served)
 	}
+	switch p := j.pair; {
+	case p == nil || p.learner.owner.learner != p.learner:
+	case p.served == 0: // its features may be slices of something large
+		p.features = Features{strings.Clone(j.Query[:min(len(j.Query), MaxQuery+1)]), strings.Clone(j.Tenant)}
+		p.served = max(served, 1)
+	default:
+		var buffer featureBuffer
+		p.learner.add(features, p.features.parse(&buffer), p.learner.ranks.contrast(served, p.served))
+	}
 }
 
-func (l *learner[X]) add(served time.Duration, features []feature) {
-	job := l.ranker.add(served)
-	for i := range features {
-		if c := l.candidate(features[i].key); c != nil {
-			c.add(&features[i], job)
+func (l *learner[X]) add(one, other []feature, by contrast) {
+	for i := range one {
+		if c := l.candidate(one[i].key); c != nil {
+			c.add(&one[i], tokenFor(other, c.key), by, 1)
 		}
 	}
-	if l.all = l.all.plus(job, 1); l.ranker.samples%judgeEvery == 0 {
+	for i := range other {
+		if find(one, other[i].key) != nil {
+			continue
+		}
+		if c := l.candidate(other[i].key); c != nil {
+			c.add(&other[i], absent, by, -1)
+		}
+	}
+	if l.pairs++; l.pairs%judgeEvery == 0 {
 		l.judge()
 	}
-	if l.ranker.samples%halfLife == 0 {
-		l.all.halve()
-		for i := range l.ranker.counts {
-			l.ranker.counts[i] /= 2
+	if l.pairs%halfLife == 0 {
+		for i := range l.ranks {
+			l.ranks[i] /= 2
 		}
 		for i := range l.candidates {
 			l.candidates[i].halve()
@@ -130,25 +164,25 @@ func (l *learner[X]) candidate(key uint32) *candidate[X] {
 	if l.split {
 		return nil
 	}
-	c := vacancy(&l.candidates, &l.hand, maxKeys, func(c *candidate[X]) float32 { return c.present.n })
+	c := vacancy(&l.candidates, &l.hand, maxKeys, func(c *candidate[X]) float32 { return c.seen })
 	if c != nil {
-		*c = candidate[X]{key: key, before: l.all, values: c.values[:0]}
+		*c = candidate[X]{key: key, values: c.values[:0]}
 	}
 	return c
 }
 
 func (l *learner[X]) judge() {
 	if l.split {
-		if farthest, _ := l.candidates[0].judge(l.all, mergeGap); farthest >= mergeAt {
+		if farthest, _ := l.candidates[0].judge(mergeGap); farthest >= mergeAt {
 			return
 		}
-		l.split, l.absent, l.rare, l.candidates = false, nil, nil, nil
+		l.split, l.rare, l.candidates, l.jobs = false, nil, nil, 0
 	} else {
 		var best *candidate[X]
 		var most float32
 		for i := range l.candidates {
-			if farthest, explained := l.candidates[i].judge(l.all, splitGap); farthest >= splitAt && explained > most {
-				best, most = &l.candidates[i], explained
+			if farthest, sum := l.candidates[i].judge(splitGap); farthest >= splitAt && sum > most {
+				best, most = &l.candidates[i], sum
 			}
 		}
 		if best == nil {
@@ -175,7 +209,7 @@ func (c *Class[X]) listKeys() (changed bool) {
 		if by := &l.candidates[0]; !slices.Contains(keys, by.name) {
 			keys = append(keys, by.name)
 		}
-		parts = append(parts, l.absent, l.rare)
+		parts = append(parts, l.rare)
 		for _, v := range l.candidates[0].values {
 			parts = append(parts, v.part)
 		}
@@ -195,12 +229,13 @@ func (l *Table[X]) lendLearner(c *Class[X]) bool {
 	}
 	l.learnerHand = (l.learnerHand + 1) % maxLearners
 	idle := l.learners[l.learnerHand]
-	if l.taught-idle.taught < idleAfter {
+	if l.jobs-idle.latest < idleAfter {
 		return false
 	}
 	if idle.owner.learner = nil; idle.split {
 		idle.owner.whole.listKeys()
 	}
-	*idle, c.learner = learner[X]{owner: c}, idle
+	c.learner = &learner[X]{owner: c}
+	l.learners[l.learnerHand] = c.learner
 	return true
 }

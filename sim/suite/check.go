@@ -37,6 +37,7 @@ const (
 	BystanderP99 Measure = "bystander p99" // of a route that shares nothing with the trouble
 	SizeError    Measure = "size error"    // of the fitted size, as a share of the truth
 	Decisions    Measure = "decisions"     // logged in a minute
+	SplitRuns    Measure = "runs with a split"
 )
 
 // MoreIsBetter reports whether the measure's bounds are floors.
@@ -51,6 +52,10 @@ const (
 	ByHand    Rival = "by hand"
 	Unguarded Rival = "no guard"
 	NoFlood   Rival = "no flood"
+
+	KindInPath  Rival = "kind in the path"
+	ToldLengths Rival = "told each length"
+	NoFeatures  Rival = "no features"
 )
 
 // Met reports whether the figure is within its bound.

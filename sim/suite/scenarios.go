@@ -23,6 +23,7 @@ const (
 	Workers  Promise = "Workers in bursts"
 	NearHand Promise = "Every kind of back end"
 	Fit      Promise = "A steady back end"
+	Lengths  Promise = "Learning lengths"
 )
 
 type scenario struct {
@@ -77,7 +78,7 @@ func scenarios() (all []scenario) {
 	both(Fairness, "the guard in bursts", guardInBursts)
 	both(Fairness, "flood at half load", flood(steady(0.5)))
 	both(Fairness, "flood in bursts", flood(sim.Bursts()))
-	return slices.Concat(all, serviceScenarios(), backendScenarios())
+	return slices.Concat(all, serviceScenarios(), backendScenarios(), lengthScenarios())
 }
 
 func steady(load float64) []sim.Phase { return []sim.Phase{{For: time.Hour, Load: load}} }
