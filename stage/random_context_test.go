@@ -24,7 +24,7 @@ func (g *randomGraph) wrap(ctx context.Context, r *rand.Rand, use func(ctx conte
 		case 1:
 			inner, cancelWith := context.WithCancelCause(ctx)
 			ctx, cancel = inner, func() { cancelWith(errRandom) }
-			defer time.AfterFunc(time.Duration(r.IntN(6))*g.tick, cancel).Stop()
+			defer time.AfterFunc(g.someTicks(r, 6), cancel).Stop()
 		case 2:
 			ctx, cancel = context.WithTimeout(ctx, time.Duration(r.IntN(12))*g.tick)
 		case 3:
@@ -104,12 +104,18 @@ func (g *randomGraph) fanOut(ctx context.Context, r *rand.Rand, p parcel) error 
 	return errors.Join(errs...)
 }
 
+// someTicks is never zero. In a bubble such a timer runs on its caller's thread, and
+// two at once crash the race detector (go.dev/issue/78156).
+func (g *randomGraph) someTicks(r *rand.Rand, under int) time.Duration {
+	return max(time.Duration(r.IntN(under))*g.tick, 1)
+}
+
 // watchContext waits a while for ctx to end, or for good if Close is going to end it.
 func (g *randomGraph) watchContext(ctx context.Context, r *rand.Rand, follows bool) error {
 	done := ctx.Done()
 	var patience <-chan time.Time
 	if !follows || !g.givesUp || r.IntN(8) != 0 {
-		patience = time.After(time.Duration(r.IntN(5)) * g.tick)
+		patience = time.After(g.someTicks(r, 5))
 	}
 	select {
 	case <-done:
