@@ -19,10 +19,10 @@ const (
 	// established is how many jobs a value needs to have a part of its own.
 	established = 3
 	// halfLife is how many pairs pass before the evidence so far counts half.
-	halfLife = 256
+	halfLife = 1024
 
-	// splitAt is how far one value must be from the others, in squared standard errors.
-	// Chance gives that once in three million looks. The split lasts while one is mergeAt away.
+	// splitAt is how far a key's values must be from each other, in squared standard errors.
+	// Chance gives that once in three million looks. The split lasts while they are mergeAt apart.
 	splitAt, mergeAt = 26, 8
 	// splitGap and mergeGap are the least differences in log length that are worth a split.
 	splitGap, mergeGap = 0.25, 0.15
@@ -36,21 +36,27 @@ type contrast struct {
 	score float32
 }
 
-// ranks counts contrasts by the size of their gap, in steps of a sixteenth.
-type ranks [96]float32
+// A ranker scores contrasts.
+type ranker struct {
+	counts [96]float32 // by the size of the gap, in steps of a sixteenth
+	recent float64     // the mean square of the last few quantiles
+}
 
-func (r *ranks) contrast(one, other time.Duration) contrast {
+func (r *ranker) contrast(one, other time.Duration) contrast {
 	gap := math.Log(float64(max(one, 1)) / float64(max(other, 1)))
-	bucket := min(int(16*math.Abs(gap)), len(r)-1)
-	r[bucket]++
+	bucket := min(int(16*math.Abs(gap)), len(r.counts)-1)
+	r.counts[bucket]++
 	var below, total float32
-	for i, n := range r {
+	for i, n := range r.counts {
 		if i == bucket {
 			below = total + n/2
 		}
 		total += n
 	}
-	score := math.Copysign(math.Sqrt2*math.Erfinv(float64(below/total)), gap)
+	quantile := math.Sqrt2 * math.Erfinv(float64(below/total))
+	// In an unsteady spell all gaps are wide, and each proves less.
+	r.recent += (quantile*quantile - r.recent) / memory
+	score := math.Copysign(quantile/math.Sqrt(max(r.recent, 1)), gap)
 	if bucket == 0 {
 		score = 0 // too close to call, and a tie has no fair sign
 	}
@@ -84,10 +90,10 @@ func (v *value[X]) add(c contrast, sign float32) {
 
 // distance returns how surely the value's jobs differ from the others, if they do by the given gap.
 func (v *value[X]) distance(gap float32) float32 {
-	if v.pairs < established || max(v.gap, -v.gap) < gap*v.pairs {
+	if max(v.gap, -v.gap) < gap*v.pairs {
 		return 0
 	}
-	// Scores have a variance of one, or more for a value that came in an unsteady spell.
+	// Scores have a variance of one, unless the value's own say that it is more.
 	return v.score * v.score / max(v.pairs, v.squares-v.score*v.score/v.pairs)
 }
 
@@ -144,12 +150,21 @@ func (c *candidate[X]) halve() {
 	}
 }
 
-// judge returns the greatest distance of a value, and the sum of what is more than chance in all of them.
-func (c *candidate[X]) judge(gap float32) (farthest, sum float32) {
+// judge returns how surely the key's values differ, and how much they explain beyond chance.
+// One value may show it, or many together that are each too rare to.
+func (c *candidate[X]) judge(gap float32) (distance, explained float32) {
+	var values, sum float32
 	for i := range c.values {
-		if d := c.values[i].distance(gap); d > 0 {
-			farthest, sum = max(farthest, d), sum+d-1
+		if v := &c.values[i]; v.pairs >= established {
+			d := v.distance(gap)
+			values, sum, distance = values+1, sum+d, max(distance, d)
 		}
 	}
-	return farthest, sum
+	// Without the farthest, whose pairs are counted in the others too, the sum is
+	// about chi-squared. Its cube root is about normal, after Wilson and Hilferty.
+	if df := float64(values - 1); df > 0 {
+		z := max(math.Cbrt(float64(sum-distance)/df)-1+2/(9*df), 0) / math.Sqrt(2/(9*df))
+		distance = max(distance, float32(z*z))
+	}
+	return distance, sum - values
 }

@@ -18,7 +18,7 @@ const (
 	// judgeEvery is how many pairs come between looks at the evidence.
 	judgeEvery = 4
 	// A learner pairs all its jobs until it has split or had this many, and then begins a pair at one in pairOneIn.
-	eagerJobs, pairOneIn = 2048, 8
+	eagerJobs, pairOneIn = 4096, 8
 )
 
 // A learner looks for a split of one class or part, and keeps it while it holds.
@@ -29,7 +29,7 @@ type learner[X any] struct {
 	open   *pair[X] // that the next job joins
 
 	pairs      int
-	ranks      ranks
+	ranker     ranker
 	candidates []candidate[X] // once it is split, only the key that splits it
 	hand       int
 
@@ -123,7 +123,7 @@ func (c *Class[X]) learnParts(j *Job[X], served time.Duration) {
 		p.served = max(served, 1)
 	default:
 		var buffer featureBuffer
-		p.learner.add(features, p.features.parse(&buffer), p.learner.ranks.contrast(served, p.served))
+		p.learner.add(features, p.features.parse(&buffer), p.learner.ranker.contrast(served, p.served))
 	}
 }
 
@@ -145,8 +145,8 @@ func (l *learner[X]) add(one, other []feature, by contrast) {
 		l.judge()
 	}
 	if l.pairs%halfLife == 0 {
-		for i := range l.ranks {
-			l.ranks[i] /= 2
+		for i := range l.ranker.counts {
+			l.ranker.counts[i] /= 2
 		}
 		for i := range l.candidates {
 			l.candidates[i].halve()
@@ -173,7 +173,7 @@ func (l *learner[X]) candidate(key uint32) *candidate[X] {
 
 func (l *learner[X]) judge() {
 	if l.split {
-		if farthest, _ := l.candidates[0].judge(mergeGap); farthest >= mergeAt {
+		if distance, _ := l.candidates[0].judge(mergeGap); distance >= mergeAt {
 			return
 		}
 		l.split, l.rare, l.candidates, l.jobs = false, nil, nil, 0
@@ -181,8 +181,8 @@ func (l *learner[X]) judge() {
 		var best *candidate[X]
 		var most float32
 		for i := range l.candidates {
-			if farthest, sum := l.candidates[i].judge(splitGap); farthest >= splitAt && sum > most {
-				best, most = &l.candidates[i], sum
+			if distance, explained := l.candidates[i].judge(splitGap); distance >= splitAt && explained > most {
+				best, most = &l.candidates[i], explained
 			}
 		}
 		if best == nil {

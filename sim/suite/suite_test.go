@@ -122,3 +122,14 @@ func TestRunStopsWithItsContext(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestLengthsAreLearnedFromTheRequest(t *testing.T) {
+	t.Parallel()
+	for _, row := range playRows(t, func(s scenario) bool { return s.promise == Lengths }) {
+		for _, check := range row.Checks {
+			if !check.Met() {
+				t.Errorf("%s: %+v", row.Scenario, check)
+			}
+		}
+	}
+}
