@@ -7,6 +7,7 @@ import (
 	"github.com/waggle/waggle/internal/capacity"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/watch"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // A driver is a Gate as its admitter's [admit.Driver]. The gate's lock is held
@@ -50,5 +51,8 @@ func (g *driver) Decided(d capacity.Decision) {
 }
 
 func (g *driver) split(class string, by []string) {
-	g.journal.Add(g.clock.Time(g.now), "", watch.SplitWords(class, by))
+	if c := g.admitter.Lengths.Find(class); c != nil {
+		masker := c.Masker()
+		g.journal.AddChanging(g.clock.Time(g.now), "", func() string { return watch.SplitWords(work.Masked(class, masker), by) })
+	}
 }

@@ -154,6 +154,7 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	}
 	j := g.newJobLocked()
 	g.admitter.Plan(j, request, g.now)
+	j.Class.NamedBy(g.maskerOf(labels))
 	if refusal := g.admitter.Arrive(j, g.now); refusal != admit.NotRefused {
 		g.totals.counts.Arrived++
 		return nil, g.refuseLocked(j, refusal)

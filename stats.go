@@ -27,7 +27,7 @@ type Stats struct {
 
 	Counts
 	Timing                 // of all work that has ended, whatever its outcome
-	Classes   []ClassStats // by name; read just after the rest, so they may be ahead of it
+	Classes   []ClassStats // by name, less any that may hold a person's; read just after the rest, so they may be ahead of it
 	Decisions []Decision   // the latest 64, oldest first
 
 	// Only a runtime has these.

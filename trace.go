@@ -37,8 +37,10 @@ type tracedContext struct {
 func (g *Gate) tracedEnter(ctx context.Context, e *arrival) (*Permit, error) {
 	e.traced = true
 	p, err := g.enter(ctx, e)
-	v := Visit{Source: g.journal.Source, Ran: err == nil}
-	if v.Class, _ = work.From(ctx).Kind(); e.job != nil {
+	labels := work.From(ctx)
+	class, _ := labels.Kind()
+	v := Visit{Source: g.journal.Source, Class: work.Masked(class, g.maskerOf(labels)), Ran: err == nil}
+	if e.job != nil {
 		v.Waited = g.clock.Now() - e.arrived
 	}
 	returned := false

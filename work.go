@@ -46,7 +46,7 @@ type Work struct {
 func With(ctx context.Context, w Work) context.Context {
 	l := work.From(ctx).Labels()
 	if w.Class != "" {
-		l.Class = w.Class
+		l.Class, l.Masker = w.Class, nil
 	}
 	if w.Features != "" {
 		l.Features = w.Features

@@ -197,7 +197,7 @@ func testStreams(t *testing.T, config waggle.Config, samples uint64) {
 }
 
 func TestUpgradesHoldNoSlot(t *testing.T) {
-	gate := waggle.NewGate(waggle.Config{Limit: 4})
+	gate := waggle.NewGate(waggle.Config{Limit: 4, ClassLimits: map[string]int{"GET /socket": 4}}) // so that Stats shows the class
 	s := serve(t, wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		conn, buffer, err := w.(http.Hijacker).Hijack()
 		if err != nil {

@@ -122,7 +122,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer h.probes.Leave()
 		route.Bypass = true
 	}
-	work, gated := h.describe(r, route)
+	work, class, gated := h.describe(r, route)
 	if !gated {
 		h.next.ServeHTTP(w, r)
 		return
@@ -145,7 +145,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.timing {
 		arrived = time.Now()
 	}
-	err := x.slot.Enter(waggle.With(ctx, work), h.gate)
+	err := x.slot.Enter(class.With(ctx, work), h.gate)
 	x.body.stopReadAhead()
 	if err != nil {
 		if h.timing {
@@ -154,7 +154,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpwork.Refuse(w, r, err)
 		return
 	}
-	x.response = response{ResponseWriter: w, slot: &x.slot, io: &x.io, streams: &h.streams, class: work.Class, arrived: arrived}
+	x.response = response{ResponseWriter: w, slot: &x.slot, io: &x.io, streams: &h.streams, class: class.Name, arrived: arrived}
 	admitted := r.WithContext(x.slot.Context())
 	if r.Body != nil && r.Body != http.NoBody {
 		admitted.Body = &x.body
@@ -162,6 +162,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	defer func() {
 		x.slot.Abort()
+		class.Answered(cmp.Or(x.response.status, http.StatusOK))
 		// The server removes an upload's temporary files through its own request,
 		// and outer middleware reads the pattern there.
 		r.MultipartForm, r.Pattern = admitted.MultipartForm, admitted.Pattern
@@ -176,21 +177,21 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// describe returns a request's work, and whether it needs a slot at all.
-func (h *handler) describe(r *http.Request, route httpwork.Route) (work waggle.Work, gated bool) {
+// describe returns a request's work and class, and whether it needs a slot at all.
+func (h *handler) describe(r *http.Request, route httpwork.Route) (work waggle.Work, class httpwork.Class, gated bool) {
 	if route.Bypass || h.bypass != nil && h.bypass(r) {
-		return work, false
+		return work, class, false
 	}
 	pattern, routed := patternOf(h.next, r)
 	if !routed {
-		return work, false // the mux's own answer costs less than a wait
+		return work, class, false // the mux's own answer costs less than a wait
 	}
 	if h.classify != nil {
 		work = h.classify(r)
 	}
 	work.Within = cmp.Or(work.Within, route.Within)
-	if work.Class = cmp.Or(work.Class, waggle.From(r.Context()).Class); work.Class == "" {
-		work.Class = h.classes.Name(r, pattern, route.Pattern)
+	if class.Name = cmp.Or(work.Class, waggle.From(r.Context()).Class); class.Name == "" {
+		class = h.classes.Of(r, pattern, route.Pattern)
 	}
-	return work, true
+	return work, class, true
 }

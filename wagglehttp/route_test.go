@@ -57,10 +57,12 @@ func TestClassIsMethodAndPattern(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := waggle.NewGate(waggle.Config{Limit: 1})
 			s := serve(t, c.build(g))
-			s.get("/api/users/1").want(t, 200, "ok")
-			s.get("/api/users/22?full=1").want(t, 200, "ok")
+			for range 10 { // a learned class shows after 20 answers
+				s.get("/api/users/1").want(t, 200, "ok")
+				s.get("/api/users/22?full=1").want(t, 200, "ok")
+			}
 			wantClasses(t, g, c.want)
-			wantSamples(t, g, c.want, 2)
+			wantSamples(t, g, c.want, 20)
 		})
 	}
 }

@@ -73,14 +73,14 @@ func TestAuthenticationOnEitherSide(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			gate := waggle.NewGate(waggle.Config{Limit: 1})
 			s := serve(t, build(gate))
-			for _, path := range []string{"/api/users/7", "/api/report"} {
+			for _, path := range slices.Repeat([]string{"/api/users/7", "/api/report"}, 20) {
 				s.get(path).want(t, 401, "who?\n")
 				if got := s.getWith(path, "Authorization: acme"); got != "acme" {
 					t.Errorf("the tenant is %q", got)
 				}
 			}
 			wantClasses(t, gate, "GET /api/users/{id}", "GET /api/report")
-			wantSamples(t, gate, "GET /api/report", 1)
+			wantSamples(t, gate, "GET /api/report", 20)
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
 	"github.com/go-chi/chi/v5"
@@ -43,7 +44,7 @@ func TestHandlerWithChi(t *testing.T) {
 			gate := waggle.NewGate(waggle.Config{})
 			s := httptest.NewServer(c.build(gate))
 			defer s.Close()
-			for _, path := range []string{"/api/users/1", "/api/users/2", "/api/reports/3"} {
+			for _, path := range slices.Repeat([]string{"/api/users/1", "/api/users/2", "/api/reports/3"}, 30) {
 				r, _ := http.NewRequestWithContext(t.Context(), "GET", s.URL+path, nil)
 				r.SetBasicAuth("ann", "pw")
 				res, err := s.Client().Do(r)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
 )
 
 const (
@@ -29,9 +30,11 @@ type Class[X any] struct {
 	planned time.Duration
 	heat    uint8 // how many sweeps for a class to forget it will survive
 	depth   uint8 // how many splits it is below its whole class
+	spelled bool  // a programmer has named it
 	place   uint16
 	id      uint64
 	table   *Table[X]
+	masker  work.Masker
 
 	whole   *Class[X] // that it is a part of, or else itself
 	learner *learner[X]

@@ -22,8 +22,11 @@ const (
 )
 
 // A Classifier names the classes of live requests, and learns routes from them
-// as it goes. It is safe for concurrent use, never waits, and takes bounded
-// memory. The zero value is ready to use.
+// as it goes. It is safe for concurrent use and takes bounded memory. The zero
+// value is ready to use.
+//
+// A class may hold a word that turns out to be someone's name. It serves as a key,
+// and must pass through Mask to be shown.
 type Classifier struct {
 	model atomic.Pointer[model]
 	_     [56]byte // keeps writes to mu off the cache line that every request reads
@@ -32,6 +35,8 @@ type Classifier struct {
 	sample  []string // a ring of recent templates
 	oldest  int
 	pending int // the weight of what was sampled since the model was trained
+
+	census census
 }
 
 // A model holds the routes and classes learned from one sample. It is immutable.
@@ -65,6 +70,28 @@ func (c *Classifier) Class(method, target string) string {
 		c.observe(template, 1)
 	}
 	return name
+}
+
+// Answered says that a request, for which Class gave that class, named something that exists.
+func (c *Classifier) Answered(class, target string) {
+	var templateBuf, classBuf [128]byte
+	kept := append(classBuf[:0], class...)
+	template := kept
+	if class == Other || strings.Contains(class, wildcard) {
+		template = AppendTemplate(templateBuf[:0], "", target)
+	}
+	if class == Other {
+		kept = c.model.Load().routes.AppendClass(kept[:0], template)
+	}
+	c.census.add(template, kept)
+}
+
+// Mask returns a class that Class gave, with "*" for each word that is not now known to be one of a few.
+func (c *Classifier) Mask(class string) string {
+	if last := c.model.Load(); last != nil && class != Other {
+		class = string(last.routes.AppendClass(nil, []byte(class)))
+	}
+	return c.census.mask(class)
 }
 
 func (c *Classifier) observe(template []byte, weight int) {

@@ -4,7 +4,8 @@
 // It works in two steps. [AppendTemplate] masks the segments that look like
 // data: numbers, UUIDs, tokens, addresses. [Learn] then finds the positions
 // where plain words, such as user names, vary too much to be routes. A
-// [Classifier] does both as requests arrive.
+// [Classifier] does both as requests arrive, and keeps a census of the words
+// that are known well enough to be shown.
 package pathclass
 
 import (
@@ -17,7 +18,8 @@ const (
 	maxSegment = 64 // bytes in a segment that names a route
 	maxWord    = 32 // bytes between its separators
 
-	masked = "{id}" // a segment that looks like data
+	masked  = "{id}" // a segment that looks like data
+	tooDeep = "..."  // all the segments past maxDepth
 )
 
 // AppendTemplate appends to dst the method and the path of a request, with
@@ -34,7 +36,7 @@ func AppendTemplate(dst []byte, method, target string) []byte {
 			continue
 		}
 		if depth++; depth > maxDepth {
-			return append(dst, "/..."...)
+			return append(dst, "/"+tooDeep...)
 		}
 		dst = append(dst, '/')
 		if namesRoute(segment) {

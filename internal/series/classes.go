@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -24,12 +25,14 @@ const (
 type classLabels struct {
 	labelled map[string]*class
 	counts   map[uint64]uint64 // how much work each class had had at the last reading, by ID
+	readings uint64
 }
 
 type class struct {
 	latest waggle.ClassStats
 	before waggle.Timing // totals from before the source evicted the class, so that counters never fall
 	active time.Time
+	seen   uint64 // the last reading that had it
 }
 
 type candidate struct {
@@ -39,15 +42,26 @@ type candidate struct {
 
 func labelOf(class string) string { return cmp.Or(Text(class), "(none)") }
 
+// withdrawn reports whether a class may have left the snapshot because a word in its path
+// turned out to be a name. Its series stop at once, and go on from where they were if it returns.
+func (l *classLabels) withdrawn(c *class) bool {
+	return c.seen != l.readings && strings.Contains(c.latest.Name, " /")
+}
+
 func (l *classLabels) update(s *waggle.Stats) {
 	counts := make(map[uint64]uint64, len(s.Classes))
 	var candidates []candidate
+	l.readings++
 	for i := range s.Classes {
 		now := &s.Classes[i]
 		total := now.Latency.Count()
 		counts[now.ID] = total
 		recent := total - l.counts[now.ID]
-		switch c := l.labelled[labelOf(now.Name)]; {
+		c := l.labelled[labelOf(now.Name)]
+		if c != nil {
+			c.seen = l.readings
+		}
+		switch {
 		case recent == 0:
 		case c == nil:
 			candidates = append(candidates, candidate{now, total, recent})
@@ -75,7 +89,7 @@ func (l *classLabels) assign(candidates []candidate, now time.Time) {
 	for _, c := range candidates {
 		label, n := labelOf(c.Name), len(l.labelled)
 		if l.labelled[label] == nil && (n < maxClasses/2 || n < maxClasses && c.total >= minBusyCount) {
-			l.labelled[label] = &class{latest: *c.ClassStats, active: now}
+			l.labelled[label] = &class{latest: *c.ClassStats, active: now, seen: l.readings}
 		}
 	}
 }

@@ -50,6 +50,9 @@ func (r *Reader) Read() []Point {
 	}
 	r.classes.update(&s)
 	for label, c := range r.classes.labelled {
+		if r.classes.withdrawn(c) {
+			continue
+		}
 		p.add(classLength, c.latest.Length.Seconds(), label)
 		p.addTiming(classTiming, c.before.Plus(c.latest.Timing), label)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle/internal/length"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // Classes keeps a Timing for each class in a table of lengths, until the table
@@ -47,10 +48,12 @@ type Class[H any] struct {
 	Miss    float64
 	SplitBy []string
 	Total   TimingOf[H]
+
+	masker work.Masker
 }
 
-// Read returns the classes by name. It takes the owner's lock for a few at a
-// time, so that a full table does not hold up the work.
+// Read returns the classes by name, but for those whose names may not be shown. It takes
+// the owner's lock for a few at a time, so that a full table does not hold up the work.
 func (t *Classes[H, X]) Read(mu sync.Locker, lengths *length.Table[X]) (classes []Class[H]) {
 	const few = 32
 	for size := 1; len(classes) < size; {
@@ -59,10 +62,11 @@ func (t *Classes[H, X]) Read(mu sync.Locker, lengths *length.Table[X]) (classes 
 		table := lengths.All()
 		size = len(table)
 		for _, c := range table[len(classes):min(len(classes)+few, size)] {
-			classes = append(classes, Class[H]{c.Name(), c.ID(), c.Length(), c.Samples(), c.Miss(), slices.Clone(c.SplitBy()), Snapshot[H](*t.Of(c))})
+			classes = append(classes, Class[H]{c.Name(), c.ID(), c.Length(), c.Samples(), c.Miss(), slices.Clone(c.SplitBy()), Snapshot[H](*t.Of(c)), c.Masker()})
 		}
 		mu.Unlock()
 	}
+	classes = slices.DeleteFunc(classes, func(c Class[H]) bool { return work.Masked(c.Name, c.masker) != c.Name })
 	// A class that was forgotten and came back meanwhile may have been read twice.
 	slices.SortFunc(classes, func(a, b Class[H]) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.ID, a.ID)) })
 	return slices.CompactFunc(classes, func(a, b Class[H]) bool { return a.Name == b.Name })

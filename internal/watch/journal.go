@@ -15,6 +15,16 @@ type Entry = struct {
 	Text  string
 }
 
+// A note is an Entry that is put in words each time it is read.
+type note struct {
+	seq   uint64
+	at    time.Time
+	stage string
+	text  func() string
+}
+
+func (n note) entry() Entry { return Entry{n.seq, n.at, n.stage, n.text()} }
+
 // keptEntries is how many decisions a Journal remembers.
 const keptEntries = 64
 
@@ -26,7 +36,7 @@ type Journal[D ~Entry] struct {
 	Logger *slog.Logger // nil for none
 
 	mu      sync.Mutex
-	latest  []D
+	latest  []note
 	made    uint64 // how many there have been
 	logged  uint64
 	logging bool
@@ -34,13 +44,18 @@ type Journal[D ~Entry] struct {
 
 // Add notes a decision.
 func (j *Journal[D]) Add(at time.Time, stage, text string) {
+	j.AddChanging(at, stage, func() string { return text })
+}
+
+// AddChanging notes a decision that quotes a name, which may later have to be hidden.
+func (j *Journal[D]) AddChanging(at time.Time, stage string, text func() string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.made++
 	if len(j.latest) == keptEntries {
 		j.latest = slices.Delete(j.latest, 0, 1)
 	}
-	j.latest = append(j.latest, D(Entry{j.made, at, stage, text}))
+	j.latest = append(j.latest, note{j.made, at, stage, text})
 	if j.Logger != nil && !j.logging {
 		j.logging = true
 		go j.log()
@@ -50,12 +65,18 @@ func (j *Journal[D]) Add(at time.Time, stage, text string) {
 // Latest returns the decisions that are kept, oldest first.
 func (j *Journal[D]) Latest() []D {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Clone(j.latest)
+	notes := slices.Clone(j.latest)
+	j.mu.Unlock()
+	decisions := slices.Grow([]D(nil), len(notes))
+	for _, n := range notes {
+		decisions = append(decisions, D(n.entry()))
+	}
+	return decisions
 }
 
 func (j *Journal[D]) log() {
-	for e, ok := j.nextToLog(); ok; e, ok = j.nextToLog() {
+	for n, ok := j.nextToLog(); ok; n, ok = j.nextToLog() {
+		e := n.entry()
 		attrs := []any{"decision", e.Text, "seq", e.Seq, "name", j.Source}
 		if e.Stage != "" {
 			attrs = append(attrs, "stage", e.Stage)
@@ -65,12 +86,12 @@ func (j *Journal[D]) log() {
 }
 
 // nextToLog passes over what a slow logger has let fall out of the journal.
-func (j *Journal[D]) nextToLog() (e Entry, ok bool) {
+func (j *Journal[D]) nextToLog() (n note, ok bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.logging = j.logged < j.made; j.logging {
-		e = Entry(j.latest[max(len(j.latest)-int(j.made-j.logged), 0)])
-		j.logged = e.Seq
+		n = j.latest[max(len(j.latest)-int(j.made-j.logged), 0)]
+		j.logged = n.seq
 	}
-	return e, j.logging
+	return n, j.logging
 }

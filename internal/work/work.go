@@ -9,6 +9,7 @@ import (
 // Labels describe work. They never change once a context carries them.
 type Labels struct {
 	Class    string
+	Masker   Masker // set if Class was made from what a client sent
 	Features string
 	Length   time.Duration
 	Within   time.Duration // as the caller gave it
@@ -130,7 +131,7 @@ func (v View) Labels() Labels {
 		l = *v.inherited
 	}
 	l.Class, l.Length = v.Kind()
-	l.Features = v.Features()
+	l.Features, l.Masker = v.Features(), v.Masker()
 	return l
 }
 

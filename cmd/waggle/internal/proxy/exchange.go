@@ -85,9 +85,10 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		x.work, cancel = context.WithTimeout(x.work, timeout)
 		defer cancel()
 	}
-	x.record.class = s.classes.Name(r, route.Pattern)
-	x.work = waggle.With(x.work, waggle.Work{
-		Class:  x.record.class,
+	class := s.classes.Of(r, route.Pattern)
+	defer func() { class.Answered(x.response.status) }()
+	x.record.class = class.Name
+	x.work = class.With(x.work, waggle.Work{
 		Within: wire.Tighter(route.Within, within),
 		Weight: route.Weight,
 		Tenant: x.rules.tenant(r, route),

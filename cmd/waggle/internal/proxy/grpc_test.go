@@ -71,7 +71,7 @@ func startGRPC(t *testing.T, c Config, running chan struct{}) (front, *grpc.Clie
 func TestGRPC(t *testing.T) {
 	var c Config
 	c.Rules = writeFile(t, "routes: {/grpc.testing.TestService/: {target: 5m}}")
-	f, conn := startGRPC(t, c, nil)
+	f, conn := startGRPC(t, showing(c, "POST "+pb.TestService_FullDuplexCall_FullMethodName), nil)
 	client := pb.NewTestServiceClient(conn)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()

@@ -93,6 +93,15 @@ func start(t *testing.T, c Config, upstreams ...string) front {
 
 func limit(n int) Config { return Config{Gate: waggle.Config{Limit: n}, bounds: defaultBounds} }
 
+// showing names learned classes in ClassLimits, so that Stats has them from their first request.
+func showing(c Config, classes ...string) Config {
+	c.Gate.ClassLimits = map[string]int{}
+	for _, class := range classes {
+		c.Gate.ClassLimits[class] = 1 << 20
+	}
+	return c
+}
+
 // eachProtocol runs a test with a client of HTTP/1.1, and with one of HTTP/2.
 func eachProtocol(t *testing.T, test func(t *testing.T, start func(Config, ...string) front)) {
 	for name, http2 := range map[string]bool{"http1": false, "http2": true} {

@@ -79,7 +79,7 @@ func TestAbortedDownloadsFreeTheirSlots(t *testing.T) {
 	var pair sync.WaitGroup
 	pair.Add(2)
 	page := make([]byte, 200_000)
-	f := start(t, limit(2), app(t, func(w http.ResponseWriter, r *http.Request) {
+	f := start(t, showing(limit(2), "GET /broken"), app(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/pair":
 			pair.Done()
@@ -124,7 +124,7 @@ func TestSlowReadersHoldNeitherSlotNorWorker(t *testing.T) {
 				_, _ = io.WriteString(w, want)
 			}
 		})
-		f := start(limit(4), upstream)
+		f := start(showing(limit(4), "GET /large"), upstream)
 		var bodies []io.Reader
 		for range 4 {
 			res := f.begin("/large")
@@ -195,7 +195,7 @@ func TestStreamsHoldNoSlot(t *testing.T) {
 	var open atomic.Int32
 	c := limit(4)
 	c.bounds.stream = 5 * time.Millisecond
-	f := start(t, c, app(t, streams(&open)))
+	f := start(t, showing(c, "GET /socket", "GET /events", "GET /watch", "GET /short"), app(t, streams(&open)))
 	var bodies []io.Closer
 	for range 50 {
 		bodies = append(bodies, f.socket())

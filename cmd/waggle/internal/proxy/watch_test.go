@@ -14,7 +14,7 @@ import (
 
 func TestReloadSwitchesShadowModeAndKeepsWhatWasLearned(t *testing.T) {
 	c := Config{Gate: waggle.Config{Level: 1, Order: waggle.FCFS, Shadow: true}, Rules: writeFile(t, "")}
-	f := start(t, c, app(t, ok))
+	f := start(t, showing(c, "GET /a"), app(t, ok))
 	reload := func(text string) {
 		must(0, os.WriteFile(c.Rules, []byte(text), 0o600))
 		must(0, f.Reload())
