@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -78,10 +79,11 @@ type edge struct {
 }
 
 type classRow struct {
-	Name   string `json:"name"`
-	Length number `json:"length"`
-	P50    number `json:"p50"`
-	P99    number `json:"p99"`
+	Name    string `json:"name"`
+	Length  number `json:"length"`
+	P50     number `json:"p50"`
+	P99     number `json:"p99"`
+	Learned string `json:"learned"`
 	timing
 }
 
@@ -147,7 +149,7 @@ func timingOf(t waggle.Timing, span time.Duration) timing {
 }
 
 func classRowOf(c waggle.ClassStats, span time.Duration) classRow {
-	row := classRow{Name: c.Name, Length: unknown, P50: unknown, P99: unknown, timing: timingOf(c.Timing, span)}
+	row := classRow{Name: c.Name, Length: unknown, P50: unknown, P99: unknown, Learned: learnedOf(&c), timing: timingOf(c.Timing, span)}
 	if c.Samples > 0 {
 		row.Length = number(c.Length.Seconds())
 	}
@@ -155,6 +157,18 @@ func classRowOf(c waggle.ClassStats, span time.Duration) classRow {
 		row.P50, row.P99 = number(c.Latency.Quantile(0.5).Seconds()), number(c.Latency.Quantile(0.99).Seconds())
 	}
 	return row
+}
+
+// learnedOf says what explains a class's lengths, and whether they still vary as if at random.
+func learnedOf(c *waggle.ClassStats) string {
+	var findings []string
+	if len(c.SplitBy) > 0 {
+		findings = append(findings, "split by "+strings.Join(c.SplitBy, ", "))
+	}
+	if c.Unpredictable() {
+		findings = append(findings, "unpredictable")
+	}
+	return strings.Join(findings, "; ")
 }
 
 // topClasses returns the classes that were late most often, and then those that took the most time.

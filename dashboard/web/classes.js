@@ -11,6 +11,7 @@ const columns = {
   wait: ["Wait", duration, "The mean time in the queue"],
   p50: ["p50", duration, "The median time from arrival to outcome"],
   p99: ["p99", duration, "99% ended within this time"],
+  learned: ["Learned", (text) => text && named(text), "What explains its lengths, or that nothing does"],
 };
 
 let order = { key: "late", direction: "descending" };
@@ -25,7 +26,7 @@ function inOrder(a, b) {
   const [x, y] = [a[order.key], b[order.key]];
   const byName = a.name.localeCompare(b.name);
   const sign = order.direction === "ascending" ? 1 : -1;
-  return (x === null) - (y === null) || sign * (order.key === "name" ? byName : x - y) || byName;
+  return (x === null) - (y === null) || sign * (typeof x === "string" ? x.localeCompare(y) : x - y) || byName;
 }
 
 export function showClasses({ name, classes, allClasses }) {
@@ -36,6 +37,6 @@ export function showClasses({ name, classes, allClasses }) {
   const rows = [...classes].sort(inOrder).map((c) =>
     el("tr", {}, Object.entries(columns).map(([key, [, format]]) =>
       el("td", { class: key === "late" && c.late >= 0.01 ? toneOf(c.late) : "" }, format(c[key])))));
-  const none = el("tr", {}, el("td", { class: "nothing", colspan: head.length }, "No work has come yet."));
+  const none = el("tr", {}, el("td", { class: "nothing", colspan: head.length }, "No class yet. One that is learned from paths shows after 20 answers or more."));
   show(byId("classes"), el("thead", {}, el("tr", {}, head)), el("tbody", {}, rows.length ? rows : none));
 }
