@@ -5,9 +5,12 @@ import (
 	"cmp"
 	"io"
 	"net/http"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/waggle/waggle/internal/httpwork"
 )
 
 // maxReadAhead bounds how much of a waiting request's body is held in memory.
@@ -19,6 +22,7 @@ const maxReadAhead = 64 << 10
 // body, so a request that waits at the gate has its body read ahead. That runs
 // beside the wait, not before it. Otherwise a handler could not set its own read
 // deadline, or answer a client that sends only after the answer has begun.
+// The start of a body that may name an operation is read in the same way.
 type body struct {
 	source io.ReadCloser
 	io     *clientIO
@@ -26,42 +30,77 @@ type body struct {
 	timer   *time.Timer // starts the reading ahead
 	stopped atomic.Bool // the wait is over
 	reading sync.Mutex  // held by whoever reads source
+	ahead   int         // bytes read ahead, under that lock
 
 	mu     sync.Mutex
 	buffer bytes.Buffer // what was read ahead
 	err    error        // what came after that
 }
 
-func (b *body) startReadAhead(r *http.Request) {
-	if r.ProtoMajor != 1 || r.Body == nil || r.ContentLength == 0 || r.ContentLength > maxReadAhead {
-		return
+// mayReadEarly reports whether the body can be read before the handler asks for it.
+// A read would tell a client that expects 100 Continue to send, and race with the Hijack of an upgrade.
+func mayReadEarly(r *http.Request) bool {
+	if r.Body == nil || r.Header["Expect"] != nil || r.Header["Upgrade"] != nil {
+		return false
 	}
-	// A read would tell the first kind of client to send, and race with a Hijack of the second.
-	if r.Header["Expect"] == nil && r.Header["Upgrade"] == nil {
-		b.timer = time.AfterFunc(grace, b.readAhead)
+	if r.ProtoMajor == 1 {
+		return true
+	}
+	// The HTTP/2 server removes Expect from the header, and only its body still knows.
+	// A body of any other type might hide one, so it is left alone.
+	source := reflect.Indirect(reflect.ValueOf(r.Body))
+	if source.Kind() != reflect.Struct {
+		return false
+	}
+	field, ok := source.Type().FieldByName("needsContinue")
+	return ok && len(field.Index) == 1 && source.Field(field.Index[0]).IsZero()
+}
+
+// peek returns as much of a body that may name an operation as comes within the grace.
+// The bytes are valid until the body is read.
+func (b *body) peek(r *http.Request) []byte {
+	if !httpwork.MayNameOperation(r) || !mayReadEarly(r) {
+		return nil
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		b.readAhead(httpwork.MaxStart)
+	}()
+	select {
+	case <-done:
+	case <-time.After(grace):
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Bytes()
+}
+
+func (b *body) startReadAhead(r *http.Request) {
+	if r.ProtoMajor == 1 && r.ContentLength != 0 && r.ContentLength <= maxReadAhead && mayReadEarly(r) {
+		b.timer = time.AfterFunc(grace, func() { b.readAhead(maxReadAhead) })
 	}
 }
 
 // stopReadAhead does not wait: a read in progress may be blocked on the client.
 func (b *body) stopReadAhead() {
+	b.stopped.Store(true)
 	if b.timer != nil {
-		b.stopped.Store(true)
 		b.timer.Stop()
 	}
 }
 
-func (b *body) readAhead() {
+func (b *body) readAhead(most int) {
 	b.reading.Lock()
 	defer b.reading.Unlock()
 	chunk := make([]byte, 2<<10)
-	for total, more := 0, true; more && !b.stopped.Load(); {
-		n, err := b.source.Read(chunk)
+	for b.err == nil && b.ahead < most && !b.stopped.Load() { // err is written only under both locks
+		n, err := b.source.Read(chunk[:min(len(chunk), most-b.ahead)])
 		b.mu.Lock()
 		b.buffer.Write(chunk[:n])
 		b.err = err
 		b.mu.Unlock()
-		total += n
-		more = err == nil && total < maxReadAhead
+		b.ahead += n
 	}
 }
 

@@ -33,7 +33,7 @@ type Config struct {
 	Targets map[string]time.Duration
 
 	// Classify describes a request. Fields left zero keep their defaults, which
-	// are the route's class and target.
+	// are the route's class and target. Features are added to the request's own.
 	Classify func(*http.Request) waggle.Work
 
 	// Bypass picks requests that skip the gate. So do health probes at the usual
@@ -140,12 +140,18 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := new(exchange)
 	x.io.slot = &x.slot
 	x.body = body{source: r.Body, io: &x.io}
+	given := cmp.Or(work.Features, waggle.From(ctx).Features)
+	work.Features = httpwork.Features(r, given, httpwork.Body{Size: r.ContentLength})
+	ctx = class.With(ctx, work) // before any wait for the body, as the target counts from here
+	if start := x.body.peek(r); len(start) > 0 {
+		ctx = class.With(ctx, waggle.Work{Features: httpwork.Features(r, given, httpwork.Body{Size: r.ContentLength, Start: start})})
+	}
 	x.body.startReadAhead(r)
 	var arrived time.Time
 	if h.timing {
 		arrived = time.Now()
 	}
-	err := x.slot.Enter(class.With(ctx, work), h.gate)
+	err := x.slot.Enter(ctx, h.gate)
 	x.body.stopReadAhead()
 	if err != nil {
 		if h.timing {

@@ -78,7 +78,7 @@ SIGTERM or Ctrl-C finishes the requests in progress; a second one stops at once.
 	flags.BoolVar(&config.Gate.Shadow, "shadow", false, "learn, but hold nothing back except for --limit; the --config file's shadow key overrides it")
 	watch.addTo(cmd)
 	flags.BoolVar(&config.ServerTiming, "server-timing", false, "tell clients how long each request waited and ran, in a Server-Timing header")
-	flags.StringVar(&config.Rules, "config", "", "a YAML `file` of targets, weights, tenants and bypassed routes")
+	flags.StringVar(&config.Rules, "config", "", "a YAML `file` of targets, classes, weights, tenants and bypassed routes")
 	flags.BoolVar(&check, "check", false, "print the --config file's rules, or its faults, and stop")
 	flags.StringVar(&config.AccessLog, "access-log", "", "append a line of JSON for each request to this `file`, or - for standard output")
 	flags.Var((*prefixes)(&config.TrustForwarded), "trust-forwarded", "keep the X-Forwarded-* headers of these load balancers")

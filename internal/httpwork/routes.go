@@ -5,14 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
 // A Route is what the user says of the requests that match a pattern.
 type Route struct {
 	Pattern string // as for http.ServeMux
+	When    Conditions
+	Class   string
 	Within  time.Duration
 	Weight  float64
 	Tenant  string
@@ -21,12 +26,20 @@ type Route struct {
 }
 
 // Routes finds the most specific route of a request. The zero value has none.
-type Routes struct{ mux *http.ServeMux }
+type Routes struct {
+	mux     *http.ServeMux
+	entries []*entry
+	partial int // how many of them have a fallback
+}
+
+// maxPartial bounds the patterns whose routes all have conditions, as each needs a mux of its own.
+const maxPartial = 256
 
 // An entry is a handler only so that a ServeMux will find it.
 type entry struct {
 	http.Handler
-	route Route
+	routes   []Route        // of one pattern; the first whose conditions hold applies
+	fallback func() *Routes // the other patterns, for when none does
 }
 
 // PatternForm describes what [IsPattern] accepts.
@@ -58,10 +71,17 @@ func (rs *Routes) Add(route Route) error {
 	return rs.AddStored(route)
 }
 
-// AddStored is Add for a stored route, in which a foreign wildcard is a literal path.
-func (rs *Routes) AddStored(route Route) (err error) {
-	if !IsPattern(route.Pattern) {
+// AddStored is Add for all the stored routes of one pattern, in which a foreign wildcard is a literal path.
+func (rs *Routes) AddStored(routes ...Route) (err error) {
+	if !IsPattern(routes[0].Pattern) {
 		return errors.New("want " + PatternForm)
+	}
+	e := &entry{routes: routes}
+	if len(routes[len(routes)-1].When) > 0 {
+		if rs.partial++; rs.partial > maxPartial {
+			return fmt.Errorf("more than %d patterns have only routes with conditions: end their lists with a route that has none", maxPartial)
+		}
+		e.fallback = sync.OnceValue(func() *Routes { return rs.without(e) })
 	}
 	if rs.mux == nil {
 		rs.mux = http.NewServeMux()
@@ -71,20 +91,42 @@ func (rs *Routes) AddStored(route Route) (err error) {
 			err = fmt.Errorf("%s", registeredAt.ReplaceAllString(fmt.Sprint(fault), ""))
 		}
 	}()
-	rs.mux.Handle(route.Pattern, &entry{route: route})
+	rs.mux.Handle(routes[0].Pattern, e)
+	rs.entries = append(rs.entries, e)
 	return nil
+}
+
+// without is needed because a ServeMux tells only its best match.
+func (rs *Routes) without(left *entry) *Routes {
+	others := new(Routes)
+	for _, e := range rs.entries {
+		if e != left {
+			_ = others.AddStored(e.routes...) // they were accepted together before
+		}
+	}
+	return others
+}
+
+func (rs *Routes) find(r *http.Request) Route {
+	var query url.Values
+	for rs.mux != nil {
+		h, _ := rs.mux.Handler(r)
+		e, ok := h.(*entry)
+		if !ok {
+			break
+		}
+		if i := slices.IndexFunc(e.routes, func(route Route) bool { return route.When.hold(r, &query) }); i >= 0 {
+			return e.routes[i]
+		}
+		rs = e.fallback()
+	}
+	return Route{}
 }
 
 // Match returns the route of r, or the zero one. A path that a pattern spells
 // out is no health probe.
-func (rs Routes) Match(r *http.Request) Route {
-	var route Route
-	if rs.mux != nil {
-		h, _ := rs.mux.Handler(r)
-		if e, ok := h.(*entry); ok {
-			route = e.route
-		}
-	}
+func (rs *Routes) Match(r *http.Request) Route {
+	route := rs.find(r)
 	if isProbe(r) && !strings.HasSuffix(route.Pattern, r.URL.Path) {
 		route.Probe = true
 		// A watch does no work, and would keep its place among the probes for ever.

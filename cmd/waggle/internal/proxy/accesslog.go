@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"log/slog"
 	"os"
@@ -10,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/waggle/waggle/internal/length"
 	"github.com/waggle/waggle/internal/serving"
 )
 
@@ -19,6 +22,7 @@ type record struct {
 	queued, admitted time.Duration // since start; zero if it did not happen
 	released         atomic.Int64  // the same, but any goroutine may release a slot
 	class, upstream  string
+	features         string      // with their values, so never to be shown unmasked
 	idled            atomic.Bool // a gRPC call gave back its slot to wait for its first message
 	reached          bool        // an upstream answered
 	stream, tunnel   bool
@@ -36,8 +40,8 @@ func (rec *record) elapsed() time.Duration {
 // statusClientLeft is nginx's status for a client that left before its answer.
 const statusClientLeft = 499
 
-// A line has names that "waggle sim replay" knows. It has no query or tenant,
-// which may be secrets.
+// A line has names that "waggle sim replay" knows. It has no tenant, and no
+// value from the query, as those may be secrets.
 type line struct {
 	Start        string   `json:"start"`
 	Client       string   `json:"client"`
@@ -52,7 +56,13 @@ type line struct {
 	UpstreamTime *float64 `json:"upstream_time_ms"`
 	RequestTime  float64  `json:"request_time_ms"`
 	Error        string   `json:"error,omitempty"`
+	Features     string   `json:"features,omitempty"`
 }
+
+// maskSeed never leaves the process, so a reader of the log cannot test a guess at a value.
+var maskSeed = maphash.MakeSeed()
+
+func mask(token uint32) uint32 { return uint32(maphash.Comparable(maskSeed, token)) }
 
 func lineOf(x *exchange) line {
 	r, rec := x.request, &x.record
@@ -62,6 +72,7 @@ func lineOf(x *exchange) line {
 		Client: r.RemoteAddr, Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Class: rec.class,
 		Status: x.response.status, Bytes: x.response.written, Upstream: rec.upstream,
 		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(rec.elapsed()),
+		Features: string(length.AppendMasked(nil, rec.features, mask)),
 	}
 	if released := time.Duration(rec.released.Load()); released > 0 && rec.reached && !rec.stream && !rec.idled.Load() {
 		l.UpstreamTime = new(ms(released - rec.admitted))
@@ -117,10 +128,13 @@ func (a *accessLog) write(x *exchange) {
 	if a == nil {
 		return
 	}
-	text, _ := json.Marshal(lineOf(x)) // strings and finite numbers cannot fail
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)  // features are joined by ampersands
+	_ = encoder.Encode(lineOf(x)) // strings and finite numbers cannot fail
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	_, err := a.to.Write(append(text, '\n'))
+	_, err := a.to.Write(text.Bytes())
 	if err != nil && !a.broken {
 		a.faults.Error("the access log is losing lines", "error", err)
 	}

@@ -85,19 +85,28 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		x.work, cancel = context.WithTimeout(x.work, timeout)
 		defer cancel()
 	}
-	class := s.classes.Of(r, route.Pattern)
+	class := httpwork.Class{Name: route.Class}
+	if class.Name == "" {
+		class = s.classes.Of(r, route.Pattern)
+	}
 	defer func() { class.Answered(x.response.status) }()
 	x.record.class = class.Name
+	x.record.features = httpwork.Features(r, "", httpwork.Body{Size: r.ContentLength})
 	x.work = class.With(x.work, waggle.Work{
-		Within: wire.Tighter(route.Within, within),
-		Weight: route.Weight,
-		Tenant: x.rules.tenant(r, route),
+		Features: x.record.features,
+		Within:   wire.Tighter(route.Within, within),
+		Weight:   route.Weight,
+		Tenant:   x.rules.tenant(r, route),
 	})
 
 	if err := x.body.receive(x); err != nil {
 		x.record.fault = err
 		x.rejectBody(err)
 		return
+	}
+	if spool := &x.upload.spool; spool.size() > 0 {
+		x.record.features = httpwork.Features(r, "", httpwork.Body{Size: max(r.ContentLength, spool.size()), Start: spool.memory})
+		x.work = class.With(x.work, waggle.Work{Features: x.record.features})
 	}
 	if route.Probe && s.probes.Enter() {
 		defer s.probes.Leave()

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"go.yaml.in/yaml/v3"
@@ -26,7 +27,9 @@ import (
 
 const (
 	maxRulesSize = 1 << 20
-	maxTenant    = 256 // bytes of a header that tell tenants apart
+	maxTenant    = 256  // bytes of a header that tell tenants apart
+	maxClass     = 256  // bytes that a gate keeps of a name
+	maxShared    = 1000 // routes of one pattern
 )
 
 // rules are what the YAML file says. They never change once read.
@@ -52,15 +55,21 @@ func (rs *rules) tenant(r *http.Request, route httpwork.Route) string {
 // The file's shape. Its scalars check themselves, to give their line.
 type (
 	rulesFile struct {
-		Routes       map[pattern]routeRule `yaml:"routes"`
+		Routes       map[pattern]routeList `yaml:"routes"`
 		TenantHeader headerName            `yaml:"tenant_header"`
 		Shadow       *shadow               `yaml:"shadow"`
 	}
+	// A routeList is the routes of one pattern: a list, or one route alone.
+	routeList []routeRule
 	routeRule struct {
-		Target target `yaml:"target"`
-		Weight weight `yaml:"weight"`
-		Tenant string `yaml:"tenant"`
-		Bypass bool   `yaml:"bypass"`
+		Query   queryRule  `yaml:"query"`
+		Headers headerRule `yaml:"headers"`
+		Class   className  `yaml:"class"`
+		Target  target     `yaml:"target"`
+		Weight  weight     `yaml:"weight"`
+		Tenant  string     `yaml:"tenant"`
+		Bypass  bool       `yaml:"bypass"`
+		line    int
 	}
 	pattern struct {
 		text string
@@ -69,12 +78,77 @@ type (
 	target     time.Duration
 	weight     float64
 	headerName string
+	className  string
 	shadow     bool
 )
 
-// badValue is a TypeError so that decoding goes on, and reports every fault.
-func badValue(n *yaml.Node, what, want string) error {
-	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %s %q: want %s", n.Line, what, n.Value, want)}}
+func badValue(n *yaml.Node, what, want string) error { return badText(n.Line, what, n.Value, want) }
+
+// badText is a TypeError so that decoding goes on, and reports every fault.
+func badText(line int, what, text, want string) error {
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %s %q: want %s", line, what, text, want)}}
+}
+
+// A rawNode is a value that is not yet decoded.
+type rawNode struct{ *yaml.Node }
+
+func (r *rawNode) UnmarshalYAML(n *yaml.Node) error {
+	r.Node = n
+	return nil
+}
+
+// UnmarshalYAML has the older form, because a Node's Decode would accept unknown keys.
+func (l *routeList) UnmarshalYAML(decode func(any) error) error {
+	var n rawNode
+	if err := decode(&n); err != nil {
+		return err
+	}
+	if n.Kind != yaml.SequenceNode {
+		*l = make(routeList, 1)
+		return decode(&(*l)[0])
+	}
+	if len(n.Content) > maxShared {
+		return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: a pattern may have at most %d routes", n.Line, maxShared)}}
+	}
+	var rules []*routeRule // nil for a bare dash
+	if err := decode(&rules); err != nil {
+		return err
+	}
+	for i, r := range rules {
+		r = cmp.Or(r, new(routeRule))
+		r.line = n.Content[i].Line
+		*l = append(*l, *r)
+	}
+	return nil
+}
+
+// routes returns the list's routes, and a fault for each that could never apply.
+func (l routeList) routes(pattern string) (routes []httpwork.Route, faults []string) {
+	if len(l) == 0 {
+		l = routeList{{}}
+	}
+	for _, r := range l {
+		when := slices.Concat(httpwork.Conditions(r.Query), httpwork.Conditions(r.Headers))
+		if i := slices.IndexFunc(routes, func(earlier httpwork.Route) bool { return earlier.When.Cover(when) }); i >= 0 {
+			fix := "put the narrower one first"
+			if when.Cover(routes[i].When) {
+				fix = "they have the same conditions, so make them one"
+			}
+			faults = append(faults, fmt.Sprintf("line %d: this route of %q can never apply, as the one on line %d takes all its requests: %s", r.line, pattern, l[i].line, fix))
+		}
+		routes = append(routes, httpwork.Route{
+			Pattern: pattern, When: when, Class: string(r.Class),
+			Within: time.Duration(r.Target), Weight: float64(r.Weight), Tenant: r.Tenant, Bypass: r.Bypass,
+		})
+	}
+	return routes, faults
+}
+
+func (c *className) UnmarshalYAML(n *yaml.Node) error {
+	if *c = className(strings.TrimSpace(n.Value)); *c == "" || len(*c) > maxClass || strings.ContainsFunc(string(*c), unicode.IsControl) {
+		return badValue(n, "class", fmt.Sprintf("a name on one line, of up to %d bytes", maxClass))
+	}
+	return nil
 }
 
 func (p *pattern) UnmarshalYAML(n *yaml.Node) error {
@@ -125,13 +199,13 @@ func PrintRules(w io.Writer, path string) error {
 		return faultsIn(path, rs.warnings)
 	}
 	t := table.NewWriter()
-	t.AppendHeader(table.Row{"Route", "Target", "Weight", "Tenant", "Bypass"})
+	t.AppendHeader(table.Row{"Route", "Target", "Weight", "Tenant", "Bypass", "Class", "When"})
 	for _, r := range rs.listed {
 		within := "default"
 		if r.Within > 0 {
 			within = r.Within.String()
 		}
-		t.AppendRow(table.Row{r.Pattern, within, cmp.Or(r.Weight, 1), r.Tenant, r.Bypass})
+		t.AppendRow(table.Row{r.Pattern, within, cmp.Or(r.Weight, 1), r.Tenant, r.Bypass, r.Class, describe(r.When)})
 	}
 	mode := "as --shadow says"
 	if rs.shadow != nil {
@@ -190,13 +264,12 @@ func parseRules(text []byte) (_ *rules, faults []string) {
 
 	rs := &rules{tenantHeader: string(file.TenantHeader), shadow: (*bool)(file.Shadow)}
 	for _, p := range slices.SortedFunc(maps.Keys(file.Routes), func(a, b pattern) int { return cmp.Compare(a.line, b.line) }) {
-		r := file.Routes[p]
-		route := httpwork.Route{Pattern: p.text, Within: time.Duration(r.Target), Weight: float64(r.Weight), Tenant: r.Tenant, Bypass: r.Bypass}
-		rs.listed = append(rs.listed, route)
+		routes, hidden := file.Routes[p].routes(p.text)
+		rs.listed, faults = append(rs.listed, routes...), append(faults, hidden...)
 		if httpwork.HasForeignWildcard(p.text) {
 			rs.warnings = append(rs.warnings, fmt.Sprintf("line %d: route %q matches only that very path: write a wildcard as {id}", p.line, p.text))
 		}
-		if err := rs.routes.AddStored(route); err != nil {
+		if err := rs.routes.AddStored(routes...); err != nil {
 			faults = append(faults, fmt.Sprintf("line %d: %v", p.line, err))
 		}
 	}
@@ -209,7 +282,9 @@ var plainWords = []struct {
 	ours   string
 }{
 	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.rulesFile`), `unknown key "$1": want routes, tenant_header or shadow`},
-	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant or bypass`},
+	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant, bypass, class, query or headers`},
+	{regexp.MustCompile(`(mapping key "[^"]*/[^"]*" already defined at line \d+)`), `$1: write the routes of one pattern as a list under it`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.fieldName`), `want the name of one parameter or header`},
 	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.rulesFile`), `want keys with values, such as "routes:", and a plain space after each colon`},
 	{regexp.MustCompile(`(?s)cannot unmarshal .* into map.*`), `want a pattern as the key of each route, with no dash, as in "GET /search:"`},
 	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.routeRule`), `want a route's settings, as in "target: 100ms"`},
