@@ -64,9 +64,9 @@ func TestBadConditionsNameTheirLine(t *testing.T) {
 	} {
 		wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, "routes:\n  /a:\n    "+text))), want)
 	}
-	many := "routes:\n"
+	many := []byte("routes:\n")
 	for n := range 257 {
-		many += fmt.Sprintf("  /%d: {query: {a: b}}\n", n)
+		many = fmt.Appendf(many, "  /%d: {query: {a: b}}\n", n)
 	}
-	wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, many))), "line 258: more than 256 patterns")
+	wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, string(many)))), "line 258: more than 256 patterns")
 }
