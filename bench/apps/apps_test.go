@@ -166,3 +166,12 @@ func TestErrorsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestExplainedIsTheShareOfVarianceThatWasExpected(t *testing.T) {
+	took := []time.Duration{10, 30, 10, 30}
+	for want, expected := range map[float64][]time.Duration{1: took, 0: {20, 20, 20, 20}, 0.75: {15, 25, 15, 25}} {
+		if got := explained(took, expected, math.Abs); got != want {
+			t.Errorf("expecting %v explains %v, want %v", expected, got, want)
+		}
+	}
+}

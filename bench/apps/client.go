@@ -74,10 +74,10 @@ func send(ctx context.Context, client *http.Client, addr string, r request, plan
 	return o
 }
 
-func exchange(ctx context.Context, client *http.Client, addr string, r request, page io.Writer) (status int, location string, _ error) {
+func (r request) build(ctx context.Context, addr string) (*http.Request, error) {
 	out, err := http.NewRequestWithContext(ctx, r.Method, "http://"+addr+r.Path, strings.NewReader(r.Body))
 	if err != nil {
-		return 0, "", err
+		return nil, err
 	}
 	out.Host = host
 	out.Header.Set("Accept", "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8")
@@ -86,6 +86,14 @@ func exchange(ctx context.Context, client *http.Client, addr string, r request, 
 	}
 	if r.Body != "" {
 		out.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+	return out, nil
+}
+
+func exchange(ctx context.Context, client *http.Client, addr string, r request, page io.Writer) (status int, location string, _ error) {
+	out, err := r.build(ctx, addr)
+	if err != nil {
+		return 0, "", err
 	}
 	response, err := client.Do(out)
 	if err != nil {

@@ -3,6 +3,7 @@
 //	go run -C bench ./apps --app redmine          # bursts, on every side
 //	go run -C bench ./apps --app wordpress --loads 0.3,0.55,0.8
 //	go run -C bench ./apps --app gitea --tune     # find HAProxy's best setting
+//	go run -C bench ./apps --app gitea --learn 2000
 //
 // It starts the application on loopback in a scratch directory, and names any
 // packages that are missing. The tables go to standard output.
@@ -33,7 +34,7 @@ type options struct {
 	builds                []build
 	duration, measure     time.Duration
 	warm                  time.Duration
-	maxconn               int
+	maxconn, learn        int
 	tune, kinds, csv      bool
 	out, cache, calibrate string
 }
@@ -71,6 +72,7 @@ func parse(args []string) (o options, err error) {
 	f.DurationVar(&o.warm, "warm", 0, "give Waggle an unmeasured run of this length first, on other traffic of the same load")
 	f.IntVar(&o.maxconn, "maxconn", 0, "HAProxy's maxconn (default: the best that --tune found)")
 	f.BoolVar(&o.tune, "tune", false, "search for HAProxy's best setting, and keep it as the default")
+	f.IntVar(&o.learn, "learn", 0, "only compare learned classes with those by hand, on `N` requests of the first seed")
 	f.BoolVar(&o.kinds, "kinds", false, "also report each kind of request")
 	f.BoolVar(&o.csv, "csv", false, "write each run's requests as CSV in the scratch directory")
 	f.StringVar(&o.out, "out", "", "the `directory` in which to make the scratch directory (default: the temporary one)")
@@ -83,8 +85,8 @@ func parse(args []string) (o options, err error) {
 	if o.app, known = apps[*name]; !known || f.NArg() > 0 {
 		return o, errors.New("want --app redmine, wordpress or gitea, and only flags")
 	}
-	if o.duration <= 0 || o.measure <= 0 || o.warm < 0 || o.maxconn < 0 {
-		return o, errors.New("--duration and --measure must be positive, and --warm and --maxconn not negative")
+	if o.duration <= 0 || o.measure <= 0 || o.warm < 0 || o.maxconn < 0 || o.learn < 0 {
+		return o, errors.New("--duration and --measure must be positive, and --warm, --maxconn and --learn not negative")
 	}
 	if o.cache == "" {
 		if o.cache, err = os.UserCacheDir(); err != nil {
@@ -99,6 +101,8 @@ func parse(args []string) (o options, err error) {
 	o.sides, errs[2] = list("--sides", *sides, parseSide)
 	if o.tune {
 		o.sides = []string{"haproxy"}
+	} else if o.learn > 0 {
+		o.sides = nil
 	}
 	return o, errors.Join(errs[:]...)
 }
@@ -135,6 +139,9 @@ func run(ctx context.Context, o options) error {
 	b := bench{options: o, lab: l, site: s}
 	if b.calibration, err = s.calibrated(ctx, o.calibrate, o.measure); err != nil {
 		return err
+	}
+	if o.learn > 0 {
+		return s.dice(o.seeds[0], measuring).compareClasses(ctx, os.Stdout, o.learn)
 	}
 	printCalibration(os.Stdout, o.app, b.calibration)
 	setting, err := savedSetting(o.cache, o.maxconn)
