@@ -119,14 +119,18 @@ func (c *candidate[X]) see(token uint32) *value[X] {
 	return v
 }
 
-// add takes in a pair, of which at least the first has the key.
-func (c *candidate[X]) add(one *feature, other uint32, by contrast, sign float32) {
+// count takes in a job that has the key.
+func (c *candidate[X]) count(f *feature) {
 	if c.seen++; c.name == "" && c.seen >= 2 {
-		c.name = strings.Clone(safeName(one.name))
+		c.name = strings.Clone(safeName(f.name))
 	}
-	if v := c.see(one.token); one.token != other {
-		v.add(by, sign)
-		c.see(other).add(by, -sign)
+}
+
+// compare takes in the values of a pair.
+func (c *candidate[X]) compare(one, other uint32, by contrast) {
+	if v := c.see(one); one != other {
+		v.add(by, 1)
+		c.see(other).add(by, -1)
 	}
 }
 

@@ -2,7 +2,6 @@ package length
 
 import (
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -27,6 +26,7 @@ type learner[X any] struct {
 	jobs   uint64
 	latest uint64   // the table's count of jobs at its last one
 	open   *pair[X] // that the next job joins
+	spare  *pair[X]
 
 	pairs      int
 	ranker     ranker
@@ -40,7 +40,7 @@ type learner[X any] struct {
 // A pair is two jobs that arrived in turn. It keeps the first of them to end.
 type pair[X any] struct {
 	learner  *learner[X]
-	features Features
+	features []feature     // without their names, which may be slices of something large
 	served   time.Duration // zero until then
 }
 
@@ -90,7 +90,9 @@ func (c *Class[X]) offer(j *Job[X]) {
 		j.pair, l.open = l.open, nil
 	// The golden ratio spreads the pairs evenly, in step with no pattern of jobs.
 	case !l.split && l.jobs <= eagerJobs || l.jobs*0x9e3779b97f4a7c15 < 1<<64/pairOneIn:
-		l.open = &pair[X]{learner: l}
+		if l.open, l.spare = l.spare, nil; l.open == nil {
+			l.open = &pair[X]{learner: l}
+		}
 		j.pair = l.open
 	}
 }
@@ -116,31 +118,31 @@ func (c *Class[X]) learnParts(j *Job[X], served time.Duration) {
 		c = *part
 		c.mean.Add(served)
 	}
-	switch p := j.pair; {
-	case p == nil || p.learner.owner.learner != p.learner:
-	case p.served == 0: // its features may be slices of something large
-		p.features = Features{strings.Clone(j.Query[:min(len(j.Query), MaxQuery+1)]), strings.Clone(j.Tenant)}
-		p.served = max(served, 1)
-	default:
-		var buffer featureBuffer
-		p.learner.add(features, p.features.parse(&buffer), p.learner.ranker.contrast(served, p.served))
+	if p := j.pair; p != nil && p.learner.owner.learner == p.learner {
+		p.learner.end(p, features, served)
 	}
 }
 
-func (l *learner[X]) add(one, other []feature, by contrast) {
-	for i := range one {
-		if c := l.candidate(one[i].key); c != nil {
-			c.add(&one[i], tokenFor(other, c.key), by, 1)
+// end takes in one job of a pair.
+func (l *learner[X]) end(p *pair[X], features []feature, served time.Duration) {
+	for i := range features {
+		if c := l.follow(features[i].key); c != nil {
+			c.count(&features[i])
 		}
 	}
-	for i := range other {
-		if find(one, other[i].key) != nil {
-			continue
+	if p.served == 0 {
+		for _, f := range features {
+			p.features = append(p.features, feature{key: f.key, token: f.token})
 		}
-		if c := l.candidate(other[i].key); c != nil {
-			c.add(&other[i], absent, by, -1)
-		}
+		p.served = max(served, 1)
+		return
 	}
+	by := l.ranker.contrast(served, p.served)
+	for i := range l.candidates {
+		c := &l.candidates[i]
+		c.compare(tokenFor(features, c.key), tokenFor(p.features, c.key), by)
+	}
+	p.features, p.served, l.spare = p.features[:0], 0, p
 	if l.pairs++; l.pairs%judgeEvery == 0 {
 		l.judge()
 	}
@@ -154,8 +156,8 @@ func (l *learner[X]) add(one, other []feature, by contrast) {
 	}
 }
 
-// candidate returns a key's evidence, or nil if it is not followed.
-func (l *learner[X]) candidate(key uint32) *candidate[X] {
+// follow returns a key's evidence, or nil if there is no room for it.
+func (l *learner[X]) follow(key uint32) *candidate[X] {
 	for i := range l.candidates {
 		if l.candidates[i].key == key {
 			return &l.candidates[i]
