@@ -11,16 +11,21 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// batchClass is the first statement and the size, rounded up to a power of two.
-func (p *Pool) batchClass(b *pgx.Batch) string {
+// onceForBatch is once, for a batch. Its features are its size and those of its first statement.
+func (p *Pool) onceForBatch(ctx context.Context, b *pgx.Batch) (scope, error) {
 	if b.Len() == 0 {
-		return "empty batch"
+		return p.once(ctx, func() string { return "empty batch" }, "")
 	}
-	first := p.classes.Statement(b.QueuedQueries[0].SQL)
+	first, sizes := p.describe(b.QueuedQueries[0].SQL, b.QueuedQueries[0].Arguments)
+	return p.once(ctx, func() string { return p.batchClass(first, b.Len()) }, "(batch)="+strconv.Itoa(b.Len())+"&"+sizes)
+}
+
+// batchClass is the first statement and the size, rounded up to a power of two.
+func (p *Pool) batchClass(first string, size int) string {
 	if strings.HasPrefix(first, "begin") {
 		return p.transactionClass()
 	}
-	return "batch of " + strconv.Itoa(1<<bits.Len(uint(b.Len()-1))) + ": " + first
+	return "batch of " + strconv.Itoa(1<<bits.Len(uint(size-1))) + ": " + first
 }
 
 // SendBatch is [pgx.Conn.SendBatch].

@@ -110,8 +110,8 @@ func (p *Pool) Config() *pgxpool.Config {
 func (p *Pool) Reset() { p.inner.Reset() }
 
 // take waits for a slot, and then takes a connection.
-func (p *Pool) take(ctx context.Context, class func() string) (*checkout, error) {
-	slot, err := sqlslot.Take(ctx, p.gate, class)
+func (p *Pool) take(ctx context.Context, class func() string, features string) (*checkout, error) {
+	slot, err := sqlslot.Take(ctx, p.gate, class, features)
 	if err != nil {
 		p.waits.failed.Add(1)
 		return nil, err
@@ -132,21 +132,22 @@ func (p *Pool) take(ctx context.Context, class func() string) (*checkout, error)
 }
 
 // once returns a scope that holds a connection for one call and its results.
-func (p *Pool) once(ctx context.Context, class func() string) (scope, error) {
-	h, err := p.take(ctx, class)
+func (p *Pool) once(ctx context.Context, class func() string, features string) (scope, error) {
+	h, err := p.take(ctx, class, features)
 	if err != nil {
 		return scope{}, err
 	}
 	return scope{checkout: h, to: h.conn, last: true}, nil
 }
 
-func (p *Pool) onceFor(ctx context.Context, sql string) (scope, error) {
-	return p.once(ctx, func() string { return p.classes.Statement(sql) })
+func (p *Pool) onceFor(ctx context.Context, sql string, args []any) (scope, error) {
+	class, features := p.describe(sql, args)
+	return p.once(ctx, func() string { return class }, features)
 }
 
 // Ping is [pgxpool.Pool.Ping].
 func (p *Pool) Ping(ctx context.Context) error {
-	s, err := p.onceFor(ctx, "ping")
+	s, err := p.onceFor(ctx, "ping", nil)
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (p *Pool) Ping(ctx context.Context) error {
 
 // Exec is [pgxpool.Pool.Exec].
 func (p *Pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	s, err := p.onceFor(ctx, sql)
+	s, err := p.onceFor(ctx, sql, args)
 	if err != nil {
 		return pgconn.CommandTag{}, err
 	}
@@ -164,7 +165,7 @@ func (p *Pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comman
 
 // Query is [pgxpool.Pool.Query]. The slot is held until the rows are closed.
 func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	s, err := p.onceFor(ctx, sql)
+	s, err := p.onceFor(ctx, sql, args)
 	if err != nil {
 		return failed{err}, err
 	}
@@ -173,7 +174,7 @@ func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, er
 
 // QueryRow is [pgxpool.Pool.QueryRow]. The slot is held until Scan returns.
 func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	s, err := p.onceFor(ctx, sql)
+	s, err := p.onceFor(ctx, sql, args)
 	if err != nil {
 		return failed{err}
 	}
@@ -183,7 +184,7 @@ func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 // SendBatch is [pgxpool.Pool.SendBatch]. The slot is held until the results are
 // closed or, if the batch begins a transaction, until that ends.
 func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	s, err := p.once(ctx, func() string { return p.batchClass(b) })
+	s, err := p.onceForBatch(ctx, b)
 	if err != nil {
 		return pgx.FailedBatchResults(b, err)
 	}
@@ -192,7 +193,7 @@ func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 
 // CopyFrom is [pgxpool.Pool.CopyFrom].
 func (p *Pool) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (int64, error) {
-	s, err := p.once(ctx, func() string { return p.classes.Statement("copy " + table.Sanitize()) })
+	s, err := p.onceFor(ctx, "copy "+table.Sanitize(), nil)
 	if err != nil {
 		return 0, err
 	}
@@ -205,7 +206,7 @@ func (p *Pool) Begin(ctx context.Context) (pgx.Tx, error) { return p.BeginTx(ctx
 // BeginTx is [pgxpool.Pool.BeginTx]. The slot is held until Commit or Rollback,
 // and the transaction's statements never wait in the gate.
 func (p *Pool) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
-	s, err := p.once(ctx, p.transactionClass)
+	s, err := p.once(ctx, p.transactionClass, "")
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +217,7 @@ func (p *Pool) transactionClass() string { return "transaction at " + p.classes.
 
 // Acquire is [pgxpool.Pool.Acquire]. The slot is held until Release or Hijack.
 func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
-	h, err := p.take(ctx, func() string { return "connection at " + p.classes.Site() })
+	h, err := p.take(ctx, func() string { return "connection at " + p.classes.Site() }, "")
 	if err != nil {
 		return nil, err
 	}

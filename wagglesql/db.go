@@ -78,7 +78,7 @@ func Open(gate *waggle.Gate, driverName, dataSourceName string) (*sql.DB, error)
 func Unwrap(ctx context.Context, driverConn any) (driver.Conn, error) {
 	switch h := driverConn.(type) {
 	case *handle:
-		if err := h.enter(ctx, func() string { return "connection at " + h.classes.Site() }); err != nil {
+		if err := h.enter(ctx, func() string { return "connection at " + h.classes.Site() }, ""); err != nil {
 			return nil, err
 		}
 		h.slot.IgnoreLength()

@@ -48,24 +48,28 @@ var (
 
 // enter readies the handle for a call to the driver. Only the first call of a use
 // waits, so a refusal always comes before anything is sent.
-func (h *handle) enter(ctx context.Context, class func() string) error {
+func (h *handle) enter(ctx context.Context, class func() string, features string) error {
 	switch {
 	case h.broken:
 		return connDoneError{}
 	case h.conn == nil:
-		return h.acquire(ctx, class)
+		return h.acquire(ctx, class, features)
 	}
 	h.setUncounted(h.kept || h.finished > 0)
 	h.slot.Busy()
 	return nil
 }
 
-func (h *handle) enterFor(ctx context.Context, query string) error {
-	return h.enter(ctx, func() string { return h.classes.Statement(query) })
+func (h *handle) enterFor(ctx context.Context, query string, args []driver.NamedValue) error {
+	var class, features string
+	if h.conn == nil {
+		class, features = h.classes.Statement(query, args)
+	}
+	return h.enter(ctx, func() string { return class }, features)
 }
 
 // acquire waits for a slot, and then takes a connection.
-func (h *handle) acquire(ctx context.Context, class func() string) (err error) {
+func (h *handle) acquire(ctx context.Context, class func() string, features string) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -80,7 +84,7 @@ func (h *handle) acquire(ctx context.Context, class func() string) (err error) {
 		h.pool.endWait(h.waited)
 	}()
 	start := time.Now()
-	if h.slot, err = sqlslot.Take(ctx, h.supply.gate, class); err != nil {
+	if h.slot, err = sqlslot.Take(ctx, h.supply.gate, class, features); err != nil {
 		h.waited = time.Since(start)
 		return err
 	}
@@ -231,7 +235,7 @@ func (h *handle) Close() (err error) {
 func (h *handle) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (h *handle) Ping(ctx context.Context) error {
-	if err := h.enterFor(ctx, "ping"); err != nil {
+	if err := h.enterFor(ctx, "ping", nil); err != nil {
 		return err
 	}
 	_, err := h.executed(nil, h.conn.ping(ctx))
@@ -239,7 +243,7 @@ func (h *handle) Ping(ctx context.Context) error {
 }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if err := h.enterFor(ctx, query); err != nil {
+	if err := h.enterFor(ctx, query, args); err != nil {
 		return nil, err
 	}
 	return h.executed(h.conn.exec(ctx, query, args))
@@ -256,7 +260,7 @@ func (h *handle) executed(result driver.Result, err error) (driver.Result, error
 }
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if err := h.enterFor(ctx, query); err != nil {
+	if err := h.enterFor(ctx, query, args); err != nil {
 		return nil, err
 	}
 	return h.queried(h.conn.query(ctx, query, args))

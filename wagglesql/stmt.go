@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"runtime"
 	"slices"
+	"strings"
 )
 
 // A stmt is a statement as prepared on one handle. On the handle's own connection
@@ -28,18 +30,35 @@ func (h *handle) Prepare(query string) (driver.Stmt, error) {
 
 func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	st := &stmt{handle: h, text: query}
-	if _, err := st.enter(ctx); err != nil {
+	if h.conn == nil && calledByStmt() {
+		return st, nil // the call that follows prepares it, and can show the gate its arguments
+	}
+	if _, err := st.enter(ctx, nil); err != nil {
 		return nil, err
 	}
 	h.idle()
 	return st, nil
 }
 
+// calledByStmt reports whether a sql.Stmt is preparing itself on one more handle, in
+// order to run there at once. Only the stack tells that from DB.Prepare, which must
+// report a bad statement itself.
+func calledByStmt() bool {
+	var callers [4]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		f, more := frames.Next()
+		if found := strings.HasPrefix(f.Function, "database/sql.(*Stmt)."); found || !more {
+			return found
+		}
+	}
+}
+
 // enter readies the handle for a call, and returns the driver's statement on the
 // connection that it is using.
-func (st *stmt) enter(ctx context.Context) (driver.Stmt, error) {
+func (st *stmt) enter(ctx context.Context, args []driver.NamedValue) (driver.Stmt, error) {
 	h := st.handle
-	switch err := h.enterFor(ctx, st.text); {
+	switch err := h.enterFor(ctx, st.text, args); {
 	case err != nil:
 		return nil, err
 	case st.owned != nil && st.owned.conn == h.conn:
@@ -83,7 +102,7 @@ func (st *stmt) closeBorrowed() error {
 func (st *stmt) NumInput() int { return -1 }
 
 func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	inner, err := st.enter(ctx)
+	inner, err := st.enter(ctx, args)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +110,7 @@ func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driv
 }
 
 func (st *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	inner, err := st.enter(ctx)
+	inner, err := st.enter(ctx, args)
 	if err != nil {
 		return nil, err
 	}

@@ -1,11 +1,14 @@
 package sqlclass
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
 	"unicode/utf8"
 )
+
+var onlySizes = regexp.MustCompile(`^(&?\((limit|offset|list)\)=\d+)*$`)
 
 func FuzzFingerprint(f *testing.F) {
 	f.Add(typical, "sql: ")
@@ -17,6 +20,9 @@ func FuzzFingerprint(f *testing.F) {
 			got := d.Fingerprint(statement)
 			if got == "" || len(got) > maxLength || !utf8.ValidString(got) || strings.ContainsFunc(got, func(r rune) bool { return r < utf8.RuneSelf && unicode.IsControl(r) }) {
 				t.Errorf("dialect %d: %q gives %q", d, statement, got)
+			}
+			if sizes := d.Sizes(statement); !onlySizes.Match(sizes.Append(nil, nil)) {
+				t.Errorf("dialect %d: %q has the sizes %q", d, statement, sizes.Append(nil, nil))
 			}
 			if appended := d.AppendFingerprint([]byte(prefix), statement); string(appended) != prefix+got {
 				t.Errorf("dialect %d: %q gives %q alone, and %q after %q", d, statement, got, appended, prefix)

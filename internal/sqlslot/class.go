@@ -2,6 +2,7 @@ package sqlslot
 
 import (
 	"cmp"
+	"database/sql/driver"
 	"fmt"
 	"hash/maphash"
 	"path"
@@ -19,24 +20,48 @@ const maxCachedLength = 8 << 10
 // A Classifier names classes, and caches up to 2,048 of each kind.
 type Classifier struct {
 	dialect    sqlclass.Dialect
-	statements cache[string]
-	sites      cache[stack]
+	statements cache[string, statement]
+	sites      cache[stack, string]
 }
 
 // NewClassifier returns a Classifier for statements in that dialect.
 func NewClassifier(d sqlclass.Dialect) *Classifier { return &Classifier{dialect: d} }
 
-// Statement returns the fingerprint of a statement.
-func (c *Classifier) Statement(text string) string {
+// A statement is all that depends only on its text.
+type statement struct {
+	class string
+	sizes sqlclass.Sizes
+	fixed string // the features that it has with no arguments
+}
+
+// Statement returns the fingerprint of a statement, and as features the sizes that it has with args.
+func (c *Classifier) Statement(text string, args []driver.NamedValue) (class, features string) {
+	st := c.statement(text)
+	if len(args) == 0 {
+		return st.class, st.fixed
+	}
+	var buffer [96]byte
+	if sizes := st.sizes.Append(buffer[:0], args); string(sizes) != st.fixed {
+		return st.class, string(sizes)
+	}
+	return st.class, st.fixed
+}
+
+func (c *Classifier) statement(text string) *statement {
 	if len(text) > maxCachedLength {
-		return c.dialect.Fingerprint(text)
+		return new(c.parse(text))
 	}
-	bucket, class := c.statements.find(text)
-	if class == "" {
-		class = c.dialect.Fingerprint(text)
-		bucket.Store(&entry[string]{strings.Clone(text), class}) // text may be part of something large
+	bucket, e := c.statements.find(text)
+	if e == nil {
+		e = &entry[string, statement]{strings.Clone(text), c.parse(text)} // text may be part of something large
+		bucket.Store(e)
 	}
-	return class
+	return &e.value
+}
+
+func (c *Classifier) parse(text string) statement {
+	sizes := c.dialect.Sizes(text)
+	return statement{c.dialect.Fingerprint(text), sizes, string(sizes.Append(nil, nil))}
 }
 
 // A stack is deep enough to see past an ORM.
@@ -48,12 +73,12 @@ type stack [32]uintptr
 func (c *Classifier) Site() string {
 	var callers stack
 	n := runtime.Callers(2, callers[:])
-	bucket, class := c.sites.find(callers)
-	if class == "" {
-		class = describe(slices.Clone(callers[:n]))
-		bucket.Store(&entry[stack]{callers, class})
+	bucket, e := c.sites.find(callers)
+	if e == nil {
+		e = &entry[stack, string]{callers, describe(slices.Clone(callers[:n]))}
+		bucket.Store(e)
 	}
-	return class
+	return e.value
 }
 
 func describe(callers []uintptr) string {
@@ -86,20 +111,20 @@ var libraryPrefixes = []string{
 }
 
 // A cache is direct-mapped: each key has one bucket, so reading takes no lock.
-type cache[K comparable] [2048]atomic.Pointer[entry[K]]
+type cache[K comparable, V any] [2048]atomic.Pointer[entry[K, V]]
 
-type entry[K comparable] struct {
+type entry[K comparable, V any] struct {
 	key   K
-	class string
+	value V
 }
 
 var seed = maphash.MakeSeed()
 
-// find returns the bucket for key, and the class if the bucket holds that key.
-func (m *cache[K]) find(key K) (bucket *atomic.Pointer[entry[K]], class string) {
-	bucket = &m[maphash.Comparable(seed, key)%uint64(len(m))]
-	if n := bucket.Load(); n != nil && n.key == key {
-		class = n.class
+// find returns the bucket for key, and its entry if that is for key.
+func (m *cache[K, V]) find(key K) (*atomic.Pointer[entry[K, V]], *entry[K, V]) {
+	bucket := &m[maphash.Comparable(seed, key)%uint64(len(m))]
+	if e := bucket.Load(); e != nil && e.key == key {
+		return bucket, e
 	}
-	return bucket, class
+	return bucket, nil
 }

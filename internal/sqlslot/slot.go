@@ -67,9 +67,17 @@ const (
 )
 
 // Take waits for a slot. The class is the one that ctx names, or else class().
-func Take(ctx context.Context, gate *waggle.Gate, class func() string) (*Slot, error) {
-	if waggle.From(ctx).Class == "" {
-		ctx = waggle.With(ctx, waggle.Work{Class: class()})
+// The features go before any that ctx has.
+func Take(ctx context.Context, gate *waggle.Gate, class func() string, features string) (*Slot, error) {
+	given, work := waggle.From(ctx), waggle.Work{Features: features}
+	if given.Class == "" {
+		work.Class = class()
+	}
+	if features != "" && given.Features != "" {
+		work.Features += "&" + given.Features
+	}
+	if work != (waggle.Work{}) {
+		ctx = waggle.With(ctx, work)
 	}
 	s := new(Slot)
 	switch err := s.held.Lease(ctx, gate); {

@@ -2,7 +2,10 @@ package sqlslot_test
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,7 +18,7 @@ import (
 )
 
 func take(t *testing.T, gate *waggle.Gate) *sqlslot.Slot {
-	slot, err := sqlslot.Take(t.Context(), gate, func() string { return "class" })
+	slot, err := sqlslot.Take(t.Context(), gate, func() string { return "class" }, "")
 	check(t, err)
 	return slot
 }
@@ -86,10 +89,29 @@ func TestRememberedClassesAreTheFingerprints(t *testing.T) {
 	classes := sqlslot.NewClassifier(sqlclass.Postgres)
 	for i := range 10_000 {
 		text := fmt.Sprintf("SELECT %c%c%c%s", 'a'+i%26, 'a'+i/26%26, 'a'+i/676%7, strings.Repeat(", x", i%1000/999*5000))
-		if got, want := classes.Statement(text), sqlclass.Postgres.Fingerprint(text); got != want {
+		got, _ := classes.Statement(text, nil)
+		if want := sqlclass.Postgres.Fingerprint(text); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestSizesAndTheCallersFeaturesBothSplitAClass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, classes, random := waggle.NewGate(waggle.Config{}), sqlslot.NewClassifier(sqlclass.Postgres), rand.New(rand.NewPCG(1, 1))
+		for range 2000 {
+			limit, cold := 10+90*random.IntN(2), random.IntN(2)
+			class, sizes := classes.Statement("SELECT 1 LIMIT $1", []driver.NamedValue{{Ordinal: 1, Value: limit}})
+			ctx := waggle.With(t.Context(), waggle.Work{Class: "named", Features: fmt.Sprint("cold=", cold)})
+			slot, err := sqlslot.Take(ctx, gate, func() string { return class }, sizes)
+			check(t, err)
+			time.Sleep(time.Duration(limit*(1+3*cold)) * time.Millisecond)
+			slot.Leave()
+		}
+		if c := gate.Stats().Classes[0]; c.Name != "named" || !slices.Equal(slices.Sorted(slices.Values(c.SplitBy)), []string{"(limit)", "cold"}) {
+			t.Errorf("%q is split by %q", c.Name, c.SplitBy)
+		}
+	})
 }
 
 func check(t *testing.T, err error) {
