@@ -18,6 +18,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +27,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/slot"
@@ -114,7 +116,7 @@ func (i *interceptor) unary(ctx context.Context, request any, info *grpc.UnarySe
 		return handler(ctx, request)
 	}
 	var s slot.Slot
-	if err := s.Enter(i.describe(ctx, info.FullMethod), i.gate); err != nil {
+	if err := s.Enter(i.describe(ctx, info.FullMethod, request), i.gate); err != nil {
 		return nil, refuse(ctx, err)
 	}
 	defer s.Abort()
@@ -127,19 +129,33 @@ func (i *interceptor) bypasses(ctx context.Context, method string) bool {
 	return strings.HasPrefix(method, "/grpc.health.v1.Health/") || i.config.Bypass != nil && i.config.Bypass(ctx, method)
 }
 
-// describe returns ctx with the call's work.
-func (i *interceptor) describe(ctx context.Context, method string) context.Context {
+// describe returns ctx with the call's work. A stream has no request.
+func (i *interceptor) describe(ctx context.Context, method string, request any) context.Context {
 	var work waggle.Work
 	if i.config.Classify != nil {
 		work = i.config.Classify(ctx, method)
 	}
-	if work.Class == "" && waggle.From(ctx).Class == "" {
+	given := waggle.From(ctx)
+	if work.Class == "" && given.Class == "" {
 		work.Class = method
 	}
+	work.Features = features(ctx, request, cmp.Or(work.Features, given.Features))
 	service := method[:strings.LastIndexByte(method, '/')+1]
 	work.Within = cmp.Or(work.Within, i.config.Targets[method], i.config.Targets[service])
 	work.Within = wire.Tighter(work.Within, i.asked(ctx))
 	return waggle.With(ctx, work)
+}
+
+// features returns what can be seen of a call, and then the user's own features.
+func features(ctx context.Context, request any, own string) string {
+	query := make([]byte, 0, 64)
+	if message, ok := request.(proto.Message); ok {
+		query = append(strconv.AppendInt(append(query, "(size)="...), int64(proto.Size(message)), 10), '&')
+	}
+	if len(metadata.ValueFromIncomingContext(ctx, "authorization")) > 0 {
+		query = append(query, "(session)=1&"...)
+	}
+	return string(query) + own
 }
 
 // asked returns the target that a trusted caller sent, or zero.

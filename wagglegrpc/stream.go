@@ -20,7 +20,7 @@ func (i *interceptor) stream(server any, ss grpc.ServerStream, info *grpc.Stream
 		return handler(server, ss)
 	}
 	s := &stream{ServerStream: ss}
-	if err := s.slot.Enter(i.describe(ctx, method), i.gate); err != nil {
+	if err := s.slot.Enter(i.describe(ctx, method, nil), i.gate); err != nil {
 		return refuse(ctx, err)
 	}
 	defer s.slot.Abort()
