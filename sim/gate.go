@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/capacity"
 	"github.com/waggle/waggle/internal/order"
@@ -72,6 +74,23 @@ func (g *gate) SetAlarm(at time.Duration) {
 func (g *gate) Decided(d capacity.Decision) {
 	g.world.result.Decisions++
 	g.world.result.FittedSize = d.Capacity
+}
+
+func (w *world) learned() []Learned {
+	first := slices.IndexFunc(w.gates, func(g gate) bool { return g.admitter != nil })
+	if first < 0 {
+		return nil
+	}
+	known := map[string]Learned{}
+	for _, c := range w.gates[first].admitter.Lengths.All() {
+		stats := waggle.ClassStats{Samples: c.Samples(), LengthError: c.Miss()}
+		known[c.Name()] = Learned{c.SplitBy(), stats.Unpredictable()}
+	}
+	learned := make([]Learned, len(w.Classes))
+	for i, name := range w.Classes {
+		learned[i] = known[name[:min(len(name), policy.MaxClassName)]]
+	}
+	return learned
 }
 
 func (w *world) setByHand(c Change) {

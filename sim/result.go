@@ -123,8 +123,16 @@ type Result struct {
 	// FittedSize is the cores or workers that a gate last took the back end to
 	// have, or zero if none said.
 	FittedSize float64
+	// Learned is what the first gate knew of each class at the end; nil with no gate.
+	Learned []Learned
 	// Splits counts the changes in the keys that split a class.
 	Splits int
+}
+
+// Learned is what a gate found out about a class, as in waggle.ClassStats.
+type Learned struct {
+	SplitBy       []string
+	Unpredictable bool
 }
 
 func newResult(s Scenario) Result {

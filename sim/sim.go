@@ -71,6 +71,7 @@ func (s Scenario) Run(requests iter.Seq[Request]) Result {
 		w.arrive(w.newFlight(&r))
 	}
 	w.playUntil(forever)
+	w.result.Learned = w.learned()
 	return w.result.summed()
 }
 

@@ -44,12 +44,12 @@ func crowds(log *Log) []float32 {
 	return crowd
 }
 
-// borrowFromCalm redoes the work of every class that is shorter than the stamps' step.
+// borrowFromCalm redoes the work of every class, or part of one, that is shorter than the stamps' step.
 func (u *uncrowded) borrowFromCalm(log *Log, capacity int) {
 	crowd := crowds(log)
-	classes := make([][]int32, len(log.Classes))
-	for i, r := range log.Requests {
-		classes[r.Class] = append(classes[r.Class], int32(i))
+	classes := make([][]int32, len(u.parts))
+	for i := range log.Requests {
+		classes[u.group(i)] = append(classes[u.group(i)], int32(i))
 	}
 	random := trial.Random(0, 0)
 	u.jumped = 0 // the order of starts is not known

@@ -7,6 +7,7 @@ type Request struct {
 	Start    time.Duration // since Log.Origin
 	Duration time.Duration // as logged, waiting included; may be zero
 	Class    int32         // an index into Log.Classes
+	Features QueryID       // in Log.Queries
 }
 
 // A Log is the requests of one or more inputs, on one timeline.
@@ -17,6 +18,8 @@ type Log struct {
 	// Classes holds the class names, sorted. Each has at least one request.
 	// Past the 1,000 busiest, the rest share the class "(other)".
 	Classes []string
+	// Queries holds the features of the requests.
+	Queries Queries
 	// Origin is when the first request began, in UTC.
 	Origin time.Time
 	// Formats names the formats that were read, such as "ingress-nginx".

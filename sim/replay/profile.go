@@ -15,7 +15,8 @@ type Profile struct {
 	Work     time.Duration // the same without crowding
 	Load     float64       // Work over what the back end could do in Span
 
-	// Explained is the share of the variance of log length that lies between classes.
+	// Explained is the share of the variance of log length that lies between classes,
+	// and between the parts into which their features split them.
 	Explained float64
 	// Crowding is the correlation, within classes, of a request's log length with
 	// the log of the crowd that it found. With the right back end it is near zero.
@@ -63,7 +64,7 @@ func newProfile(log *Log, u uncrowded, c Config) Profile {
 	}
 	hopeless := 0
 	for i, r := range log.Requests {
-		if within, _ := p.target(r.Class, u.work[i]); u.work[i] > within {
+		if target := p.Classes[r.Class].Target; target != 0 && u.work[i] > target {
 			hopeless++
 		}
 	}
@@ -92,11 +93,11 @@ func (m *moments) add(x, y float64) {
 
 func analyze(log *Log, u uncrowded) (explained, crowding float64) {
 	var all, within moments
-	classes := make([]moments, len(log.Classes))
-	for i, r := range log.Requests {
+	classes := make([]moments, len(u.parts))
+	for i := range log.Requests {
 		length, crowd := math.Log(float64(max(u.work[i], time.Microsecond))), math.Log(float64(u.found[i]+1))
 		all.add(length, crowd)
-		classes[r.Class].add(length, crowd)
+		classes[u.group(i)].add(length, crowd)
 	}
 	for _, m := range classes {
 		within.xx += m.xx

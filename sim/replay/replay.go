@@ -29,8 +29,9 @@ type Config struct {
 	Capacity int
 	// Target is how soon every request should be answered, and Targets overrides
 	// it by class. Gates are told these. A request with neither is late after
-	// four times its own length or its class's mean, and no less than 10 ms. Gates
-	// are not told that, since it would give the length away.
+	// four times its own length or the mean of its class, or of its part of a class
+	// that features split, and no less than 10 ms. Gates are not told that, since it
+	// would give the length away.
 	Target  time.Duration
 	Targets map[string]time.Duration
 }

@@ -30,7 +30,9 @@ const (
 // A trace is a log that is ready to play. Runs share it, and only read it.
 type trace struct {
 	Profile
+	partition
 	log     *Log
+	means   []time.Duration // of the work, by group
 	work    []time.Duration // by request
 	backend sim.Backend
 }
@@ -56,7 +58,21 @@ func newTrace(log *Log, c Config) (*trace, error) {
 	}
 	u := uncrowd(log, t.backend)
 	t.work, t.Profile = u.work, newProfile(log, u, c)
+	t.partition, t.means = u.partition, u.means()
 	return t, nil
+}
+
+// means returns the mean work of each group.
+func (u *uncrowded) means() []time.Duration {
+	means, requests := make([]time.Duration, len(u.parts)), make([]int, len(u.parts))
+	for i, work := range u.work {
+		means[u.group(i)] += work
+		requests[u.group(i)]++
+	}
+	for i, n := range requests {
+		means[i] /= time.Duration(max(n, 1))
+	}
+	return means
 }
 
 // A Run is the outcome of one policy at one rate.
@@ -88,10 +104,11 @@ func (t *trace) play(ctx context.Context, gate *sim.Gate, rate float64, giveUp i
 	}.Run(func(yield func(sim.Request) bool) {
 		pace := 1 / rate
 		for i, r := range t.log.Requests {
-			within, stated := t.target(r.Class, t.work[i])
+			within, stated := t.target(i)
 			request := sim.Request{
 				Arrival: time.Duration(float64(r.Start) * pace),
 				Work:    t.work[i], Within: within, Unstated: !stated, Class: r.Class,
+				Features: t.parts[t.of[i]].features,
 			}
 			if late > giveUp || i%(1<<16) == 0 && ctx.Err() != nil || !yield(request) {
 				return
@@ -103,9 +120,9 @@ func (t *trace) play(ctx context.Context, gate *sim.Gate, rate float64, giveUp i
 }
 
 // target returns what a request is judged by, and whether its gate is told.
-func (p *Profile) target(class int32, work time.Duration) (within time.Duration, stated bool) {
-	c := &p.Classes[class]
-	return cmp.Or(c.Target, policy.Allowance(max(work, c.Length))), c.Target != 0
+func (t *trace) target(request int) (within time.Duration, stated bool) {
+	given := t.Classes[t.log.Requests[request].Class].Target
+	return cmp.Or(given, policy.Allowance(max(t.work[request], t.means[t.group(request)]))), given != 0
 }
 
 func (p *Profile) batchOf(request int) int { return request * batches / p.Requests }

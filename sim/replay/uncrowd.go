@@ -9,6 +9,7 @@ import (
 
 // uncrowded is what each request of a log would have taken alone.
 type uncrowded struct {
+	partition
 	work  []time.Duration
 	found []int32 // how many were in progress when it arrived
 	// jumped counts the requests that ended before a first-come back end could
@@ -26,11 +27,14 @@ func uncrowd(log *Log, b sim.Backend) uncrowded {
 	u := uncrowded{work: make([]time.Duration, len(log.Requests)), found: make([]int32, len(log.Requests))}
 	if b.Kind == sim.Sharing {
 		u.fromCores(log, b.Capacity)
-		return u
+	} else {
+		u.fromWorkers(log, b.Capacity)
 	}
-	u.fromWorkers(log, b.Capacity)
-	if blurred(log) {
+	if b.Kind != sim.Sharing && blurred(log) {
+		u.partition = newPartition(log, func(i int) time.Duration { return duration(log, log.Requests[i]) })
 		u.borrowFromCalm(log, b.Capacity)
+	} else {
+		u.partition = newPartition(log, func(i int) time.Duration { return u.work[i] })
 	}
 	return u
 }

@@ -3,8 +3,8 @@
 // it took, and what kind of work it was.
 //
 // Each input's format is recognized from its first lines. No literal, password
-// or query string of a log appears in anything that this package returns,
-// errors included.
+// or value from a query appears in anything that this package returns, errors
+// included. Features are kept only as plain keys, hashes and rough sizes.
 package accesslog
 
 import (

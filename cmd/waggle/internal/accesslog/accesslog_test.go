@@ -38,7 +38,16 @@ func mustRead(t *testing.T, opts Options, texts ...string) *Log {
 }
 
 func sameRequests(a, b *Log) bool {
-	return slices.Equal(a.Requests, b.Requests) && slices.Equal(a.Classes, b.Classes) && a.Origin.Equal(b.Origin)
+	return sameWork(a, b) && slices.EqualFunc(a.Requests, b.Requests, func(x, y Request) bool {
+		return a.Queries.Text(x.Features) == b.Queries.Text(y.Features)
+	})
+}
+
+// sameWork is sameRequests, whatever their features.
+func sameWork(a, b *Log) bool {
+	return slices.Equal(a.Classes, b.Classes) && a.Origin.Equal(b.Origin) && slices.EqualFunc(a.Requests, b.Requests, func(x, y Request) bool {
+		return x.Start == y.Start && x.Duration == y.Duration && x.Class == y.Class
+	})
 }
 
 func total(log *Log) (sum time.Duration) {
@@ -94,7 +103,7 @@ func TestSpreadsheets(t *testing.T) {
 		"Report,,\nstart,path,service_time_us\n2026-03-24T14:00:00.25+01:00,/a,1.2505e6\n24 Mar 2026 13:00:01.5 UTC,/b,3000\nTotal,,1253500\n",
 		"timestamp_ms,path,duration_ms\n1774357200.25,/a,\"1\u00a0250,5\"\n1774357201.5,/b,3\n",
 	} {
-		if got, err := read(t, Options{}, text); err != nil || !sameRequests(got, clean) {
+		if got, err := read(t, Options{}, text); err != nil || !sameWork(got, clean) {
 			t.Errorf("%q:\ngot %+v, %v", text, got, err)
 		}
 	}

@@ -43,26 +43,26 @@ const (
 	statements                  // SQL
 )
 
-// of returns the provisional class of a row.
-func (t *classTable) of(kind classKind, method, text string) int32 {
+// of returns the provisional class of a row, and whether its text is a statement.
+func (t *classTable) of(kind classKind, method, text string) (id int32, isSQL bool) {
 	first, rest, _ := strings.Cut(text, " ")
 	rest = strings.TrimLeft(rest, " ") // some loggers pad the method
 	second, _, _ := strings.Cut(rest, " ")
 	switch {
 	case blank(text):
-		return t.label(unnamed)
+		return t.label(unnamed), false
 	case kind == statements:
-		return t.statement(sqlclass.Unknown, text)
+		return t.statement(sqlclass.Unknown, text), true
 	case isTarget(first):
-		return t.path(method, text)
+		return t.path(method, text), false
 	case len(second) > 1 && isTarget(second), kind == paths && rest != "", rest == "/", strings.HasPrefix(rest, "/ HTTP/"):
-		return t.path(first, rest)
+		return t.path(first, rest), false
 	case kind == anyValue && looksLikeSQL(text):
-		return t.statement(sqlclass.Unknown, text)
+		return t.statement(sqlclass.Unknown, text), true
 	case kind == paths, strings.Contains(first, "/"):
-		return t.path(method, text)
+		return t.path(method, text), false
 	}
-	return t.label(text)
+	return t.label(text), false
 }
 
 func isTarget(word string) bool {

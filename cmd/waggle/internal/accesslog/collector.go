@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/waggle/waggle/sim/replay"
 )
 
 const maxRequests = 50_000_000
@@ -38,6 +40,7 @@ type collector struct {
 	entries      []entry
 	mostEntries  int
 	classes      classTable
+	queries      replay.Queries
 	skips        map[skipError]*Skip
 	formats      []string
 	notes        []string
@@ -56,7 +59,7 @@ func (c *collector) note(format string, args ...any) {
 }
 
 func (c *collector) finish() (*Log, error) {
-	log := &Log{Resolution: c.stampStep, DurationResolution: c.durationStep}
+	log := &Log{Queries: c.queries, Resolution: c.stampStep, DurationResolution: c.durationStep}
 	for _, skip := range c.skips {
 		log.Skipped = append(log.Skipped, *skip)
 	}
@@ -71,7 +74,7 @@ func (c *collector) finish() (*Log, error) {
 			"Shorter bursts cannot be seen.", c.stampStep.Seconds())
 	}
 	log.Classes = c.classes.finalize(c.entries)
-	log.Origin, log.Requests = timeline(c.entries)
+	log.Origin, log.Requests = timeline(c.entries, &c.queries)
 	log.Formats, log.Notes = distinct(c.formats), distinct(c.notes)
 	return log, nil
 }

@@ -33,6 +33,8 @@ var (
 	labelNames = []string{"operation", "label", "name", "type", "kind"}
 	classNames = slices.Concat([]string{"class", "route", "endpoint"}, pathNames, statementNames, labelNames)
 
+	queryNames = []string{"features", "querystring", "args", "query", "csuriquery"}
+
 	methodNames = []string{"method", "verb"}
 	statusNames = []string{"status", "downstreamstatus", "statuscode", "responsecode", "elbstatuscode"}
 
@@ -44,7 +46,7 @@ var (
 	// A log with one of these is an application's, with other messages among its requests.
 	loggerNames = []string{"level", "levelname", "loglevel", "severity", "logger", "msg"}
 
-	usualNames = slices.Concat(timeNames, durationNames, classNames, methodNames, statusNames)
+	usualNames = slices.Concat(timeNames, durationNames, classNames, queryNames, methodNames, statusNames)
 )
 
 // qualifiers may precede a usual name without changing its meaning, as in

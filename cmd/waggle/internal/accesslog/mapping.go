@@ -18,6 +18,8 @@ type mapping struct {
 	class, method   column
 	status          column
 
+	queries, targets []column // that may hold a query: alone, and after a path
+
 	marks                              moment
 	timeUnit, endUnit, unit, totalUnit time.Duration
 	kind                               classKind
@@ -93,6 +95,7 @@ func (s *source) mapColumns(t *table, head head) (*mapping, error) {
 		return nil, err
 	}
 	m.mapClass()
+	m.mapFeatures()
 	return &m.mapping, nil
 }
 

@@ -17,14 +17,14 @@ var (
 // units and what they mark.
 var (
 	apacheVariables = map[string]string{
-		"%": "%", "r": "${request}", "m": "${method}", "U": "${path}", "s": "${status}", "t": "[${start}]",
+		"%": "%", "r": "${request}", "m": "${method}", "U": "${path}", "q": "${query_string}", "s": "${status}", "t": "[${start}]",
 		"{sec}t": "${start_time}", "{msec}t": "${start_time}", "{usec}t": "${start_time}",
 		"{begin:sec}t": "${start_time}", "{begin:msec}t": "${start_time}", "{begin:usec}t": "${start_time}",
 		"{end:sec}t": "${end_time}", "{end:msec}t": "${end_time}", "{end:usec}t": "${end_time}",
 		"D": "${duration_us}", "{us}T": "${duration_us}", "{ms}T": "${duration_ms}", "T": "${duration_s}", "{s}T": "${duration_s}",
 	}
 	gunicornVariables = map[string]string{
-		"r": "${request}", "m": "${method}", "U": "${path}", "s": "${status}", "t": "[${end}]",
+		"r": "${request}", "m": "${method}", "U": "${path}", "q": "${query_string}", "s": "${status}", "t": "[${end}]",
 		"D": "${duration_us}", "M": "${duration_ms}", "L": "${duration_seconds}", "T": "${duration_s}",
 	}
 )

@@ -18,7 +18,7 @@ const errNoPrefixStamp skipError = "no timestamp; add %m to log_line_prefix"
 
 // A message is one entry of a PostgreSQL log, in any of its three formats.
 type message struct {
-	stamp, session, severity, text string
+	stamp, session, severity, text, detail string
 }
 
 // The stderr format is log_line_prefix, a severity, and the text. Further lines
@@ -88,12 +88,13 @@ type openMessage struct {
 	message
 	line int
 	more strings.Builder
+	of   *openMessage // the message that this is the DETAIL of
 }
 
 func (s *source) readPostgresText() error {
 	p := s.newStatementLog("PostgreSQL stderr")
 	open := map[string]*openMessage{} // by stream, since the lines of several may be mixed
-	closeMessage := func(m *openMessage) {
+	handle := func(m *openMessage) {
 		if s.err != nil {
 			return
 		}
@@ -104,6 +105,13 @@ func (s *source) readPostgresText() error {
 			s.line = line
 		}
 	}
+	closeMessage := func(m *openMessage) {
+		if m.of != nil {
+			m.of.detail = m.text + m.more.String()
+			handle(m.of)
+		}
+		handle(m)
+	}
 	closeAll := func() {
 		for _, m := range slices.SortedFunc(maps.Values(open), func(a, b *openMessage) int { return a.line - b.line }) {
 			closeMessage(m)
@@ -113,12 +121,17 @@ func (s *source) readPostgresText() error {
 	for line := range s.lines() {
 		text, continues := cutContinuation(line, s.envelope)
 		m := open[s.stream]
-		switch {
-		case m != nil && continues:
+		if m != nil && continues {
 			if m.more.Len() < maxLine {
 				m.more.WriteString(text)
 			}
 			continue
+		}
+		prefix, severity, text, ok := cutSeverity(text)
+		var of *openMessage
+		switch {
+		case m != nil && m.of == nil && severity == "DETAIL":
+			of = m
 		case m != nil:
 			closeMessage(m)
 		case len(open) == maxSessions:
@@ -127,7 +140,6 @@ func (s *source) readPostgresText() error {
 		if s.err != nil {
 			break
 		}
-		prefix, severity, text, ok := cutSeverity(text)
 		if !ok || continues {
 			delete(open, s.stream)
 			s.skip(errOtherFormat)
@@ -137,7 +149,7 @@ func (s *source) readPostgresText() error {
 		if s.syslog && strings.HasSuffix(s.stream, "]") && syslogChunk.MatchString(line) {
 			session = "" // the stream names the process
 		}
-		open[s.stream] = &openMessage{message: message{cmp.Or(stamp, s.stamp), s.stream + session, severity, text}, line: s.line}
+		open[s.stream] = &openMessage{message: message{cmp.Or(stamp, s.stamp), s.stream + session, severity, text, ""}, line: s.line, of: of}
 	}
 	closeAll()
 	p.finish()
@@ -150,6 +162,7 @@ const (
 	csvProcess  = 3
 	csvSeverity = 11
 	csvText     = 13
+	csvDetail   = 14
 )
 
 // csvlogStart matches as far as the session's id, and captures the separator.
@@ -171,7 +184,11 @@ func (s *source) readPostgresCSV(head head) error {
 		case err != nil:
 			s.reject(err)
 		case len(cells) > csvText:
-			p.handle(message{plainSpaces(cells[csvStamp]), cells[csvProcess], cells[csvSeverity], plainSpaces(cells[csvText])})
+			m := message{plainSpaces(cells[csvStamp]), cells[csvProcess], cells[csvSeverity], plainSpaces(cells[csvText]), ""}
+			if len(cells) > csvDetail {
+				m.detail = plainSpaces(cells[csvDetail])
+			}
+			p.handle(m)
 		case strings.TrimSpace(strings.Join(cells, "")) != "":
 			s.skip(errOtherFormat)
 		}
@@ -190,12 +207,12 @@ func isPostgresJSON(line string) bool {
 
 func (s *source) readPostgresJSON() error {
 	p := s.newStatementLog("PostgreSQL jsonlog")
-	keys := keyTree{"timestamp": {column: 0}, "pid": {column: 1}, "error_severity": {column: 2}, "message": {column: 3}}
+	keys := keyTree{"timestamp": {column: 0}, "pid": {column: 1}, "error_severity": {column: 2}, "message": {column: 3}, "detail": {column: 4}}
 	for line := range s.lines() {
-		var row [4]string
+		var row [5]string
 		if o, ok := object(line); ok {
 			keys.fill(o, row[:])
-			p.handle(message{row[0], row[1], row[2], row[3]})
+			p.handle(message{row[0], row[1], row[2], row[3], row[4]})
 		} else {
 			s.skip(errOtherFormat)
 		}

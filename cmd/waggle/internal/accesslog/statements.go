@@ -35,10 +35,12 @@ type statementLog struct {
 type session struct {
 	pending []step // a parse, a bind, or both
 	running string // a statement that log_statement wrote, whose duration comes next
+	detail  string // of that statement
 }
 
 type step struct {
 	sql           string // empty if not logged
+	detail        string // may list its arguments
 	end, duration time.Duration
 }
 
@@ -99,14 +101,14 @@ func (p *statementLog) advance(ses *session, m message) error {
 		if verb != "statement" && verb != "execute" {
 			return errNotStatement
 		}
-		if ses.running = sql; verb == "statement" {
+		if ses.running, ses.detail = sql, m.detail; verb == "statement" {
 			p.flush(ses)
 		}
 		return nil
 	}
 
 	p.sawTimed = true
-	st := step{sql: sql}
+	st := step{sql: sql, detail: m.detail}
 	var ok bool
 	if st.duration, ok = scale(number, time.Millisecond); !ok || st.duration > maxDuration {
 		return errBadDuration
@@ -119,7 +121,7 @@ func (p *statementLog) advance(ses *session, m message) error {
 		return err
 	}
 	if verb == "" && ses.running != "" {
-		verb, st.sql = "execute", ses.running
+		verb, st.sql, st.detail = "execute", ses.running, ses.detail
 	}
 	switch verb {
 	case "statement", "fastpath":
@@ -183,6 +185,7 @@ func (p *statementLog) emit(st step) {
 		e.class = p.classes.label(unlogged)
 	} else {
 		e.class = p.classes.statement(sqlclass.Postgres, st.sql)
+		e.features = p.sizes(sqlclass.Postgres, st.sql, parameters(st.detail))
 	}
 	p.add(e)
 }

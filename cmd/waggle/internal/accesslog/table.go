@@ -6,6 +6,8 @@ import (
 	"iter"
 	"strings"
 	"time"
+
+	"github.com/waggle/waggle/internal/sqlclass"
 )
 
 // A table is a log with one request in each row, and names for its fields.
@@ -101,7 +103,12 @@ func (s *source) readRow(m *mapping, row []string) error {
 		total, _ := s.numbers.duration(m.total.in(row), m.totalUnit)
 		e.sinceStart = max(e.duration, total)
 	}
-	e.class = s.classes.of(m.kind, method, class)
+	var isSQL bool
+	if e.class, isSQL = s.classes.of(m.kind, method, class); isSQL {
+		e.features = s.sizes(sqlclass.Unknown, class, nil)
+	} else {
+		e.features = s.queries.Add(m.query(row))
+	}
 	s.add(e)
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/waggle/waggle/sim/replay"
 )
 
 // An entry is a request as its log states it.
@@ -13,6 +15,7 @@ type entry struct {
 	sinceStart time.Duration // how long before the stamp the request began
 	duration   time.Duration
 	class      int32
+	features   replay.QueryID
 	step       uint8 // the resolution of the input's stamps, as an index into steps
 }
 
@@ -48,13 +51,16 @@ func (c *collector) measureSteps(entries []entry) {
 // clients would give it. The draw depends only on the stamp and on the entry's
 // rank among those that share it, so neither the order of the rows nor their
 // division into files can change it.
-func timeline(entries []entry) (origin time.Time, requests []Request) {
+func timeline(entries []entry, queries *replay.Queries) (origin time.Time, requests []Request) {
 	slices.SortFunc(entries, func(a, b entry) int {
 		if a.stamp != b.stamp {
 			return cmp.Compare(a.stamp, b.stamp)
 		}
-		return cmp.Or(cmp.Compare(a.duration, b.duration), cmp.Compare(a.class, b.class),
-			cmp.Compare(a.sinceStart, b.sinceStart), cmp.Compare(a.step, b.step))
+		if order := cmp.Or(cmp.Compare(a.duration, b.duration), cmp.Compare(a.class, b.class),
+			cmp.Compare(a.sinceStart, b.sinceStart), cmp.Compare(a.step, b.step)); order != 0 {
+			return order
+		}
+		return queries.Compare(a.features, b.features)
 	})
 	requests = make([]Request, len(entries))
 	var source rand.PCG
@@ -69,7 +75,7 @@ func timeline(entries []entry) (origin time.Time, requests []Request) {
 		if step := steps[e.step]; shared || step >= time.Second {
 			start += time.Duration(random.Int64N(int64(step)))
 		}
-		requests[i] = Request{Start: start, Duration: e.duration, Class: e.class}
+		requests[i] = Request{Start: start, Duration: e.duration, Class: e.class, Features: e.features}
 	}
 	slices.SortFunc(requests, func(a, b Request) int { return cmp.Compare(a.Start, b.Start) })
 	first := requests[0].Start

@@ -46,6 +46,9 @@ func Replay(log *replay.Log, result *replay.Result, backendGuessed bool) *Report
 	r := &Report{title: "Replay on " + result.Backend.String(), sections: []section{
 		{text: summary}, limitsSection(result), late, tardiness, classesSection(result), {heading: "What this rests on", text: assumed},
 	}}
+	if text := learned(result); text != nil {
+		r.sections = slices.Insert(r.sections, len(r.sections)-1, section{heading: "What Waggle learned", text: text})
+	}
 	if r.warnings = skippedLines(log); result.Verdict == replay.CannotTell {
 		r.warnings = slices.Concat(summary, r.warnings)
 	}
@@ -144,6 +147,38 @@ func classesSection(r *replay.Result) section {
 		s.notes = []string{fmt.Sprintf("--format json has the other %s.", count(hidden, "class", "classes"))}
 	}
 	return s
+}
+
+// learned names the busiest classes that Waggle split, and those that it could not predict.
+func learned(r *replay.Result) (paragraphs []string) {
+	const most = 12
+	var splits, unpredictable []string
+	for _, i := range classOrder(r) {
+		l := r.Compare.Runs[replay.Waggle].Learned[i]
+		if len(l.SplitBy) > 0 {
+			splits = append(splits, fmt.Sprintf("%s is split by %s.", r.Classes[i].Name, strings.Join(keyNames(l), ", ")))
+		}
+		if l.Unpredictable {
+			unpredictable = append(unpredictable, r.Classes[i].Name+" stays unpredictable.")
+		}
+	}
+	paragraphs = slices.Concat(splits[:min(len(splits), most)], unpredictable[:min(len(unpredictable), most)])
+	if max(len(splits), len(unpredictable)) > most {
+		paragraphs = append(paragraphs, "--format json has the other classes.")
+	}
+	if unpredictable != nil {
+		paragraphs = append(paragraphs, "Lengths in an unpredictable class vary as if at random, so ordering gains little there until a class or a feature tells its requests apart.")
+	}
+	return paragraphs
+}
+
+// keyNames returns the keys that split a class. Of one that is not a plain word, a log keeps no name.
+func keyNames(l sim.Learned) []string {
+	names := append([]string{}, l.SplitBy...)
+	if i := slices.Index(names, "…"); i >= 0 {
+		names[i] = "(unnamed)"
+	}
+	return names
 }
 
 // classOrder returns the indexes of the classes, busiest first.

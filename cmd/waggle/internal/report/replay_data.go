@@ -53,6 +53,9 @@ type classJSON struct {
 	Effect   replay.Effect      `json:"with_waggle"`
 	Late     map[string]float64 `json:"late_share"`
 	Response map[string]float64 `json:"mean_response_seconds"`
+
+	SplitBy       []string `json:"split_by"`
+	Unpredictable bool     `json:"unpredictable"`
 }
 
 func policyKey(p int) string {
@@ -79,8 +82,8 @@ func replayData(log *replay.Log, r *replay.Result, summary, assumptions []string
 		data.Limits = append(data.Limits, limit)
 	}
 	for _, i := range classOrder(r) {
-		c := r.Classes[i]
-		class := classJSON{c.Name, c.Requests, c.Length.Seconds(), r.Effect(i), map[string]float64{}, map[string]float64{}}
+		c, l := r.Classes[i], r.Compare.Runs[replay.Waggle].Learned[i]
+		class := classJSON{c.Name, c.Requests, c.Length.Seconds(), r.Effect(i), map[string]float64{}, map[string]float64{}, keyNames(l), l.Unpredictable}
 		for p, run := range r.Compare.Runs {
 			class.Late[policyKey(p)], class.Response[policyKey(p)] = run.Classes[i].LateShare(), run.Classes[i].MeanResponse().Seconds()
 		}

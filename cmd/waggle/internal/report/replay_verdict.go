@@ -79,11 +79,11 @@ func explain(r *replay.Result, reason replay.Reason) string {
 	case replay.AlreadyFull:
 		return fmt.Sprintf("With no queue the back end is already %s busy at its limit. Only more capacity takes more traffic.", percent(r.Limits[replay.NoQueue].Rate*r.Load))
 	case replay.ClassesAreAlike:
-		const how = "Waggle gains by letting short work pass long work, and it tells them apart by class. "
-		if len(r.Classes) == 1 {
-			return how + "This log has only one."
+		const how = "Waggle gains by letting short work pass long work, and it tells them apart by class and by features, such as a query's keys. "
+		if len(r.Classes) == 1 && r.Explained == 0 {
+			return how + "This log has only one class, and no feature splits it."
 		}
-		return how + fmt.Sprintf("Here class explains only %s of the variation in length.", percent(r.Explained))
+		return how + fmt.Sprintf("Here they explain only %s of the variation in length.", percent(r.Explained))
 	}
 	return string(reason)
 }
@@ -122,7 +122,7 @@ func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []strin
 	if backendGuessed {
 		paragraphs = append(paragraphs, fmt.Sprintf("The back end is a guess: %s. Say what yours is with --cores or --workers.", r.Backend))
 	}
-	late := "A request is late when it takes over four times its length on an idle back end, or its class's mean if that is more, and over 10 ms. Set your own with --target."
+	late := "A request is late when it takes over four times its length on an idle back end, or the mean of requests like it if that is more, and over 10 ms. Set your own with --target."
 	if c := r.Config; c.Target != 0 {
 		late = fmt.Sprintf("A request is late when it takes over %s.", seconds(c.Target.Seconds()))
 	}
