@@ -4,9 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"runtime"
 	"slices"
-	"strings"
 )
 
 // A stmt is a statement as prepared on one handle. On the handle's own connection
@@ -30,28 +28,11 @@ func (h *handle) Prepare(query string) (driver.Stmt, error) {
 
 func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	st := &stmt{handle: h, text: query}
-	if h.conn == nil && calledByStmt() {
-		return st, nil // the call that follows prepares it, and can show the gate its arguments
-	}
 	if _, err := st.enter(ctx, nil); err != nil {
 		return nil, err
 	}
 	h.idle()
 	return st, nil
-}
-
-// calledByStmt reports whether a sql.Stmt is preparing itself on one more handle, in
-// order to run there at once. Only the stack tells that from DB.Prepare, which must
-// report a bad statement itself.
-func calledByStmt() bool {
-	var callers [4]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
-	for {
-		f, more := frames.Next()
-		if found := strings.HasPrefix(f.Function, "database/sql.(*Stmt)."); found || !more {
-			return found
-		}
-	}
 }
 
 // enter readies the handle for a call, and returns the driver's statement on the

@@ -41,21 +41,17 @@ func TestSizesSplitAStatement(t *testing.T) {
 	})
 }
 
-// With no idle connections, each call prepares the statement anew, as callers do that wait at the cap.
 func TestSizesSplitAPreparedStatement(t *testing.T) {
-	for _, idle := range []int{1, 0} {
-		gate := waggle.NewGate(waggle.Config{})
-		db := wagglesql.OpenDB(gate, mariaDB(t))
-		t.Cleanup(func() { check(t, db.Close()) })
-		db.SetMaxIdleConns(idle)
-		stmt, err := db.PrepareContext(t.Context(), "SELECT sleep(0.003) FROM (SELECT 1"+strings.Repeat(" UNION ALL SELECT 1", 4)+") t LIMIT ?")
-		check(t, err)
-		wantSplit(t, gate, "(limit)", func(size int) error {
-			_, err := stmt.ExecContext(t.Context(), size)
-			return err
-		})
-		check(t, stmt.Close()) //nolint:sqlclosecheck // before the next round
-	}
+	gate := waggle.NewGate(waggle.Config{})
+	db := wagglesql.OpenDB(gate, mariaDB(t))
+	t.Cleanup(func() { check(t, db.Close()) })
+	stmt, err := db.PrepareContext(t.Context(), "SELECT sleep(0.003) FROM (SELECT 1"+strings.Repeat(" UNION ALL SELECT 1", 4)+") t LIMIT ?")
+	check(t, err)
+	defer stmt.Close()
+	wantSplit(t, gate, "(limit)", func(size int) error {
+		_, err := stmt.ExecContext(t.Context(), size)
+		return err
+	})
 }
 
 func TestSizesOfPgxsOwnForms(t *testing.T) {

@@ -47,15 +47,15 @@ func (f Features) parse(buffer *featureBuffer) []feature {
 	if f.Tenant != "" {
 		all = append(all, feature{key: tenantKey, token: hash(f.Tenant) | hashed, name: "(tenant)"})
 	}
-	query := f.Query[:min(len(f.Query), MaxQuery)]
+	query := strings.TrimPrefix(f.Query[:min(len(f.Query), MaxQuery)], "?")
 	for query != "" && len(all) <= maxFeatures {
 		var pair string
 		if pair, query, _ = strings.Cut(query, "&"); pair == "" {
 			continue
 		}
-		name, value, hasValue := strings.Cut(pair, "=")
+		name, value, _ := strings.Cut(pair, "=")
 		next := feature{key: hash(name), token: tokenOf(value), times: 1}
-		if hasValue {
+		if strings.Trim(value, "=") != "" { // or it may be a padded token
 			next.name = name
 		}
 		if earlier := find(all, next.key); earlier == nil {
@@ -92,12 +92,14 @@ func tokenFor(features []feature, key uint32) uint32 {
 // tokenOf is alike for numbers within a power of two, and for lists of numbers likewise by their length.
 func tokenOf(value string) uint32 {
 	var number, items uint64
-	for i := range len(value) {
+	for i := 0; i < len(value); i++ {
 		switch c := value[i]; {
 		case '0' <= c && c <= '9':
 			number = min(10*number+uint64(c-'0'), 1<<59)
 		case c == ',':
 			items++
+		case strings.HasPrefix(value[i:], "%2C") || strings.HasPrefix(value[i:], "%2c"):
+			items, i = items+1, i+2
 		default:
 			return hash(value) | hashed
 		}
@@ -151,6 +153,13 @@ func safeName(name string) string {
 	return name
 }
 
+// mayBeCredential reports whether a key's value may be a secret even if it is a number.
+func mayBeCredential(name string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc([]string{"auth", "card", "code", "cvv", "key", "otp", "pass", "pin", "pw", "secret", "sig", "token"},
+		func(word string) bool { return strings.Contains(name, word) })
+}
+
 // AppendMasked appends a query that teaches what the given one does, but gives away only
 // its plain keys and the rough size of its numbers. The rest passes through mask.
 func AppendMasked(dst []byte, query string, mask func(uint32) uint32) []byte {
@@ -165,7 +174,7 @@ func AppendMasked(dst []byte, query string, mask func(uint32) uint32) []byte {
 			dst = strconv.AppendUint(append(dst, '~'), uint64(mask(f.key)), 36)
 		}
 		switch dst = append(dst, '='); {
-		case f.token&hashed != 0:
+		case f.token&hashed != 0 || mayBeCredential(f.name):
 			dst = strconv.AppendUint(append(dst, '~'), uint64(mask(f.token)), 36)
 		case f.token < exactBelow:
 			dst = strconv.AppendUint(dst, uint64(f.token), 10)

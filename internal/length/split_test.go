@@ -76,6 +76,8 @@ func TestAClassIsSplitByWhatExplainsItsLengths(t *testing.T) {
 		{"type", []kind{query("type=4", ms), query("type=5", 10*ms)}},
 		{"limit", []kind{query("limit=20", ms), query("limit=200", 10*ms), query("limit=5000", 250*ms)}},
 		{"ids", []kind{query("ids=1,2", ms), query("ids="+strings.Repeat("7,", 40)+"7", 20*ms)}},
+		{"ids", []kind{query("ids=1%2C2", ms), query("ids=3%2c4", ms), query("ids="+strings.Repeat("7%2C", 40)+"7", 20*ms)}},
+		{"(unnamed)", []kind{query("", ms), query("SECRETtokenQ==", 10*ms)}},
 		{"ids…", []kind{query("ids[]=1", ms), query(strings.Repeat("ids[]=7&", 40), 40*ms)}},
 		{"(tenant)", []kind{{Features{Tenant: "small"}, ms}, {Features{Tenant: "large"}, 10 * ms}}},
 		{"a b", []kind{query("a=x&b=x", ms), query("a=x&b=y", 4*ms), query("a=y&b=x", 30*ms), query("a=y&b=y", 120*ms)}},
@@ -207,12 +209,19 @@ func TestAnIdleLearnerGoesToABusyClass(t *testing.T) {
 	s.expect(t, kinds...)
 }
 
+func TestEscapesAndAQuestionMarkChangeNothing(t *testing.T) {
+	masked := func(q string) string { return string(AppendMasked(nil, q, func(token uint32) uint32 { return token })) }
+	if got, want := masked("?ids=5%2C6%2c7&q=%61"), masked("ids=1,2,3&q=a"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAMaskedQueryHidesItsValuesAndTeachesTheSame(t *testing.T) {
 	masked := func(q string) string {
 		return string(AppendMasked(nil, q, func(token uint32) uint32 { return token % 1296 }))
 	}
-	got := masked("token=hunter2&limit=700&type=3&alice&user[bob]=1")
-	if strings.Contains(got, "hunter") || strings.Contains(got, "alice") || strings.Contains(got, "bob") ||
+	got := masked("token=hunter2&limit=700&type=3&alice=&user[bob]=1&PIN=7")
+	if !strings.Contains(got, "&PIN=~") || strings.Contains(got, "hunter") || strings.Contains(got, "alice") || strings.Contains(got, "bob") ||
 		!strings.HasPrefix(got, "token=~") || !strings.Contains(got, "&limit=512&type=3&") {
 		t.Errorf("got %q", got)
 	}
