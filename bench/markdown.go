@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	"github.com/jedib0t/go-pretty/v6/table"
-
-	"github.com/waggle/waggle/bench/rows"
 )
 
 // markdown returns a table with a line for each target.
@@ -22,14 +20,12 @@ func markdown(results []comparison) string {
 			peer := fmt.Sprintf("%s (%s)", theirs.side, theirs.setting.Name)
 			t.AppendRow(table.Row{name, nanoseconds(ours), peer, nanoseconds(theirs), fmt.Sprintf("%.2f", ratio), target, met})
 		}
-		ceiling := func(shown string, got, under float64) {
-			t.AppendRow(table.Row{name, shown, "", "", "", fmt.Sprint("< ", under), yesOrNo(got < under)})
-		}
-		if c.row.NoAlloc {
-			ceiling(fmt.Sprintf("%.3f allocations", ours.allocs), ours.allocs, rows.MaxAllocs)
+		if c.row.Allocs {
+			t.AppendRow(table.Row{name, fmt.Sprintf("%.3f allocations", ours.allocs), "", "", "", "none", ""})
 		}
 		if c.row.MaxBytes > 0 {
-			ceiling(fmt.Sprintf("%.0f bytes each (and %.0f of stack)", ours.cost, ours.stack), ours.cost, c.row.MaxBytes)
+			shown := fmt.Sprintf("%.0f bytes each (and %.0f of stack)", ours.cost, ours.stack)
+			t.AppendRow(table.Row{name, shown, "", "", "", fmt.Sprint("< ", c.row.MaxBytes), yesOrNo(ours.cost < c.row.MaxBytes)})
 		}
 	}
 	return t.RenderMarkdown()

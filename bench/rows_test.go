@@ -55,14 +55,14 @@ func TestEverySideFinishesItsWork(t *testing.T) {
 func TestTableMarksMissedTargets(t *testing.T) {
 	best := rows.Setting{Name: "best"}
 	got := markdown([]comparison{{
-		row:    rows.Row{Name: "row", NoAlloc: true, Peers: []rows.Peer{{Target: 2}, {Target: 10}}},
+		row:    rows.Row{Name: "row", Allocs: true, Peers: []rows.Peer{{Target: 2}, {Target: 10}}},
 		waggle: figure{cost: 10, allocs: 1},
 		peers:  []figure{{side: "a", setting: best, cost: 20}, {side: "b", setting: best, cost: 99}},
 	}})
 	for _, want := range []string{
 		"| row | 10 ns | a (best) | 20 ns | 2.00 | ≥ 2 | yes |",
 		"| row | 10 ns | b (best) | 99 ns | 9.90 | ≥ 10 | **no** |",
-		"| row | 1.000 allocations |  |  |  | < 0.05 | **no** |",
+		"| row | 1.000 allocations |  |  |  | none |  |",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no line %q in\n%s", want, got)

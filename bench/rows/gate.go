@@ -39,8 +39,8 @@ func enterRow(name string, v variant, callers int, target float64) Row {
 		}
 	}
 	return Row{
-		Name:    name,
-		NoAlloc: slices.Contains(variants, v),
+		Name:   name,
+		Allocs: slices.Contains(variants, v),
 		Waggle: defaults(func(b *testing.B) {
 			gate, ctxs := waggle.NewGate(waggle.Config{}), v.contexts(b)
 			timeCalls(b, callers, func(i int) {

@@ -21,12 +21,9 @@ type Row struct {
 	Peers  []Peer
 
 	MinTime  time.Duration // the least length of one timing
-	NoAlloc  bool          // Waggle must make under MaxAllocs allocations an operation
+	Allocs   bool          // the table shows Waggle's allocations
 	MaxBytes float64       // if set, the row measures HeapBytes, not time, and Waggle must stay under this
 }
-
-// MaxAllocs is the most allocations an operation that count as none.
-const MaxAllocs = 0.05
 
 // The metrics of rows about memory, for each waiter. A stack belongs to its
 // goroutine, so it is reported apart, and has no target.

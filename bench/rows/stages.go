@@ -13,8 +13,8 @@ func stageRows() []Row {
 	for _, v := range variants {
 		one, four := empty(1, v), empty(4, v)
 		all = append(all,
-			Row{Name: v.name("send-1"), Waggle: one.send(0), NoAlloc: true, Peers: []Peer{one.pond(2), one.ants(5)}},
-			Row{Name: v.name("send-4"), Waggle: four.send(0), NoAlloc: true, Peers: []Peer{four.channels(2), four.rill(10)}},
+			Row{Name: v.name("send-1"), Waggle: one.send(0), Allocs: true, Peers: []Peer{one.pond(2), one.ants(5)}},
+			Row{Name: v.name("send-4"), Waggle: four.send(0), Allocs: true, Peers: []Peer{four.channels(2), four.rill(10)}},
 			Row{Name: v.name("call-4"), Waggle: four.call(256), Peers: []Peer{four.channelCalls(256, 1.5)}},
 			Row{Name: v.name("lone-call"), Waggle: one.call(1), Peers: []Peer{one.channelCalls(1, 1)}},
 			countersRow(v), childrenRow(v, 1), childrenRow(v, 256),
