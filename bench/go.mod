@@ -13,12 +13,12 @@ require (
 	github.com/nats-io/nats.go v1.56.0
 	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/prometheus/client_golang v1.25.0
-	github.com/waggle/waggle v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/sim v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/wagglenats v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/wagglepgx v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/waggleprom v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/sim v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/wagglenats v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/waggleprom v0.0.0-20270102201956-91770c763db2
 	golang.org/x/sync v0.25.0
 	gonum.org/v1/plot v0.17.0
 	google.golang.org/grpc v1.85.0
@@ -78,7 +78,6 @@ require (
 	github.com/platinummonkey/go-concurrency-limits v1.0.2
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/rivo/uniseg v0.4.7 // indirect
-	github.com/waggle/waggle/waggleotel v0.0.0-20270102184529-d657210a5825 // indirect
 	golang.org/x/image v0.30.0 // indirect
 	golang.org/x/net v0.62.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect

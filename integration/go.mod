@@ -8,13 +8,14 @@ require (
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/waggle/waggle v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/sim v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/wagglenats v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/waggleotel v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/wagglepgx v0.0.0-20270102184529-d657210a5825
-	github.com/waggle/waggle/waggleprom v0.0.0-20270102184529-d657210a5825
+	github.com/waggle/waggle v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/sim v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/wagglenats v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/waggleotel v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle/waggleprom v0.0.0-20270102201956-91770c763db2
+	go.opentelemetry.io/otel/sdk v1.45.0
 	modernc.org/sqlite v1.63.0
 )
 
@@ -26,6 +27,8 @@ require (
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/fxamacker/cbor/v2 v2.10.0 // indirect
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
+	github.com/go-logr/logr v1.4.4 // indirect
+	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/google/go-tpm v0.9.8 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/jackc/pgpassfile v1.0.0 // indirect
@@ -48,7 +51,9 @@ require (
 	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/x448/float16 v0.8.4 // indirect
+	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 	golang.org/x/crypto v0.58.0 // indirect
