@@ -62,7 +62,7 @@ func TestExitStatus(t *testing.T) {
 		{"demo --duration 1h", 2, "waggle demo --help"},
 		{"sim asets --runs 0", 2, "runs must be"},
 		{"sim bees --load 0", 2, "load must be"},
-		{"sim suite --only nothing", 2, "name of a row"},
+		{"sim suite --only nonesuch", 2, "name of a row"},
 		{"sim replay --stamp begin", 2, "start or end"},
 		{"sim replay --cores four", 2, "waggle sim replay --help"},
 		{"proxy --listen 0", 2, "needs an upstream"},
