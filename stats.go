@@ -2,8 +2,9 @@ package waggle
 
 import (
 	"iter"
-	"math"
 	"time"
+
+	"github.com/waggle/waggle/internal/length"
 )
 
 // A Source can be watched: a [*Gate], or a runtime of stages.
@@ -80,10 +81,7 @@ type ClassStats struct {
 
 // Unpredictable reports whether the class's lengths vary as if at random, even after
 // any split. Ordering gains little there, until a class or a feature tells its jobs apart.
-func (c *ClassStats) Unpredictable() bool {
-	const enough, exponential = 100, 2 / math.E
-	return c.Samples >= enough && c.LengthError > exponential
-}
+func (c *ClassStats) Unpredictable() bool { return length.Unpredictable(c.Samples, c.LengthError) }
 
 // StageStats is one stage's state. Two stages may have the same name.
 type StageStats struct {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/capacity"
+	"github.com/waggle/waggle/internal/length"
 	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/sim/internal/event"
@@ -83,8 +83,7 @@ func (w *world) learned() []Learned {
 	}
 	known := map[string]Learned{}
 	for _, c := range w.gates[first].admitter.Lengths.All() {
-		stats := waggle.ClassStats{Samples: c.Samples(), LengthError: c.Miss()}
-		known[c.Name()] = Learned{c.SplitBy(), stats.Unpredictable()}
+		known[c.Name()] = Learned{c.SplitBy(), length.Unpredictable(c.Samples(), c.Miss())}
 	}
 	learned := make([]Learned, len(w.Classes))
 	for i, name := range w.Classes {

@@ -3,11 +3,11 @@
 package length
 
 import (
+	"math"
 	"strings"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
-	"github.com/waggle/waggle/internal/work"
 )
 
 const (
@@ -34,7 +34,7 @@ type Class[X any] struct {
 	place   uint16
 	id      uint64
 	table   *Table[X]
-	masker  work.Masker
+	masker  Masker
 
 	whole   *Class[X] // that it is a part of, or else itself
 	learner *learner[X]
@@ -87,6 +87,12 @@ func (c *Class[X]) Gave(length time.Duration) bool {
 
 // Miss returns how far its jobs' lengths have lately been from what was expected, over their mean.
 func (c *Class[X]) Miss() float64 { return float64(c.missed) / float64(max(c.served, 1)) }
+
+// Unpredictable reports whether a class with that Miss varies more than exponential lengths do.
+func Unpredictable(samples uint64, miss float64) bool {
+	const enough, exponential = 100, 2 / math.E
+	return samples >= enough && miss > exponential
+}
 
 // Learn takes in the service time of a job that has no features.
 func (c *Class[X]) Learn(served time.Duration, o policy.Outcome) { c.LearnFrom(&Job[X]{}, served, o) }

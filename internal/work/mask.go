@@ -1,12 +1,13 @@
 package work
 
-import "context"
+import (
+	"context"
 
-// A Masker hides what may be personal in the names of the classes that it made.
-// Its answer changes as it learns, so it is asked whenever a name is to be shown.
-type Masker interface {
-	Mask(class string) string
-}
+	"github.com/waggle/waggle/internal/length"
+)
+
+// A Masker says how a learned class may be shown.
+type Masker = length.Masker
 
 // Masked returns a class's name as it may be shown now. A nil Masker hides nothing.
 func Masked(class string, m Masker) string {
