@@ -13,12 +13,12 @@ require (
 	github.com/nats-io/nats.go v1.56.0
 	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/prometheus/client_golang v1.25.0
-	github.com/waggle/waggle v0.0.0-20270102201956-91770c763db2
-	github.com/waggle/waggle/sim v0.0.0-20270102201956-91770c763db2
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102201956-91770c763db2
-	github.com/waggle/waggle/wagglenats v0.0.0-20270102201956-91770c763db2
-	github.com/waggle/waggle/wagglepgx v0.0.0-20270102201956-91770c763db2
-	github.com/waggle/waggle/waggleprom v0.0.0-20270102201956-91770c763db2
+	github.com/waggle/waggle v0.0.0-20270102203003-9273e3f5c7a0
+	github.com/waggle/waggle/sim v0.0.0-20270102203003-9273e3f5c7a0
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270102203003-9273e3f5c7a0
+	github.com/waggle/waggle/wagglenats v0.0.0-20270102203003-9273e3f5c7a0
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270102203003-9273e3f5c7a0
+	github.com/waggle/waggle/waggleprom v0.0.0-20270102203003-9273e3f5c7a0
 	golang.org/x/sync v0.25.0
 	gonum.org/v1/plot v0.17.0
 	google.golang.org/grpc v1.85.0
