@@ -77,7 +77,7 @@ linters:
           list-mode: strict
           files:
             - "${config-path}/*.go"
-            - "${config-path}/internal/{watch,work}/**"
+            - "${config-path}/internal/{sched,watch,work}/**"
             - "!$test"
           allow:
             - $gostd
@@ -87,6 +87,7 @@ linters:
             - github.com/waggle/waggle/internal/order
             - github.com/waggle/waggle/internal/policy
             - github.com/waggle/waggle/internal/recruit
+            - github.com/waggle/waggle/internal/sched
             - github.com/waggle/waggle/internal/watch
             - github.com/waggle/waggle/internal/work
         stage:

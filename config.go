@@ -65,7 +65,8 @@ type Config struct {
 	// hold nothing back except for Limit, ClassLimits and TenantLimits.
 	Shadow bool
 
-	// Logger, if set, gets each decision at level Info.
+	// Logger, if set, gets each decision at level Info. It also takes the place
+	// of the default logger for the one warning: see [SpareProcs].
 	Logger *slog.Logger
 
 	// Tracer, if set, is told of each piece of work. Package waggleotel has one.

@@ -32,6 +32,7 @@ type Gate struct {
 	totals   totals
 	supply   int // of real resources; zero if unknown
 	sampler  sampler
+	watchAt  time.Duration // when next to look at Go's scheduler
 }
 
 // A job is one piece of work's claim on a slot, from Enter to the last Leave.
@@ -40,6 +41,7 @@ type job = admit.Job[jobState]
 type jobState struct {
 	top     *Permit       // the last borrower in, or else the holder
 	wake    chan struct{} // closed when the job stops waiting
+	pollAt  time.Duration // when Yield next polls the network; zero before its first call
 	refusal admit.Refusal // why it stopped without a slot
 	lent    bool          // its slot is with a job that came under it
 }

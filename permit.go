@@ -117,10 +117,14 @@ func (p *Permit) leave(e ending) {
 		p.noteLocked(e)
 		p.leaveLocked()
 	}
+	watch := p.gate.watchIsDueLocked()
 	p.gate.mu.Unlock()
 	if first && p.traced {
 		traced := p.parent.(*tracedContext)
 		traced.end(traced.err)
+	}
+	if watch {
+		p.gate.watchScheduler()
 	}
 }
 

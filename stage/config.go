@@ -23,7 +23,7 @@ type RuntimeConfig struct {
 	Room int
 
 	// Processors is how many cohorts of fast operations run at once.
-	// The default is GOMAXPROCS.
+	// The default is [waggle.Cores].
 	Processors int
 
 	// Pin ties each processor to one CPU. It does nothing except on Linux.

@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/waggle/waggle/internal/sched"
 )
 
 const (
@@ -17,6 +19,7 @@ const (
 )
 
 func main() {
+	sched.StopWatching() // its advice is for those who write the handlers
 	root := newRootCommand()
 	// Whatever fails before a command's RunE is a fault in the command line,
 	// so commands check their flags in PreRunE.

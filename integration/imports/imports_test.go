@@ -98,7 +98,12 @@ func TestEveryPublicPackageIsImportedHere(t *testing.T) {
 }
 
 // No run can reach every path, so this reads the source of the public packages and of the internal ones that they use.
-func TestTheLibraryNeverSetsGOMAXPROCS(t *testing.T) {
+func TestTheLibraryNeverSetsGOMAXPROCSUnasked(t *testing.T) {
+	// Each name that leads to a change of GOMAXPROCS, and the one file that may use it.
+	onlyIn := map[string]string{
+		"runtime.GOMAXPROCS": module + "/internal/sched/spare.go", "runtime.SetDefaultGOMAXPROCS": module + "/internal/sched/spare.go",
+		"sched.Spare": module + "/procs.go", "SpareProcs": module + "/procs.go",
+	}
 	const sourceFiles = `{{range .GoFiles}}{{$.ImportPath}} {{$.Dir}}/{{.}}{{"\n"}}{{end}}`
 	list := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps", "-f", sourceFiles}, publicPackages(t)...)...)
 	list.Stderr = t.Output()
@@ -106,7 +111,7 @@ func TestTheLibraryNeverSetsGOMAXPROCS(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	positions, reads := token.NewFileSet(), 0
+	positions, allowed := token.NewFileSet(), 0
 	for line := range strings.Lines(string(lines)) {
 		importPath, name, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if !strings.HasPrefix(importPath, module) {
@@ -117,22 +122,24 @@ func TestTheLibraryNeverSetsGOMAXPROCS(t *testing.T) {
 			t.Fatal(err)
 		}
 		ast.Inspect(file, func(n ast.Node) bool {
-			if readsGOMAXPROCS(n) {
-				reads++
-				return false
+			e, ok := n.(ast.Expr)
+			if !ok {
+				return true
 			}
-			if id, ok := n.(*ast.Ident); ok && strings.HasSuffix(id.Name, "GOMAXPROCS") {
-				t.Errorf("%v: only runtime.GOMAXPROCS(0) is allowed", positions.Position(id.Pos()))
+			text := types.ExprString(e)
+			switch place, restricted := onlyIn[text]; {
+			case text == "runtime.GOMAXPROCS(0)":
+				return false
+			case place == path.Join(importPath, filepath.Base(name)):
+				allowed++
+				return false
+			case restricted || strings.HasSuffix(text, "GOMAXPROCS"):
+				t.Errorf("%v: %s may change GOMAXPROCS unasked", positions.Position(e.Pos()), text)
 			}
 			return true
 		})
 	}
-	if reads == 0 {
-		t.Error("not even the stage runtime's read of GOMAXPROCS was found")
+	if allowed == 0 {
+		t.Error("not even the calls behind SpareProcs were found")
 	}
-}
-
-func readsGOMAXPROCS(n ast.Node) bool {
-	call, ok := n.(*ast.CallExpr)
-	return ok && types.ExprString(call) == "runtime.GOMAXPROCS(0)"
 }

@@ -1,8 +1,9 @@
 package engine
 
 import (
-	"runtime"
 	"sync"
+
+	"github.com/waggle/waggle"
 )
 
 // A mutex spins for some microseconds before it sleeps. Ours are held for about
@@ -28,7 +29,7 @@ func (m *mutex) lockContended() {
 		if m.TryLock() {
 			return
 		}
-		if try == 8 && runtime.GOMAXPROCS(0) == 1 {
+		if try == 8 && waggle.Cores() == 1 {
 			break
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"runtime"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -100,7 +99,7 @@ func NewRuntime(c RuntimeConfig, errorTypes ErrorTypes) *Runtime {
 	}
 	c.Workers = cmp.Or(c.Workers, defaultWorkers)
 	c.Room = cmp.Or(c.Room, defaultRoom)
-	c.Processors = cmp.Or(c.Processors, runtime.GOMAXPROCS(0))
+	c.Processors = cmp.Or(c.Processors, waggle.Cores())
 	rt := &Runtime{
 		config:         c,
 		errorTypes:     errorTypes,
