@@ -26,13 +26,14 @@ func (g *driver) Refused(j *job, why admit.Refusal) {
 
 // SetAlarm sets the gate's one timer, which runs only while something waits.
 func (g *driver) SetAlarm(at time.Duration) {
+	wait := max(at-g.now, 1) // under synctest, a timer that is already due can crash the race detector
 	switch {
 	case at == policy.Never:
 		g.timer.Stop()
 	case g.timer == nil:
-		g.timer = time.AfterFunc(at-g.now, g.ring)
+		g.timer = time.AfterFunc(wait, g.ring)
 	default:
-		g.timer.Reset(at - g.now)
+		g.timer.Reset(wait)
 	}
 }
 

@@ -167,7 +167,7 @@ func TestCancelledCheckoutsRunWholeOrNotAtAll(t *testing.T) {
 			wg.Go(func() {
 				for n := int(next.Add(1)) - 1; n < checkouts; n = int(next.Add(1)) - 1 {
 					ctx, cancel := context.WithCancel(bg)
-					timer := time.AfterFunc(time.Duration(r.IntN(14))*tick, cancel)
+					timer := time.AfterFunc(max(time.Duration(r.IntN(14))*tick, 1), cancel)
 					_, errs[n] = checkout.Call(ctx, n)
 					timer.Stop()
 					cancel()

@@ -52,7 +52,7 @@ func (c *clientIO) begin(graceIfSlow time.Duration) {
 	}
 	wait := grace
 	if c.slow {
-		wait = graceIfSlow
+		wait = max(graceIfSlow, 1) // under synctest, a timer that is already due can crash the race detector
 	}
 	if c.watching = true; c.timer == nil {
 		c.timer = time.AfterFunc(wait, c.look)

@@ -41,7 +41,9 @@ func TestServerTiming(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			gate := waggle.NewGate(waggle.Config{Limit: 1, MaxWait: time.Second})
-			defer time.AfterFunc(c.held, occupy(t, gate).Leave).Stop()
+			if c.held > 0 {
+				defer time.AfterFunc(c.held, occupy(t, gate).Leave).Stop()
+			}
 			w := record(t, wagglehttp.Config{ServerTiming: c.on}.Handler(gate, app), c.path)
 			if got := fmt.Sprint(w.Result().Header["Server-Timing"]); got != c.want {
 				t.Errorf("%s: got %s, want %s", c.path, got, c.want)

@@ -103,7 +103,7 @@ func (h *host[I, O]) granted(tokens map[int]uint64, until time.Duration) {
 	}
 	if len(tokens) > 0 {
 		h.lastToken = max(h.lastToken, slices.Max(slices.Collect(maps.Values(tokens))))
-		h.expiryTimer.Reset(until - h.node.now())
+		h.expiryTimer.Reset(max(until-h.node.now(), 1))
 	}
 }
 

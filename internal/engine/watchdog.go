@@ -24,7 +24,8 @@ func (rt *Runtime) setAlarm(at time.Duration) {
 		return
 	}
 	rt.alarm = at
-	if wait := at - rt.clock.Now(); rt.timer == nil {
+	// Under synctest, a timer that is already due can crash the race detector.
+	if wait := max(at-rt.clock.Now(), 1); rt.timer == nil {
 		rt.timer = time.AfterFunc(wait, rt.ring)
 	} else {
 		rt.timer.Reset(wait)

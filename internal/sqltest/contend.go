@@ -124,7 +124,7 @@ func (c *contention) step(random *rand.Rand, written []int) []int {
 	case n == 9:
 		err = c.onConn(ctx, written[0], pause)
 	case n == 10:
-		defer time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, cancel).Stop()
+		defer time.AfterFunc(max(time.Duration(random.IntN(2000))*time.Microsecond, 1), cancel).Stop()
 		if err = c.db.PingContext(ctx); errors.Is(err, context.Canceled) {
 			err = nil
 		}
