@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"net"
 	"net/http/httptest"
 	"net/url"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/waggle/waggle/internal/testport"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
 )
@@ -189,8 +189,8 @@ func TestNodesThatCloseTogetherDrainThroughEachOther(t *testing.T) {
 
 func TestNodesRecoverWhenAServerComesBackWithAnEmptyStore(t *testing.T) {
 	t.Parallel()
-	first := startServer(t, server.Options{JetStream: true})
-	port := first.Addr().(*net.TCPAddr).Port
+	port := must(testport.Reserve(bg)).Port
+	first := startServer(t, server.Options{JetStream: true, Port: port})
 	n := join(t, wagglenats.Config{URL: first.ClientURL(), Lease: shortLease})
 	token := wagglenats.Exclusive(n.Node, "save", func(p stage.Partition) stage.Handler[int, uint64] {
 		return stage.Each(func(context.Context, int) (uint64, error) { return p.Token, nil })

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/testport"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
 )
@@ -73,14 +73,13 @@ type restorable struct {
 }
 
 func startRestorable(t *testing.T) *restorable {
-	r := &restorable{t: t, dir: t.TempDir(), backup: t.TempDir()}
+	r := &restorable{t: t, port: must(testport.Reserve(bg)).Port, dir: t.TempDir(), backup: t.TempDir()}
 	r.start()
 	return r
 }
 
 func (r *restorable) start() {
 	r.Server = startServer(r.t, server.Options{JetStream: true, StoreDir: r.dir, Port: r.port})
-	r.port = r.Addr().(*net.TCPAddr).Port
 }
 
 func (r *restorable) restartAfterCopy(to, from string) {
@@ -248,9 +247,8 @@ func startCluster(t *testing.T) (url string) {
 	var ports []int
 	var routes string
 	for range 3 {
-		free := must(new(net.ListenConfig).Listen(bg, "tcp", "127.0.0.1:0"))
-		ports, routes = append(ports, free.Addr().(*net.TCPAddr).Port), routes+",nats://"+free.Addr().String()
-		wantOK(t, free.Close())
+		free := must(testport.Reserve(bg))
+		ports, routes = append(ports, free.Port), routes+",nats://"+free.String()
 	}
 	for i, port := range ports {
 		url = outsideServer(t, server.Options{

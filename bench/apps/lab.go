@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/waggle/waggle/internal/testport"
 )
 
 //go:embed setup
@@ -134,11 +136,11 @@ func finish(commands ...*exec.Cmd) error {
 }
 
 func freeAddress(ctx context.Context) (string, error) {
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	free, err := testport.Reserve(ctx)
 	if err != nil {
 		return "", err
 	}
-	return free.Addr().String(), free.Close()
+	return free.String(), nil
 }
 
 // serve starts one of the application's servers, which runs until the lab stops.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -17,6 +16,8 @@ import (
 	"time"
 
 	"github.com/jedib0t/go-pretty/v6/table"
+
+	"github.com/waggle/waggle/internal/testport"
 )
 
 // bePeer is the standard library's way to do what waggle's arguments say.
@@ -101,12 +102,11 @@ func writeRules(path string, n int) error {
 func firstAnswer(ctx context.Context, program string, args []string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	free, err := testport.Reserve(ctx)
 	if err != nil {
 		return 0, err
 	}
-	addr := free.Addr().String()
-	free.Close()
+	addr := free.String()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/0", nil)
 	if err != nil {
 		return 0, err

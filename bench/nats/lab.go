@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -18,6 +17,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/waggle/waggle/internal/testport"
 	"github.com/waggle/waggle/stage"
 	"github.com/waggle/waggle/wagglenats"
 )
@@ -128,12 +128,11 @@ func serverName(i int) string { return "server-" + strconv.Itoa(i) }
 func (l *lab) startServers(n int) (processes []*os.Process, urls []string, _ error) {
 	ports, routes := make([]int, n), []string(nil)
 	for i := 0; n > 1 && i < n; i++ {
-		free, err := new(net.ListenConfig).Listen(l.ctx, "tcp", "127.0.0.1:0")
+		free, err := testport.Reserve(l.ctx)
 		if err != nil {
 			return nil, nil, err
 		}
-		ports[i], routes = free.Addr().(*net.TCPAddr).Port, append(routes, "nats://"+free.Addr().String())
-		free.Close()
+		ports[i], routes = free.Port, append(routes, "nats://"+free.String())
 	}
 	for i := range n {
 		p, url, err := l.start(role{Server: &serverRole{serverName(i), l.dir + "/" + serverName(i), strings.Join(routes, ","), ports[i]}})

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle/internal/serving"
+	"github.com/waggle/waggle/internal/testport"
 )
 
 // A lab is where one measurement keeps its files.
@@ -86,12 +87,11 @@ func (l lab) start(ctx context.Context, s server, upstream string) (addr string,
 	if s.command == nil {
 		return upstream, func() {}, nil
 	}
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	free, err := testport.Reserve(ctx)
 	if err != nil {
 		return "", nil, err
 	}
-	addr = free.Addr().String()
-	free.Close()
+	addr = free.String()
 	file := filepath.Join(l.dir, addr)
 	fill := strings.NewReplacer("ADDR", addr, "UPSTREAM", upstream, "DIR", l.dir, "FILE", file).Replace
 	if err := os.WriteFile(file, []byte(fill(s.file)), 0o600); err != nil {

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/waggle/waggle/internal/testport"
 )
 
 //go:embed nginx.conf
@@ -63,12 +65,11 @@ func newServers(ctx context.Context, work string, waggleFlags []string) ([]*serv
 
 // start runs s on a free loopback port, and waits until it accepts connections.
 func (s *server) start(ctx context.Context) error {
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	addr, err := testport.Reserve(ctx)
 	if err != nil {
 		return err
 	}
-	s.addr = l.Addr().String()
-	l.Close()
+	s.addr = addr.String()
 	args, err := s.command(s.addr)
 	if err != nil {
 		return err

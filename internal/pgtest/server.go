@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/waggle/waggle/internal/testport"
 )
 
 // ErrNotInstalled means that this machine has no PostgreSQL server.
@@ -40,9 +41,11 @@ func Start(ctx context.Context, settings ...string) (_ *Server, err error) {
 	if s.owner, err = findOwner(); err != nil {
 		return nil, err
 	}
-	if s.port, err = freePort(ctx); err != nil {
+	addr, err := testport.Reserve(ctx)
+	if err != nil {
 		return nil, err
 	}
+	s.port = addr.Port
 	if s.dir, err = os.MkdirTemp("", "pgtest"); err != nil {
 		return nil, err
 	}
@@ -125,12 +128,4 @@ func findPrograms() (dir string, err error) {
 		return "", ErrNotInstalled
 	}
 	return filepath.Dir(paths[len(paths)-1]), nil
-}
-
-func freePort(ctx context.Context) (int, error) {
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
-	}
-	return l.Addr().(*net.TCPAddr).Port, l.Close()
 }

@@ -1,6 +1,7 @@
 package fileserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -66,7 +67,7 @@ func newSite(t *testing.T, addr net.Addr) site {
 
 func start(t *testing.T, c Config) site {
 	t.Helper()
-	c.Addr, c.Log = ":0", slog.New(slog.NewTextHandler(t.Output(), nil))
+	c.Addr, c.Log = cmp.Or(c.Addr, ":0"), slog.New(slog.NewTextHandler(t.Output(), nil))
 	ctx, cancel := context.WithCancel(t.Context())
 	server, err := Listen(ctx, c)
 	must(t, err)

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/waggle/waggle/internal/testport"
 )
 
 func TestListenNamesTheCause(t *testing.T) {
@@ -56,7 +58,9 @@ func TestLargeFilesStream(t *testing.T) {
 }
 
 func TestStopFinishesResponses(t *testing.T) {
-	s, body := startHuge(t, Config{})
+	addr, err := testport.Reserve(t.Context()) // as the test listens there again
+	must(t, err)
+	s, body := startHuge(t, Config{Addr: addr.String()})
 	spare := s.dial(t, "")
 	s.wantBody(t, "/a", "a") // so spare has been accepted
 	stopped := make(chan error, 1)

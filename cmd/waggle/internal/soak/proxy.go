@@ -17,6 +17,7 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/cmd/waggle/internal/proxy"
+	"github.com/waggle/waggle/internal/testport"
 )
 
 // A proxyScenario is the proxy before two upstreams, with clients of HTTP/1.1 and
@@ -50,7 +51,11 @@ func newProxyScenario(ctx context.Context, log *slog.Logger) (_ scenario, err er
 		AccessLog: "-", Stdout: &p.logged, Log: log,
 	}
 	for i := range p.upstreams {
-		u := &upstream{workers: make(backend, workers/len(p.upstreams)), posts: &p.posts, addr: "127.0.0.1:0"}
+		addr, err := testport.Reserve(ctx) // as it restarts
+		if err != nil {
+			return nil, err
+		}
+		u := &upstream{workers: make(backend, workers/len(p.upstreams)), posts: &p.posts, addr: addr.String()}
 		if err := u.start(ctx); err != nil {
 			return nil, err
 		}

@@ -20,10 +20,10 @@ const idleTimeout = 500 * time.Millisecond
 type upstream struct {
 	workers backend
 	posts   *ledger
+	addr    string
 
-	mu   sync.Mutex // held through an outage
-	addr string
-	web  *http.Server
+	mu  sync.Mutex // held through an outage
+	web *http.Server
 }
 
 func (u *upstream) start(ctx context.Context) error {
@@ -32,7 +32,7 @@ func (u *upstream) start(ctx context.Context) error {
 		return err
 	}
 	web := &http.Server{Handler: u, IdleTimeout: idleTimeout, ErrorLog: log.New(io.Discard, "", 0)}
-	u.addr, u.web = l.Addr().String(), web
+	u.web = web
 	go func() { _ = web.Serve(l) }() // until it is closed
 	return nil
 }
