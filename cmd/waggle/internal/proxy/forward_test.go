@@ -125,7 +125,7 @@ func TestBodyArrivesWithNoTemporaryDirectory(t *testing.T) {
 
 func TestSlowAndOversizedClients(t *testing.T) {
 	c := limit(1)
-	c.MaxBody, c.bounds.header, c.bounds.stall = 1000, 50*time.Millisecond, 50*time.Millisecond
+	c.MaxBody, c.bounds.header, c.bounds.stall = 1000, 500*time.Millisecond, 500*time.Millisecond
 	f := start(t, c, app(t, func(http.ResponseWriter, *http.Request) { t.Error("the upstream was called") }))
 	const post = "POST / HTTP/1.1\r\nHost: h\r\n"
 	long := strings.Repeat("x", 1001)

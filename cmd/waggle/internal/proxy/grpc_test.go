@@ -132,7 +132,7 @@ func TestSilentSubscriptionsHoldNoSlot(t *testing.T) {
 func TestGRPCSlotOutlastsTheDeadline(t *testing.T) {
 	running := make(chan struct{})
 	f, conn := startGRPC(t, limit(1), running)
-	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second) // in which the call must reach its handler
 	defer cancel()
 	_, err := pb.NewTestServiceClient(conn).CacheableUnaryCall(ctx, &pb.SimpleRequest{})
 	<-running

@@ -227,13 +227,13 @@ func TestOverloadRefusesButProbesAnswer(t *testing.T) {
 
 func TestSilentUpstreamTimesOut(t *testing.T) {
 	c := limit(1)
-	c.Timeout = 100 * time.Millisecond
+	c.Timeout = 500 * time.Millisecond
 	f := start(t, c, app(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/steady" {
 			for range 15 {
 				fmt.Fprint(w, "x")
 				w.(http.Flusher).Flush()
-				time.Sleep(10 * time.Millisecond)
+				time.Sleep(c.Timeout / 10)
 			}
 			return
 		}

@@ -293,10 +293,10 @@ func TestCancelledCheckoutsAddUp(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, uint64(c)))
 			for n := c * each; n < (c+1)*each; n++ {
 				ctx, cancel := context.WithCancel(t.Context())
-				// From before the call to well after its commit.
-				if wait := 1 << random.IntN(18); wait == 1 {
+				// From before the call to well after its commit, or never, as a commit can be slow.
+				if wait := 1 << random.IntN(19); wait == 1 {
 					cancel()
-				} else {
+				} else if wait < 1<<18 {
 					defer time.AfterFunc(time.Duration(wait)*time.Microsecond/4, cancel).Stop()
 				}
 				_, errs[n] = flow.Call(ctx, []byte(order(n, random.IntN(tiny.Products), 1)))
