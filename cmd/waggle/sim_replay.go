@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -59,6 +60,10 @@ func newSimReplayCommand() *cobra.Command {
 		return errors.Join(c.Validate(), read.Validate())
 	}
 	return withReport(cmd, prepare, func(paths []string, progress sim.Progress) (*report.Report, error) {
+		if os.Getenv("GOGC") == "" {
+			// A log has no pointers, so collecting often costs little, and its memory is not doubled.
+			defer debug.SetGCPercent(debug.SetGCPercent(25))
+		}
 		log, err := accesslog.ReadFiles(cmd.Context(), paths, cmd.InOrStdin(), read)
 		if err != nil {
 			return nil, err

@@ -39,6 +39,7 @@ type contrast struct {
 // A ranker scores contrasts.
 type ranker struct {
 	counts [96]float32 // by the size of the gap, in steps of a sixteenth
+	total  float32
 	recent float64     // the mean square of the last few quantiles
 }
 
@@ -46,14 +47,12 @@ func (r *ranker) contrast(one, other time.Duration) contrast {
 	gap := math.Log(float64(max(one, 1)) / float64(max(other, 1)))
 	bucket := min(int(16*math.Abs(gap)), len(r.counts)-1)
 	r.counts[bucket]++
-	var below, total float32
-	for i, n := range r.counts {
-		if i == bucket {
-			below = total + n/2
-		}
-		total += n
+	r.total++
+	below := r.counts[bucket] / 2
+	for _, n := range r.counts[:bucket] {
+		below += n
 	}
-	quantile := math.Sqrt2 * math.Erfinv(float64(below/total))
+	quantile := math.Sqrt2 * math.Erfinv(float64(below/r.total))
 	// In an unsteady spell all gaps are wide, and each proves less.
 	r.recent += (quantile*quantile - r.recent) / memory
 	score := math.Copysign(quantile/math.Sqrt(max(r.recent, 1)), gap)
@@ -63,18 +62,60 @@ func (r *ranker) contrast(one, other time.Duration) contrast {
 	return contrast{float32(gap), float32(score)}
 }
 
-// A candidate is a key that may explain a class's lengths.
+func (r *ranker) halve() {
+	r.total = 0
+	for i := range r.counts {
+		r.counts[i] /= 2
+		r.total += r.counts[i]
+	}
+}
+
+// A candidate is a key that may explain a class's lengths. A number may be a size or
+// a code, so its rough value is tried, and its exact one against others of that size.
 type candidate[X any] struct {
-	key    uint32
-	seen   float32
-	name   string // empty until it has come twice
+	key          uint32
+	seen         float32
+	name         string // empty until it has come twice
+	rough, exact tally[X]
+}
+
+// count takes in a job that has the key.
+func (c *candidate[X]) count(f *Feature) {
+	if c.seen++; c.seen >= 2 && (c.name == "" || c.name == unnamed) {
+		c.name = strings.Clone(safeName(f.Name))
+	}
+}
+
+// compare takes in the values of a pair.
+func (c *candidate[X]) compare(one, other Token, by contrast) {
+	rough := one.Rough()
+	if c.rough.compare(rough, other.Rough(), by); rough != one && rough == other.Rough() {
+		c.exact.compare(one, other, by)
+	}
+}
+
+func (c *candidate[X]) tally(exact bool) *tally[X] {
+	if exact {
+		return &c.exact
+	}
+	return &c.rough
+}
+
+func (c *candidate[X]) halve() {
+	c.seen /= 2
+	c.rough.halve()
+	c.exact.halve()
+}
+
+// A tally is the evidence on one key's values.
+type tally[X any] struct {
 	values []value[X]
 	hand   int
 }
 
 // A value is one of a key's, or its absence.
 type value[X any] struct {
-	token uint32
+	token Token
 	seen  float32
 	// These are sums over the pairs in which just one job had it.
 	pairs, gap, score, squares float32
@@ -97,40 +138,25 @@ func (v *value[X]) distance(gap float32) float32 {
 	return v.score * v.score / max(v.pairs, v.squares-v.score*v.score/v.pairs)
 }
 
-func (c *candidate[X]) value(token uint32) *value[X] {
-	for i := range c.values {
-		if c.values[i].token == token {
-			return &c.values[i]
-		}
-	}
-	return nil
-}
-
 // see counts a job with the value, and returns that, or nil if there is no room for it.
-func (c *candidate[X]) see(token uint32) *value[X] {
-	v := c.value(token)
-	if v == nil {
-		if v = vacancy(&c.values, &c.hand, maxValues, func(v *value[X]) float32 { return v.seen }); v == nil {
-			return nil
+func (t *tally[X]) see(token Token) *value[X] {
+	for i := range t.values {
+		if v := &t.values[i]; v.token == token {
+			v.seen++
+			return v
 		}
-		*v = value[X]{token: token}
 	}
-	v.seen++
+	v := vacancy(&t.values, &t.hand, maxValues, func(v *value[X]) float32 { return v.seen })
+	if v != nil {
+		*v = value[X]{token: token, seen: 1}
+	}
 	return v
 }
 
-// count takes in a job that has the key.
-func (c *candidate[X]) count(f *feature) {
-	if c.seen++; c.name == "" && c.seen >= 2 {
-		c.name = strings.Clone(safeName(f.name))
-	}
-}
-
-// compare takes in the values of a pair.
-func (c *candidate[X]) compare(one, other uint32, by contrast) {
-	if v := c.see(one); one != other {
+func (t *tally[X]) compare(one, other Token, by contrast) {
+	if v := t.see(one); one != other {
 		v.add(by, 1)
-		c.see(other).add(by, -1)
+		t.see(other).add(by, -1)
 	}
 }
 
@@ -147,19 +173,18 @@ func vacancy[E any](table *[]E, hand *int, most int, seen func(*E) float32) *E {
 	return nil
 }
 
-func (c *candidate[X]) halve() {
-	c.seen /= 2
-	for i, v := range c.values {
-		c.values[i] = value[X]{v.token, v.seen / 2, v.pairs / 2, v.gap / 2, v.score / 2, v.squares / 2, v.part}
+func (t *tally[X]) halve() {
+	for i, v := range t.values {
+		t.values[i] = value[X]{v.token, v.seen / 2, v.pairs / 2, v.gap / 2, v.score / 2, v.squares / 2, v.part}
 	}
 }
 
 // judge returns how surely the key's values differ, and how much they explain beyond chance.
 // One value may show it, or many together that are each too rare to.
-func (c *candidate[X]) judge(gap float32) (distance, explained float32) {
+func (t *tally[X]) judge(gap float32) (distance, explained float32) {
 	var values, sum float32
-	for i := range c.values {
-		if v := &c.values[i]; v.pairs >= established {
+	for i := range t.values {
+		if v := &t.values[i]; v.pairs >= established {
 			d := v.distance(gap)
 			values, sum, distance = values+1, sum+d, max(distance, d)
 		}

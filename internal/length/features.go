@@ -11,14 +11,6 @@ const (
 	// MaxQuery is how many bytes of a query are read, and maxFeatures how many keys.
 	MaxQuery    = 2048
 	maxFeatures = 32
-	maxName     = 40
-
-	// exactBelow is the least number that is taken for a size. Smaller ones may be codes.
-	exactBelow = 16
-	// hashed is set in the token of any value that is not a number.
-	hashed = 1 << 31
-	// absent is the token of a key that a job does not have.
-	absent = hashed - 1
 )
 
 // Features are what can be seen of a job before it runs.
@@ -27,25 +19,53 @@ type Features struct {
 	Tenant string
 }
 
-// A feature is one key of a job. Its value is kept only as a token, so none can ever be shown.
-type feature struct {
-	key, token uint32
-	times      uint32 // that the key came
-	name       string // the key as it was written; empty if it came with no value
+// A Feature is one key of a job. Its value is kept only as a token, so none can ever be shown.
+type Feature struct {
+	Key   uint32 // a hash of the name
+	Token Token
+	Name  string // as it was written; empty if it came with no value
+
+	times int // that the key came
 }
+
+// A Token stands for a value. That of a small number is the number. A larger number may
+// be a size or a code, so its token has its bit length, and below that a hash of it.
+type Token uint32
+
+const (
+	leastSize = 16
+	codeBits  = 25
+	// hashed is set in the token of any value that is not a number.
+	hashed Token = 1 << 31
+	// absent is the token of a key that a job does not have. No number is so long.
+	absent Token = 63 << codeBits
+)
+
+// Rough returns a token that is alike for numbers within a power of two. It changes no other.
+func (t Token) Rough() Token {
+	if t < leastSize || t >= hashed {
+		return t
+	}
+	return t >> codeBits << codeBits
+}
+
+// Rare returns the token that t shares with other values that are too rare to tell apart.
+func (t Token) Rare() Token { return min(t.Rough(), hashed) }
 
 var (
 	tenantKey = hash("(tenant)")
 	// tooLong marks a query that was not read to its end, so that padding hides nothing for long.
-	tooLong = feature{key: hash("(too long)"), name: "(too long)"}
+	tooLong = Feature{Key: hash("(too long)"), Name: "(too long)"}
 )
 
-type featureBuffer [maxFeatures + 2]feature
+// A FeatureBuffer has room for the features of any job.
+type FeatureBuffer [maxFeatures + 2]Feature
 
-func (f Features) parse(buffer *featureBuffer) []feature {
+// Parse returns a feature for each key, in the buffer.
+func (f Features) Parse(buffer *FeatureBuffer) []Feature {
 	all := buffer[:0]
 	if f.Tenant != "" {
-		all = append(all, feature{key: tenantKey, token: hash(f.Tenant) | hashed, name: "(tenant)"})
+		all = append(all, Feature{Key: tenantKey, Token: Token(hash(f.Tenant)) | hashed, Name: "(tenant)"})
 	}
 	query := strings.TrimPrefix(f.Query[:min(len(f.Query), MaxQuery)], "?")
 	for query != "" && len(all) <= maxFeatures {
@@ -54,17 +74,17 @@ func (f Features) parse(buffer *featureBuffer) []feature {
 			continue
 		}
 		name, value, _ := strings.Cut(pair, "=")
-		next := feature{key: hash(name), token: tokenOf(value), times: 1}
-		if strings.Trim(value, "=") != "" { // or it may be a padded token
-			next.name = name
+		next := Feature{Key: hash(name), Token: tokenOf(value), times: 1}
+		if strings.TrimLeft(value, "=") != "" { // or the name may be a padded token
+			next.Name = name
 		}
-		if earlier := find(all, next.key); earlier == nil {
+		if earlier := find(all, next.Key); earlier == nil {
 			all = append(all, next)
 		} else if earlier.times++; earlier.times == 2 {
 			// Servers differ in which one they take, so the pair is a value of its own.
-			earlier.token = (earlier.token*31 + next.token) | hashed
+			earlier.Token = (Token(bits.RotateLeft32(uint32(earlier.Token.Rough()), 16))*31 + next.Token.Rough()) | hashed
 		} else {
-			earlier.token = countToken(uint64(earlier.times))
+			earlier.Token = countToken(uint64(earlier.times))
 		}
 	}
 	if query != "" || len(f.Query) > MaxQuery {
@@ -73,24 +93,24 @@ func (f Features) parse(buffer *featureBuffer) []feature {
 	return all
 }
 
-func find(features []feature, key uint32) *feature {
+func find(features []Feature, key uint32) *Feature {
 	for i := range features {
-		if features[i].key == key {
+		if features[i].Key == key {
 			return &features[i]
 		}
 	}
 	return nil
 }
 
-func tokenFor(features []feature, key uint32) uint32 {
+func tokenFor(features []Feature, key uint32) Token {
 	if f := find(features, key); f != nil {
-		return f.token
+		return f.Token
 	}
 	return absent
 }
 
-// tokenOf is alike for numbers within a power of two, and for lists of numbers likewise by their length.
-func tokenOf(value string) uint32 {
+// tokenOf is alike for lists of numbers whose lengths are within a power of two.
+func tokenOf(value string) Token {
 	var number, items uint64
 	for i := 0; i < len(value); i++ {
 		switch c := value[i]; {
@@ -98,10 +118,12 @@ func tokenOf(value string) uint32 {
 			number = min(10*number+uint64(c-'0'), 1<<59)
 		case c == ',':
 			items++
-		case strings.HasPrefix(value[i:], "%2C") || strings.HasPrefix(value[i:], "%2c"):
+		case c == '%' && (strings.HasPrefix(value[i:], "%2C") || strings.HasPrefix(value[i:], "%2c")):
 			items, i = items+1, i+2
+		case c == '~' && number >= leastSize && items == 0: // as AppendMasked writes a number
+			return numberToken(number, uint64(hash(value)))
 		default:
-			return hash(value) | hashed
+			return Token(hash(value)) | hashed
 		}
 	}
 	switch {
@@ -109,19 +131,21 @@ func tokenOf(value string) uint32 {
 		return hashed
 	case items > 0:
 		return countToken(items + 1)
+	case number < leastSize:
+		return Token(number)
 	}
-	return sizeToken(number)
+	return numberToken(number, number)
 }
 
-func sizeToken(n uint64) uint32 {
-	if n < exactBelow {
-		return uint32(n)
-	}
-	return uint32(exactBelow + bits.Len64(n/exactBelow) - 1)
+// golden is 2⁶⁴ over the golden ratio. Its multiples are spread evenly, in step with no pattern.
+const golden = 0x9e3779b97f4a7c15
+
+func numberToken(size, code uint64) Token {
+	return Token(bits.Len64(size))<<codeBits | Token(code*golden>>(64-codeBits))
 }
 
 // countToken stands for the length of a list, and differs from that of any number.
-func countToken(n uint64) uint32 { return uint32(bits.Len64(n)) | hashed }
+func countToken(n uint64) Token { return Token(bits.Len64(n)) | hashed }
 
 // hash is FNV-1a of text with its percent escapes undone. It has no seed, so that a simulation repeats.
 func hash(text string) uint32 {
@@ -136,51 +160,4 @@ func hash(text string) uint32 {
 		h = (h ^ uint32(c)) * 16777619
 	}
 	return h
-}
-
-// safeName returns as much of a key as a programmer is likely to have typed.
-// The rest, like a key with no value, may be someone's name or number.
-func safeName(name string) string {
-	end := strings.IndexFunc(name, func(r rune) bool {
-		return (r|0x20 < 'a' || r|0x20 > 'z') && !strings.ContainsRune("_-() ", r)
-	})
-	switch {
-	case name == "" || len(name) > maxName || strings.Contains(name, "@") || strings.Contains(name, "%40"):
-		return "(unnamed)"
-	case end >= 0:
-		return name[:end] + "…"
-	}
-	return name
-}
-
-// mayBeCredential reports whether a key's value may be a secret even if it is a number.
-func mayBeCredential(name string) bool {
-	name = strings.ToLower(name)
-	return slices.ContainsFunc([]string{"auth", "card", "code", "cvv", "key", "otp", "pass", "pin", "pw", "secret", "sig", "token"},
-		func(word string) bool { return strings.Contains(name, word) })
-}
-
-// AppendMasked appends a query that teaches what the given one does, but gives away only
-// its plain keys and the rough size of its numbers. The rest passes through mask.
-func AppendMasked(dst []byte, query string, mask func(uint32) uint32) []byte {
-	var buffer featureBuffer
-	for i, f := range (Features{Query: query}).parse(&buffer) {
-		if i > 0 {
-			dst = append(dst, '&')
-		}
-		if f.name == safeName(f.name) {
-			dst = append(dst, f.name...)
-		} else {
-			dst = strconv.AppendUint(append(dst, '~'), uint64(mask(f.key)), 36)
-		}
-		switch dst = append(dst, '='); {
-		case f.token&hashed != 0 || mayBeCredential(f.name):
-			dst = strconv.AppendUint(append(dst, '~'), uint64(mask(f.token)), 36)
-		case f.token < exactBelow:
-			dst = strconv.AppendUint(dst, uint64(f.token), 10)
-		default:
-			dst = strconv.AppendUint(dst, exactBelow<<(f.token-exactBelow), 10)
-		}
-	}
-	return dst
 }

@@ -37,6 +37,8 @@ type Class[X any] struct {
 	masker  Masker
 
 	whole   *Class[X] // that it is a part of, or else itself
+	parent  *Class[X] // that it was split from, or else nil
+	key     Key       // that it was split off by
 	learner *learner[X]
 	splitBy []string
 	// These are moving means of the lengths of a whole class's jobs, and of how far off each was.
@@ -56,7 +58,7 @@ func (c *Class[X]) Place() int { return int(c.place) }
 func (c *Class[X]) Samples() uint64 { return c.mean.samples }
 
 // Measured reports whether Length is more than a guess.
-func (c *Class[X]) Measured() bool { return c.mean.samples > 0 }
+func (c *Class[X]) Measured() bool { return c.mean.samples > 0 || c.parent != nil }
 
 // Length returns the expected service time. For a class not yet measured, that
 // is what other classes took when they were new.
@@ -111,8 +113,12 @@ func (c *Class[X]) LearnFrom(j *Job[X], served time.Duration, o policy.Outcome) 
 	} else {
 		c.table.newcomers.Add(served)
 	}
-	if whole.mean.Add(served); j.pair != nil || len(whole.splitBy) > 0 {
-		whole.learnParts(j, served)
+	for part := c; part != nil; part = part.parent {
+		part.mean.Add(served)
+	}
+	if m := j.member; m != nil {
+		j.member = nil // the pair will be used again
+		m.end(served)
 	}
 }
 

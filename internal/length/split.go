@@ -34,20 +34,38 @@ type learner[X any] struct {
 	hand       int
 
 	split bool
+	key   Key       // that splits it
 	rare  *Class[X] // the part for values that have none
 }
 
-// A pair is two jobs that arrived in turn. It keeps the first of them to end.
-type pair[X any] struct {
+// A Key is what a class is split by.
+type Key struct {
+	Hash  uint32 // as in its Feature
+	Exact bool   // each number is a value of its own
+}
+
+// Of returns the token that decides the part of a job with the given one.
+func (k Key) Of(token Token) Token {
+	if k.Exact {
+		return token
+	}
+	return token.Rough()
+}
+
+// A pair is two jobs that arrived in turn.
+type pair[X any] [2]member[X]
+
+type member[X any] struct {
 	learner  *learner[X]
-	features []feature     // without their names, which may be slices of something large
-	served   time.Duration // zero until then
+	pair     *pair[X]
+	features []Feature     // without their names, which may be slices of something large
+	served   time.Duration // zero until it ends
 }
 
 // A Job is what a class keeps of a job from its arrival to its end.
 type Job[X any] struct {
 	Features
-	pair *pair[X]
+	member *member[X]
 }
 
 // Part takes in a job's arrival. It returns the part of the class that the job is in, or else the class.
@@ -56,23 +74,35 @@ func (c *Class[X]) Part(j *Job[X]) *Class[X] {
 		return c
 	}
 	c.table.jobs++
-	if c.offer(j); len(c.splitBy) > 0 {
-		return c.descend(j)
+	if c.offer(j); j.member == nil && !c.isSplit() {
+		return c
 	}
-	return c
+	var buffer FeatureBuffer
+	return c.descend(j, j.Parse(&buffer))
 }
 
-func (c *Class[X]) descend(j *Job[X]) *Class[X] {
-	var buffer featureBuffer
-	features := j.parse(&buffer)
-	for c.learner != nil && c.learner.split {
-		by := &c.learner.candidates[0]
-		part := *c.learner.partFor(by.see(tokenFor(features, by.key)))
-		if part == nil {
-			break
-		}
-		c = part
+// PartWith is Part, for features that are already parsed.
+func (c *Class[X]) PartWith(j *Job[X], features []Feature) *Class[X] {
+	if c.learner == nil && len(features) == 0 {
+		return c
+	}
+	c.table.jobs++
+	c.offer(j)
+	return c.descend(j, features)
+}
+
+// Key returns what a part was split off by. A whole class has none.
+func (c *Class[X]) Key() (_ Key, ok bool) { return c.key, c.parent != nil }
+
+func (c *Class[X]) isSplit() bool { return c.learner != nil && c.learner.split }
+
+func (c *Class[X]) descend(j *Job[X], features []Feature) *Class[X] {
+	for c.isSplit() {
+		c = c.learner.partFor(features)
 		c.offer(j)
+	}
+	if j.member != nil {
+		j.member.begin(features)
 	}
 	return c
 }
@@ -85,71 +115,63 @@ func (c *Class[X]) offer(j *Job[X]) {
 	l := c.learner
 	l.jobs, l.latest = l.jobs+1, c.table.jobs
 	switch {
-	case j.pair != nil:
+	case j.member != nil:
 	case l.open != nil:
-		j.pair, l.open = l.open, nil
-	// The golden ratio spreads the pairs evenly, in step with no pattern of jobs.
-	case !l.split && l.jobs <= eagerJobs || l.jobs*0x9e3779b97f4a7c15 < 1<<64/pairOneIn:
+		j.member, l.open = &l.open[1], nil
+	case !l.split && l.jobs <= eagerJobs || l.jobs*golden < 1<<64/pairOneIn:
 		if l.open, l.spare = l.spare, nil; l.open == nil {
-			l.open = &pair[X]{learner: l}
+			l.open = new(pair[X])
+			*l.open = pair[X]{{learner: l, pair: l.open}, {learner: l, pair: l.open}}
 		}
-		j.pair = l.open
+		j.member = &l.open[0]
 	}
 }
 
-// partFor returns where a split learner keeps the part for a value, which may be nil.
-func (l *learner[X]) partFor(v *value[X]) **Class[X] {
-	if v != nil && (v.part != nil || v.seen >= established) {
-		return &v.part
-	}
-	return &l.rare
-}
+// by returns the evidence for a split learner's key.
+func (l *learner[X]) by() *tally[X] { return l.candidates[0].tally(l.key.Exact) }
 
-// learnParts teaches a job to each part that it is in, and to its pair.
-func (c *Class[X]) learnParts(j *Job[X], served time.Duration) {
-	var buffer featureBuffer
-	features := j.parse(&buffer)
-	for c.learner != nil && c.learner.split {
-		by := &c.learner.candidates[0]
-		part := c.learner.partFor(by.value(tokenFor(features, by.key)))
-		if *part == nil {
-			*part = &Class[X]{name: c.name, place: c.place, id: c.id, table: c.table, whole: c.whole, depth: c.depth + 1}
+// partFor returns a job's part. A new one has its parent's length until a job of its own ends.
+func (l *learner[X]) partFor(features []Feature) *Class[X] {
+	part := &l.rare
+	if v := l.by().see(l.key.Of(tokenFor(features, l.key.Hash))); v != nil && (v.part != nil || v.seen >= established) {
+		part = &v.part
+	}
+	if c := l.owner; *part == nil {
+		*part = &Class[X]{
+			name: c.name, place: c.place, id: c.id, table: c.table, mean: Mean{value: c.mean.value},
+			whole: c.whole, parent: c, key: l.key, depth: c.depth + 1,
 		}
-		c = *part
-		c.mean.Add(served)
 	}
-	if p := j.pair; p != nil && p.learner.owner.learner == p.learner {
-		p.learner.end(p, features, served)
-	}
+	return *part
 }
 
-// end takes in one job of a pair.
-func (l *learner[X]) end(p *pair[X], features []feature, served time.Duration) {
-	for i := range features {
-		if c := l.follow(features[i].key); c != nil {
+func (m *member[X]) begin(features []Feature) {
+	m.features = slices.Grow(m.features[:0], len(features))
+	for i, f := range features {
+		m.features = append(m.features, Feature{Key: f.Key, Token: f.Token})
+		if c := m.learner.follow(f.Key); c != nil {
 			c.count(&features[i])
 		}
 	}
-	if p.served == 0 {
-		for _, f := range features {
-			p.features = append(p.features, feature{key: f.key, token: f.token})
-		}
-		p.served = max(served, 1)
+}
+
+// end takes in a job's length. The second of a pair to end gives the learner its evidence.
+func (m *member[X]) end(served time.Duration) {
+	l, one, other := m.learner, &m.pair[0], &m.pair[1]
+	if m.served = max(served, 1); one.served == 0 || other.served == 0 || l.owner.learner != l {
 		return
 	}
-	by := l.ranker.contrast(served, p.served)
+	by := l.ranker.contrast(one.served, other.served)
 	for i := range l.candidates {
 		c := &l.candidates[i]
-		c.compare(tokenFor(features, c.key), tokenFor(p.features, c.key), by)
+		c.compare(tokenFor(one.features, c.key), tokenFor(other.features, c.key), by)
 	}
-	p.features, p.served, l.spare = p.features[:0], 0, p
+	one.served, other.served, l.spare = 0, 0, m.pair
 	if l.pairs++; l.pairs%judgeEvery == 0 {
 		l.judge()
 	}
 	if l.pairs%halfLife == 0 {
-		for i := range l.ranker.counts {
-			l.ranker.counts[i] /= 2
-		}
+		l.ranker.halve()
 		for i := range l.candidates {
 			l.candidates[i].halve()
 		}
@@ -168,29 +190,34 @@ func (l *learner[X]) follow(key uint32) *candidate[X] {
 	}
 	c := vacancy(&l.candidates, &l.hand, maxKeys, func(c *candidate[X]) float32 { return c.seen })
 	if c != nil {
-		*c = candidate[X]{key: key, values: c.values[:0]}
+		*c = candidate[X]{key: key, rough: tally[X]{values: c.rough.values[:0]}}
 	}
 	return c
 }
 
+// splitByBest splits by the key that explains most, if any is sure to explain something.
+func (l *learner[X]) splitByBest(exact bool) bool {
+	var best *candidate[X]
+	var most float32
+	for i := range l.candidates {
+		if distance, explained := l.candidates[i].tally(exact).judge(splitGap); distance >= splitAt && explained > most {
+			best, most = &l.candidates[i], explained
+		}
+	}
+	if best != nil {
+		l.split, l.key, l.candidates = true, Key{best.key, exact}, []candidate[X]{*best}
+	}
+	return l.split
+}
+
 func (l *learner[X]) judge() {
 	if l.split {
-		if distance, _ := l.candidates[0].judge(mergeGap); distance >= mergeAt {
+		if distance, _ := l.by().judge(mergeGap); distance >= mergeAt {
 			return
 		}
 		l.split, l.rare, l.candidates, l.jobs = false, nil, nil, 0
-	} else {
-		var best *candidate[X]
-		var most float32
-		for i := range l.candidates {
-			if distance, explained := l.candidates[i].judge(splitGap); distance >= splitAt && explained > most {
-				best, most = &l.candidates[i], explained
-			}
-		}
-		if best == nil {
-			return
-		}
-		l.split, l.candidates = true, []candidate[X]{*best}
+	} else if !l.splitByBest(false) && !l.splitByBest(true) { // a size says more of numbers not yet seen
+		return
 	}
 	if whole := l.owner.whole; whole.listKeys() && whole.table.OnSplit != nil {
 		whole.table.OnSplit(whole.name, whole.splitBy)
@@ -204,7 +231,7 @@ func (c *Class[X]) SplitBy() []string { return c.splitBy }
 func (c *Class[X]) listKeys() (changed bool) {
 	var keys []string
 	for parts := []*Class[X]{c}; len(parts) > 0; parts = parts[1:] {
-		if parts[0] == nil || parts[0].learner == nil || !parts[0].learner.split {
+		if parts[0] == nil || !parts[0].isSplit() {
 			continue
 		}
 		l := parts[0].learner
@@ -212,7 +239,7 @@ func (c *Class[X]) listKeys() (changed bool) {
 			keys = append(keys, by.name)
 		}
 		parts = append(parts, l.rare)
-		for _, v := range l.candidates[0].values {
+		for _, v := range l.by().values {
 			parts = append(parts, v.part)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -74,6 +75,12 @@ func TestAClassIsSplitByWhatExplainsItsLengths(t *testing.T) {
 	}{
 		{"action", []kind{query("action=view", ms), query("action=history", 10*ms), query("", 3*ms)}},
 		{"type", []kind{query("type=4", ms), query("type=5", 10*ms)}},
+		{"report", []kind{query("report=101", ms), query("report=102", 10*ms)}},
+		{"report", []kind{query("report=7", 4*ms), query("report=101", ms), query("report=102", 16*ms), query("report=2026010101", ms), query("report=2026010102", 64*ms)}},
+		{"3d", []kind{query("3d=", ms), query("3d=on", 10*ms)}},
+		{"$top", []kind{query("%24top=2", ms), query("%24top=200", 10*ms)}},
+		{"(unnamed)", []kind{query("", ms), query("5550123=1", 10*ms)}},
+		{"sk_live_…", []kind{query("", ms), query("sk_live_4abcdefgh=1", 10*ms)}},
 		{"limit", []kind{query("limit=20", ms), query("limit=200", 10*ms), query("limit=5000", 250*ms)}},
 		{"ids", []kind{query("ids=1,2", ms), query("ids="+strings.Repeat("7,", 40)+"7", 20*ms)}},
 		{"ids", []kind{query("ids=1%2C2", ms), query("ids=3%2c4", ms), query("ids="+strings.Repeat("7%2C", 40)+"7", 20*ms)}},
@@ -96,6 +103,23 @@ func TestAClassIsSplitByWhatExplainsItsLengths(t *testing.T) {
 				t.Errorf("lengths are missed by %.2f", miss)
 			}
 		})
+	}
+}
+
+func TestANumberNotYetSeenGoesByItsSize(t *testing.T) {
+	s := newService(1)
+	s.teach(1000, query("limit=20", ms), query("limit=25", ms), query("limit=200", 10*ms), query("limit=250", 10*ms))
+	s.expect(t, query("limit=30", ms), query("limit=222", 10*ms))
+}
+
+func TestANewPartHasItsParentsLength(t *testing.T) {
+	s := newService(1)
+	s.teach(500, query("action=view", 10*ms), query("action=history", 100*ms))
+	for range 2 * established {
+		part := s.class().Part(&Job[none]{Features: Features{Query: "action=new"}})
+		if part == s.class() || !part.Measured() || part.Length() < 10*ms {
+			t.Fatalf("it is expected to take %v", part.Length())
+		}
 	}
 }
 
@@ -209,24 +233,27 @@ func TestAnIdleLearnerGoesToABusyClass(t *testing.T) {
 	s.expect(t, kinds...)
 }
 
+func masked(query string) string {
+	return string(AppendMasked(nil, Features{Query: query}.Parse(new(FeatureBuffer)), func(token uint32) uint32 { return token % 1291 }))
+}
+
 func TestEscapesAndAQuestionMarkChangeNothing(t *testing.T) {
-	masked := func(q string) string { return string(AppendMasked(nil, q, func(token uint32) uint32 { return token })) }
-	if got, want := masked("?ids=5%2C6%2c7&q=%61"), masked("ids=1,2,3&q=a"); got != want {
+	if got, want := masked("?ids=5%2C6%2c7&%71=%61"), masked("ids=1,2,3&q=a"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestAMaskedQueryHidesItsValuesAndTeachesTheSame(t *testing.T) {
-	masked := func(q string) string {
-		return string(AppendMasked(nil, q, func(token uint32) uint32 { return token % 1296 }))
-	}
 	got := masked("token=hunter2&limit=700&type=3&alice=&user[bob]=1&PIN=7")
 	if !strings.Contains(got, "&PIN=~") || strings.Contains(got, "hunter") || strings.Contains(got, "alice") || strings.Contains(got, "bob") ||
-		!strings.HasPrefix(got, "token=~") || !strings.Contains(got, "&limit=512&type=3&") {
+		!strings.HasPrefix(got, "token=~") || !regexp.MustCompile(`&limit=512~\w\w?&type=3&`).MatchString(got) {
 		t.Errorf("got %q", got)
 	}
-	s := newService(1)
-	kinds := []kind{query(masked("action=view"), ms), query(masked("action=history"), 10*ms)}
-	s.teach(500, kinds...)
-	s.expect(t, kinds...)
+	for _, c := range []struct{ short, long, alsoLong string }{
+		{"action=view", "action=history", "action=history"}, {"report=101", "report=102", "report=102"}, {"limit=20", "limit=200", "limit=222"},
+	} {
+		s := newService(1)
+		s.teach(500, query(masked(c.short), ms), query(masked(c.long), 10*ms))
+		s.expect(t, query(masked(c.short), ms), query(masked(c.alsoLong), 10*ms))
+	}
 }

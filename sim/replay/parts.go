@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"slices"
 	"time"
@@ -38,20 +39,19 @@ type partition struct {
 func (p *partition) group(request int) int32 { return p.groups[p.of[request]] }
 
 // splittingKeys returns, for each class, the keys that split it at some time.
-func splittingKeys(log *Log, lengthOf func(request int) time.Duration) [][]string {
-	keys := make([][]string, len(log.Classes))
+func splittingKeys(log *Log, lengthOf func(request int) time.Duration) [][]length.Key {
+	keys := make([][]length.Key, len(log.Classes))
 	if len(log.Queries.chunks) == 0 {
 		return keys
 	}
 	var table length.Table[struct{}]
+	var buffer length.FeatureBuffer
 	for i, r := range log.Requests {
-		job := length.Job[struct{}]{Features: length.Features{Query: log.Queries.Text(r.Features)}}
-		class := table.Class(log.Classes[r.Class])
-		class.Part(&job).LearnFrom(&job, lengthOf(i), policy.Finished)
-		for _, key := range class.SplitBy() {
-			if !slices.Contains(keys[r.Class], key) {
-				keys[r.Class] = append(keys[r.Class], key)
-			}
+		var job length.Job[struct{}]
+		part := table.Class(log.Classes[r.Class]).PartWith(&job, log.Queries.features(r.Features, &buffer))
+		part.LearnFrom(&job, lengthOf(i), policy.Finished)
+		if key, ok := part.Key(); ok && !slices.Contains(keys[r.Class], key) {
+			keys[r.Class] = append(keys[r.Class], key)
 		}
 	}
 	return keys
@@ -59,44 +59,56 @@ func splittingKeys(log *Log, lengthOf func(request int) time.Duration) [][]strin
 
 func newPartition(log *Log, lengthOf func(request int) time.Duration) partition {
 	keys := splittingKeys(log, lengthOf)
-	eachFeature := func(r Request, do func(feature)) {
-		for words := log.Queries.words(r.Features); len(words) > 0 && keys[r.Class] != nil; words = words[3:] {
-			if f := firstFeature(words); slices.Contains(keys[r.Class], log.Queries.name(f.key)) {
-				do(f)
+	var buffer length.FeatureBuffer
+	splitting := func(r Request) []length.Feature {
+		if keys[r.Class] == nil {
+			return nil
+		}
+		kept := buffer[:0]
+		for _, f := range log.Queries.features(r.Features, &buffer) {
+			key := length.Key{Hash: f.Key, Exact: true}
+			if key.Exact = slices.Contains(keys[r.Class], key); slices.Contains(keys[r.Class], key) {
+				f.Token = key.Of(f.Token)
+				kept = append(kept, f)
 			}
 		}
+		return kept
 	}
 	// Values are counted by hash, since each request may have its own. A collision only keeps a rare one.
 	width := bits.Len(uint(len(log.Requests))) + 2
 	counts := make([]uint8, 1<<width)
-	count := func(r Request, f feature) *uint8 {
+	count := func(r Request, f length.Feature) *uint8 {
 		// A plain key's number depends on the order of the rows, so it is left out.
-		return &counts[(uint64(r.Class)<<32|uint64(f.value))*0x9e3779b97f4a7c15>>(64-width)]
+		return &counts[(uint64(r.Class)<<32|uint64(f.Token))*0x9e3779b97f4a7c15>>(64-width)]
 	}
 	for _, r := range log.Requests {
-		eachFeature(r, func(f feature) { *count(r, f) = min(*count(r, f)+1, leastRequests) })
+		for _, f := range splitting(r) {
+			*count(r, f) = min(*count(r, f)+1, leastRequests)
+		}
 	}
 
 	p := partition{of: make([]int32, len(log.Requests))}
-	ids := make([]map[string]int32, len(log.Classes))
+	ids := make([]map[string]int32, len(log.Classes)) // by the bytes of each key and token
 	for class := range log.Classes {
 		p.parts, ids[class] = append(p.parts, part{class: int32(class)}), map[string]int32{"": int32(class)}
 	}
-	var query []byte
+	var name []byte
 	for i, r := range log.Requests {
-		query = query[:0]
-		eachFeature(r, func(f feature) {
-			if f.value&hashedValue != 0 && *count(r, f) < leastRequests {
-				f.value = hashedValue
+		name = name[:0]
+		features := splitting(r)
+		for k := range features {
+			f := &features[k]
+			if *count(r, *f) < leastRequests {
+				f.Token = f.Token.Rare()
 			}
-			query = log.Queries.appendFeature(query, f)
-		})
-		id, known := ids[r.Class][string(query)]
+			name = binary.LittleEndian.AppendUint64(name, uint64(f.Key)<<32|uint64(f.Token))
+		}
+		id, known := ids[r.Class][string(name)]
 		if !known && len(p.parts) >= maxParts {
 			id = r.Class
 		} else if !known {
-			id, p.parts = int32(len(p.parts)), append(p.parts, part{r.Class, string(query)})
-			ids[r.Class][p.parts[id].features] = id
+			id, p.parts = int32(len(p.parts)), append(p.parts, part{r.Class, text(features)})
+			ids[r.Class][string(name)] = id
 		}
 		p.of[i] = id
 	}

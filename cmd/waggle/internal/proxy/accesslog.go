@@ -72,7 +72,7 @@ func lineOf(x *exchange) line {
 		Client: r.RemoteAddr, Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Class: rec.class,
 		Status: x.response.status, Bytes: x.response.written, Upstream: rec.upstream,
 		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(rec.elapsed()),
-		Features: string(length.AppendMasked(nil, rec.features, mask)),
+		Features: string(length.AppendMasked(nil, length.Features{Query: rec.features}.Parse(new(length.FeatureBuffer)), mask)),
 	}
 	if released := time.Duration(rec.released.Load()); released > 0 && rec.reached && !rec.stream && !rec.idled.Load() {
 		l.UpstreamTime = new(ms(released - rec.admitted))

@@ -18,9 +18,9 @@ import (
 
 func TestClassesAreSplitByWhatRequestsShow(t *testing.T) {
 	for name, c := range map[string]struct{ path, body, key, logged string }{
-		"query":    {"/api?action=KIND&limit=300&secret", "", "action", `\(session\)=1&action=(~\w+)&limit=256&~\w+=~\w+`},
-		"graphql":  {"/api", `{"query":"query KIND {a}"}`, "(operation)", `\(body\)=16&\(session\)=1&\(operation\)=(~\w+)`},
-		"json-rpc": {"/api", `{"method":"KIND","params":"` + strings.Repeat("x", 9000) + `"}`, "(operation)", `\(body\)=8192&\(session\)=1&\(operation\)=(~\w+)`},
+		"query":    {"/api?action=KIND&limit=300&secret", "", "action", `\(session\)=1&action=(~\w+)&limit=256~\w+&~\w+=~\w+`},
+		"graphql":  {"/api", `{"query":"query KIND {a}"}`, "(operation)", `\(body\)=16~\w+&\(session\)=1&\(operation\)=(~\w+)`},
+		"json-rpc": {"/api", `{"method":"KIND","params":"` + strings.Repeat("x", 9000) + `"}`, "(operation)", `\(body\)=8192~\w+&\(session\)=1&\(operation\)=(~\w+)`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -156,7 +156,7 @@ func learned(r *replay.Result) (paragraphs []string) {
 	for _, i := range classOrder(r) {
 		l := r.Compare.Runs[replay.Waggle].Learned[i]
 		if len(l.SplitBy) > 0 {
-			splits = append(splits, fmt.Sprintf("%s is split by %s.", r.Classes[i].Name, strings.Join(keyNames(l), ", ")))
+			splits = append(splits, fmt.Sprintf("%s is split by %s.", r.Classes[i].Name, strings.Join(l.SplitBy, ", ")))
 		}
 		if l.Unpredictable {
 			unpredictable = append(unpredictable, r.Classes[i].Name+" stays unpredictable.")
@@ -170,15 +170,6 @@ func learned(r *replay.Result) (paragraphs []string) {
 		paragraphs = append(paragraphs, "Lengths in an unpredictable class vary as if at random, so ordering gains little there until a class or a feature tells its requests apart.")
 	}
 	return paragraphs
-}
-
-// keyNames returns the keys that split a class. Of one that is not a plain word, a log keeps no name.
-func keyNames(l sim.Learned) []string {
-	names := append([]string{}, l.SplitBy...)
-	if i := slices.Index(names, "…"); i >= 0 {
-		names[i] = "(unnamed)"
-	}
-	return names
 }
 
 // classOrder returns the indexes of the classes, busiest first.

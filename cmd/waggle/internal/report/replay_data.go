@@ -83,7 +83,7 @@ func replayData(log *replay.Log, r *replay.Result, summary, assumptions []string
 	}
 	for _, i := range classOrder(r) {
 		c, l := r.Classes[i], r.Compare.Runs[replay.Waggle].Learned[i]
-		class := classJSON{c.Name, c.Requests, c.Length.Seconds(), r.Effect(i), map[string]float64{}, map[string]float64{}, keyNames(l), l.Unpredictable}
+		class := classJSON{c.Name, c.Requests, c.Length.Seconds(), r.Effect(i), map[string]float64{}, map[string]float64{}, append([]string{}, l.SplitBy...), l.Unpredictable}
 		for p, run := range r.Compare.Runs {
 			class.Late[policyKey(p)], class.Response[policyKey(p)] = run.Classes[i].LateShare(), run.Classes[i].MeanResponse().Seconds()
 		}
