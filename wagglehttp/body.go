@@ -3,9 +3,9 @@ package wagglehttp
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"net/http"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,10 +27,15 @@ type body struct {
 	source io.ReadCloser
 	io     *clientIO
 
-	timer   *time.Timer // starts the reading ahead
-	stopped atomic.Bool // the wait is over
-	reading sync.Mutex  // held by whoever reads source
-	ahead   int         // bytes read ahead, under that lock
+	http1   http.ResponseWriter // set only if this is an HTTP/1 body that may be read early
+	chunked bool
+
+	timer       *time.Timer // starts the reading ahead
+	stopped     atomic.Bool // the wait is over
+	interrupted atomic.Bool // a Hijack has ended a read
+	ended       atomic.Bool // the handler has come to the end of a body that was all read ahead
+	reading     sync.Mutex  // held by whoever reads source
+	ahead       int         // bytes read ahead, under that lock
 
 	mu     sync.Mutex
 	buffer bytes.Buffer // what was read ahead
@@ -38,22 +43,18 @@ type body struct {
 }
 
 // mayReadEarly reports whether the body can be read before the handler asks for it.
-// A read would tell a client that expects 100 Continue to send, and race with the Hijack of an upgrade.
+// A read would tell a client that expects 100 Continue to send, race with the handler
+// for an upgraded connection or the trailers, and delay the refusal of a large upload.
 func mayReadEarly(r *http.Request) bool {
-	if r.Body == nil || r.Header["Expect"] != nil || r.Header["Upgrade"] != nil {
+	switch {
+	case r.Body == nil || r.ContentLength == 0 || r.Header["Expect"] != nil || r.Header["Upgrade"] != nil || r.Trailer != nil:
 		return false
+	case r.ProtoMajor == 1:
+		return r.ContentLength <= maxReadAhead
 	}
-	if r.ProtoMajor == 1 {
-		return true
-	}
-	// The HTTP/2 server removes Expect from the header, and only its body still knows.
-	// A body of any other type might hide one, so it is left alone.
-	source := reflect.Indirect(reflect.ValueOf(r.Body))
-	if source.Kind() != reflect.Struct {
-		return false
-	}
-	field, ok := source.Type().FieldByName("needsContinue")
-	return ok && len(field.Index) == 1 && source.Field(field.Index[0]).IsZero()
+	// The HTTP/2 server removes Expect from the header, so any client may have sent it.
+	// Only a body that is too small to be worth holding back is invited.
+	return 0 < r.ContentLength && r.ContentLength <= httpwork.MaxStart
 }
 
 // peek returns as much of a body that may name an operation as comes within the grace.
@@ -76,8 +77,9 @@ func (b *body) peek(r *http.Request) []byte {
 	return b.buffer.Bytes()
 }
 
-func (b *body) startReadAhead(r *http.Request) {
-	if r.ProtoMajor == 1 && r.ContentLength != 0 && r.ContentLength <= maxReadAhead && mayReadEarly(r) {
+func (b *body) startReadAhead(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 1 && mayReadEarly(r) {
+		b.http1, b.chunked = w, r.ContentLength < 0
 		b.timer = time.AfterFunc(grace, func() { b.readAhead(maxReadAhead) })
 	}
 }
@@ -116,13 +118,18 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *body) readBuffer(p []byte) (int, error) {
+func (b *body) readBuffer(p []byte) (n int, err error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.buffer.Len() > 0 {
-		return b.buffer.Read(p)
+	if n, _ = b.buffer.Read(p); b.buffer.Len() == 0 {
+		err = b.err
 	}
-	return 0, b.err
+	b.mu.Unlock()
+	// At the end of a body the server clears the read deadline, and starts a read that watches
+	// for the client to leave. A deadline that was set since would end that, and the request's context.
+	if b.http1 != nil && errors.Is(err, io.EOF) && !b.ended.Swap(true) {
+		_ = http.NewResponseController(b.http1).SetReadDeadline(time.Time{}) // if this fails, so did the handler's call
+	}
+	return n, err
 }
 
 func (b *body) readSource(p []byte) (int, error) {

@@ -163,14 +163,19 @@ func TestJSONIsNotInvitedEarly(t *testing.T) {
 	eachProtocolInBubble(t, func(t *testing.T, serve func(http.Handler) poster) {
 		var invited atomic.Bool
 		post := serve(wagglehttp.Handler(waggle.NewGate(waggle.Config{}), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if time.Sleep(time.Second); invited.Load() {
-				t.Error("100 Continue came before the handler read")
+			// HTTP/2 hides Expect from us, so there a small body is invited.
+			small := r.ProtoMajor == 2 && r.ContentLength == 2
+			if time.Sleep(time.Second); invited.Load() != small {
+				t.Errorf("a body of length %d was invited before the handler read: %v", r.ContentLength, invited.Load())
 			}
 			echo(w, r)
 		})))
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got100Continue: func() { invited.Store(true) }})
-		if got := post(ctx, "/", strings.NewReader("{}"), "Expect", "100-continue"); got != "{}" || !invited.Load() {
-			t.Errorf("got %q, invited: %v", got, invited.Load())
+		for _, body := range []io.Reader{strings.NewReader("{}"), io.MultiReader(strings.NewReader("{}")), strings.NewReader("{}" + strings.Repeat(" ", 8191))} {
+			invited.Store(false)
+			if got := post(ctx, "/", body, "Expect", "100-continue"); strings.TrimSpace(got) != "{}" || !invited.Load() {
+				t.Errorf("got %.80q, invited: %v", got, invited.Load())
+			}
 		}
 	})
 }

@@ -146,7 +146,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if start := x.body.peek(r); len(start) > 0 {
 		ctx = class.With(ctx, waggle.Work{Features: httpwork.Features(r, given, httpwork.Body{Size: r.ContentLength, Start: start})})
 	}
-	x.body.startReadAhead(r)
+	x.body.startReadAhead(w, r)
 	var arrived time.Time
 	if h.timing {
 		arrived = time.Now()
@@ -160,8 +160,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpwork.Refuse(w, r, err)
 		return
 	}
-	x.response = response{ResponseWriter: w, slot: &x.slot, io: &x.io, streams: &h.streams, class: class.Name, arrived: arrived}
-	admitted := r.WithContext(x.slot.Context())
+	x.response = response{ResponseWriter: w, slot: &x.slot, io: &x.io, body: &x.body, streams: &h.streams, class: class.Name, arrived: arrived}
+	ctx, unshield := x.body.shield(x.slot.Context())
+	defer unshield()
+	admitted := r.WithContext(ctx)
 	if r.Body != nil && r.Body != http.NoBody {
 		admitted.Body = &x.body
 	}

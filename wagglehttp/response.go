@@ -20,6 +20,7 @@ type response struct {
 	http.ResponseWriter
 	slot        *slot.Slot
 	io          *clientIO
+	body        *body
 	streams     *slot.Streams
 	class       string
 	hadLostSlot bool      // before its header: the handler was told by a read, and may answer with an error
@@ -142,7 +143,7 @@ func (w *response) FlushError() error {
 }
 
 func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, buffer, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	conn, buffer, err := w.body.hijack(http.NewResponseController(w.ResponseWriter))
 	if err == nil {
 		w.slot.Detach()
 	}
