@@ -103,10 +103,10 @@ func TestClassesAreSplitByWhatRequestsShow(t *testing.T) {
 					echo(w, r)
 				})))
 				random := rand.New(rand.NewPCG(1, 2))
-				for range 150 {
+				for visitor := range 150 {
 					kind := []string{"secretA", "secretB"}[random.IntN(2)]
 					body := strings.ReplaceAll(c.body, "KIND", kind)
-					if got := post(t.Context(), strings.ReplaceAll(c.path, "KIND", kind), strings.NewReader(body), "Kind", kind); got != body {
+					if got := post(t.Context(), strings.ReplaceAll(c.path, "KIND", kind), strings.NewReader(body), "Kind", kind, "User-Agent", fmt.Sprint(visitor)); got != body {
 						t.Fatalf("got %q, want %q", got, body)
 					}
 				}

@@ -2,6 +2,7 @@ package wagglehttp_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"log"
@@ -56,6 +57,7 @@ func (s server) open(method, path string, body io.Reader) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
+	r.Header.Set("User-Agent", rand.Text()) // a learned class shows only to several visitors
 	return s.Client().Do(r)
 }
 

@@ -73,9 +73,9 @@ func TestAuthenticationOnEitherSide(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			gate := waggle.NewGate(waggle.Config{Limit: 1})
 			s := serve(t, build(gate))
-			for _, path := range slices.Repeat([]string{"/api/users/7", "/api/report"}, 20) {
+			for i, path := range slices.Repeat([]string{"/api/users/7", "/api/report"}, 20) {
 				s.get(path).want(t, 401, "who?\n")
-				if got := s.getWith(path, "Authorization: acme"); got != "acme" {
+				if got := s.getWith(path, fmt.Sprint("Authorization: acme\r\nUser-Agent: ", i)); got != "acme" {
 					t.Errorf("the tenant is %q", got)
 				}
 			}

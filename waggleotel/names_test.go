@@ -23,7 +23,9 @@ func TestANameThatPassedForARouteLeaves(t *testing.T) {
 	h := wagglehttp.Handler(gate, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	showsAliceAfter := func(user func(i int) string) bool {
 		for i := range 200 {
-			h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/users/"+user(i), nil))
+			r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/users/"+user(i), nil)
+			r.RemoteAddr = fmt.Sprint("192.0.2.", i, ":1")
+			h.ServeHTTP(httptest.NewRecorder(), r)
 		}
 		var metrics metricdata.ResourceMetrics
 		if err := reader.Collect(t.Context(), &metrics); err != nil {

@@ -22,8 +22,13 @@ func username(n int) string {
 	return "usr" + strings.Map(func(r rune) rune { return r - '0' + 'a' }, strconv.Itoa(n))
 }
 
-func get(h http.Handler, path string) {
-	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(context.Background(), http.MethodGet, path, nil))
+// get asks as a new visitor.
+func get(h http.Handler, path string) { getAs(strconv.Itoa(rand.Int()), h, path) }
+
+func getAs(visitor string, h http.Handler, path string) {
+	r := httptest.NewRequestWithContext(context.Background(), http.MethodGet, path, nil)
+	r.Header.Set("User-Agent", visitor)
+	h.ServeHTTP(httptest.NewRecorder(), r)
 }
 
 // mentions returns a series whose labels hold the text.
@@ -93,6 +98,18 @@ func TestTenThousandUsernamesReachNoLabel(t *testing.T) {
 	}
 }
 
+func TestTheFirstUsersOwnVisitsReachNoLabel(t *testing.T) {
+	gate := waggle.NewGate(waggle.Config{})
+	registry := register(gate)
+	h := wagglehttp.Handler(gate, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	for range 500 {
+		getAs("her browser", h, "/users/alice")
+	}
+	if found := scrape(t, registry).mentions("alice"); found != "" || gate.Stats().Admitted != 500 {
+		t.Errorf("there is a series %q, and the snapshot is %+v", found, gate.Stats())
+	}
+}
+
 func TestANameThatPassedForARouteLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := waggle.NewGate(waggle.Config{})
@@ -103,9 +120,7 @@ func TestANameThatPassedForARouteLeaves(t *testing.T) {
 		}))
 		random := rand.New(rand.NewPCG(1, 16))
 		for range 500 {
-			query := "tab=" + []string{"1ms", "50ms"}[random.IntN(2)]
-			ctx := waggle.With(t.Context(), waggle.Work{Features: query})
-			h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/users/alice?"+query, nil))
+			get(h, "/users/alice?tab="+[]string{"1ms", "50ms"}[random.IntN(2)])
 		}
 		if scrape(t, registry).mentions("alice") == "" || !strings.Contains(fmt.Sprint(gate.Stats().Decisions), `"GET /users/alice" is split`) {
 			t.Fatalf("the only word at its position did not pass for a route: %+v", gate.Stats())

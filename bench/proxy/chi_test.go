@@ -44,9 +44,10 @@ func TestHandlerWithChi(t *testing.T) {
 			gate := waggle.NewGate(waggle.Config{})
 			s := httptest.NewServer(c.build(gate))
 			defer s.Close()
-			for _, path := range slices.Repeat([]string{"/api/users/1", "/api/users/2", "/api/reports/3"}, 30) {
+			for i, path := range slices.Repeat([]string{"/api/users/1", "/api/users/2", "/api/reports/3"}, 30) {
 				r, _ := http.NewRequestWithContext(t.Context(), "GET", s.URL+path, nil)
 				r.SetBasicAuth("ann", "pw")
+				r.Header.Set("User-Agent", fmt.Sprint(i)) // a learned class shows only to several visitors
 				res, err := s.Client().Do(r)
 				if err != nil {
 					t.Fatal(err)

@@ -19,6 +19,7 @@ type Class struct {
 
 	learned *pathclass.Classifier // nil if a programmer wrote the name
 	path    string
+	visitor pathclass.Visitor
 }
 
 // With is waggle.With for work of this class. It also tells the gate how to show the name.
@@ -34,7 +35,7 @@ func (c Class) With(ctx context.Context, w waggle.Work) context.Context {
 // the application serves are evidence of its routes, so a scanner's probes hide none.
 func (c Class) Answered(status int) {
 	if c.learned != nil && (status > 0 && status < http.StatusBadRequest || status == http.StatusInternalServerError) {
-		c.learned.Answered(c.Name, c.path)
+		c.learned.Answered(c.Name, c.path, c.visitor)
 	}
 }
 
@@ -51,24 +52,14 @@ func (cs *Classes) Of(r *http.Request, patterns ...string) Class {
 			}
 			pattern = strings.TrimLeft(pattern[i:], " \t")
 		}
-		return Class{Name: knownMethod(r.Method) + " " + pattern}
+		return Class{Name: pathclass.KnownMethod(r.Method) + " " + pattern}
 	}
 	path := r.URL.EscapedPath()
-	return Class{cs.learned.Class(knownMethod(r.Method), path), &cs.learned, path}
+	return Class{cs.learned.Class(pathclass.KnownMethod(r.Method), path), &cs.learned, path, visitorOf(r)}
 }
 
 // isOneRoute reports whether pattern is not a subtree, where a whole router may
 // be mounted. A ServeMux ends those in a slash, and chi in a star.
 func isOneRoute(pattern string) bool {
 	return pattern != "" && !strings.HasSuffix(pattern, "/") && !strings.HasSuffix(pattern, "*")
-}
-
-// knownMethod keeps clients from making classes by making up methods.
-func knownMethod(method string) string {
-	switch method {
-	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
-		http.MethodDelete, http.MethodOptions, http.MethodConnect, http.MethodTrace:
-		return method
-	}
-	return "OTHER"
 }

@@ -1,9 +1,13 @@
 package httpwork
 
 import (
+	"maps"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/waggle/waggle/internal/pathclass"
 )
 
 func TestFeaturesComeBeforeTheQuery(t *testing.T) {
@@ -70,5 +74,25 @@ func TestOperations(t *testing.T) {
 		if got := features(other, `{"method":"m"}`); got != "" {
 			t.Errorf("%q: got %q", other, got)
 		}
+	}
+}
+
+func TestOneClientIsOneVisitor(t *testing.T) {
+	visitors := map[pathclass.Visitor]string{}
+	for _, c := range []struct{ who, peer, forwarded, agent string }{
+		{"a", "192.0.2.1:1", "", "x"}, {"a", "192.0.2.1:2", "", "x"},
+		{"a", "10.0.0.1:1", "192.0.2.1, 10.9.9.9", "x"}, {"a", "10.0.0.2:1", "192.0.2.1:3", "x"},
+		{"b", "192.0.2.1:1", "", "y"}, {"c", "10.0.0.1:1", "192.0.2.2", "x"},
+		{"d", "[2001:db8::1]:1", "", "x"}, {"d", "10.0.0.1:1", "2001:db8::1", "x"}, {"e", "10.0.0.1:1", "2001:db8::2", "x"},
+	} {
+		r := httptest.NewRequestWithContext(t.Context(), "GET", "/", nil)
+		r.RemoteAddr, r.Header["User-Agent"] = c.peer, []string{c.agent}
+		if c.forwarded != "" {
+			r.Header.Set("X-Forwarded-For", c.forwarded)
+		}
+		visitors[visitorOf(r)] += c.who
+	}
+	if got := slices.Sorted(maps.Values(visitors)); !slices.Equal(got, []string{"aaaa", "b", "c", "dd", "e"}) {
+		t.Errorf("the visitors are %q", got)
 	}
 }

@@ -1,9 +1,28 @@
 package httpwork
 
 import (
+	"hash/maphash"
+	"net"
 	"net/http"
 	"strings"
+
+	"github.com/waggle/waggle/internal/pathclass"
 )
+
+var visitorSeed = maphash.MakeSeed()
+
+// visitorOf tells clients apart by address and program. Cookies would not do, as some
+// change with every page. A client that lies can show only words that it knows itself.
+func visitorOf(r *http.Request) pathclass.Visitor {
+	address := r.RemoteAddr
+	if forwarded := r.Header["X-Forwarded-For"]; len(forwarded) > 0 {
+		address, _, _ = strings.Cut(forwarded[0], ",")
+	}
+	if host, _, err := net.SplitHostPort(address); err == nil { // some load balancers forward the port too
+		address = host
+	}
+	return pathclass.Visitor(maphash.Comparable(visitorSeed, [2]string{address, r.UserAgent()}))
+}
 
 // A cookie is a login or a session if its name has a word of the first set, and none
 // of the second. A word that ends in "=" must end the name.

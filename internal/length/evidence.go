@@ -40,7 +40,7 @@ type contrast struct {
 type ranker struct {
 	counts [96]float32 // by the size of the gap, in steps of a sixteenth
 	total  float32
-	recent float64     // the mean square of the last few quantiles
+	recent float64 // the mean square of the last few quantiles
 }
 
 func (r *ranker) contrast(one, other time.Duration) contrast {

@@ -2,6 +2,7 @@ package pathclass
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -12,6 +13,10 @@ const (
 	minAnswers         = 20
 	answersPerStray    = 8
 	answersPerTopStray = 2
+	// One person's answers say nothing of what others will ask for, so they must also have gone
+	// to minVisitors. A service may have fewer callers, and there answersToFew are enough.
+	minVisitors  = 5
+	answersToFew = 1000
 
 	// A word is new for as many of its position's answers as came before it, up to newFor.
 	newFor = 1000
@@ -20,6 +25,9 @@ const (
 	// maxPositions bounds a census.
 	maxPositions = 1 << 14
 )
+
+// A Visitor is a hash of what tells one client from another.
+type Visitor uint32
 
 // A census counts the words in paths that were answered, to tell which may be shown.
 // Routes guesses early, as a wrong guess costs little. A wrong word in a label gives
@@ -32,8 +40,9 @@ type census struct {
 
 // A position is a segment of a path, and what has been seen right after it.
 type position struct {
-	answers   int64 // of paths with this segment
-	rank      int   // among the words beside it, by when they first came
+	answers   int64     // of paths with this segment
+	visitors  []Visitor // the first few that they went to
+	rank      int       // among the words beside it, by when they first came
 	confirmed bool
 
 	next         map[string]*position
@@ -58,7 +67,7 @@ func isWord(segment string) bool {
 }
 
 // add counts an answer, given the template of its request and the class of that.
-func (c *census) add(template, class []byte) {
+func (c *census) add(template, class []byte, to Visitor) {
 	_, template, _ = bytes.Cut(template, []byte("/"))
 	_, class, _ = bytes.Cut(class, []byte("/"))
 	c.mu.Lock()
@@ -67,7 +76,7 @@ func (c *census) add(template, class []byte) {
 		var sent, kept []byte
 		sent, template, _ = bytes.Cut(template, []byte("/"))
 		kept, class, _ = bytes.Cut(class, []byte("/"))
-		next := c.count(p, sent)
+		next := c.count(p, sent, to)
 		if string(kept) == wildcard { // what follows is counted for all such words together
 			next = c.after(p, kept)
 		}
@@ -96,7 +105,7 @@ func (c *census) after(p *position, segment []byte) *position {
 }
 
 // count adds an answer for a segment at p, and returns the position after it.
-func (c *census) count(p *position, segment []byte) *position {
+func (c *census) count(p *position, segment []byte, to Visitor) *position {
 	next := c.after(p, segment)
 	p.total++
 	for p.settled < len(p.firstSeen) && p.firstSeen[p.settled] < p.total-min(p.total/2, newFor) {
@@ -117,11 +126,15 @@ func (c *census) count(p *position, segment []byte) *position {
 	case 2:
 		p.once--
 	}
+	if len(next.visitors) < minVisitors && !slices.Contains(next.visitors, to) {
+		next.visitors = append(next.visitors, to)
+	}
+	common := len(next.visitors) == minVisitors || next.answers >= answersToFew
 	perStray := int64(answersPerStray)
 	if p == &c.top {
 		perStray = answersPerTopStray
 	}
-	if next.rank < p.settled && next.answers >= minAnswers+perStray*p.strays() {
+	if common && next.rank < p.settled && next.answers >= minAnswers+perStray*p.strays() {
 		next.confirmed = true
 	}
 	return next

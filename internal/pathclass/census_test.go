@@ -11,12 +11,21 @@ import (
 type site struct {
 	Classifier
 	classes []string
+	visitor Visitor
 }
 
+// serve answers a new visitor each time.
 func (s *site) serve(path string, times int) {
 	for range times {
+		s.visitor++
+		s.serveOne(path, 1)
+	}
+}
+
+func (s *site) serveOne(path string, times int) {
+	for range times {
 		class := s.Class("GET", path)
-		if s.Answered(class, path); !slices.Contains(s.classes, class) {
+		if s.Answered(class, path, s.visitor); !slices.Contains(s.classes, class) {
 			s.classes = append(s.classes, class)
 		}
 	}
@@ -76,11 +85,37 @@ func TestNoNameIsEverShown(t *testing.T) {
 	}
 }
 
-func TestTheFirstUserLeavesAndNoOtherComes(t *testing.T) {
+func TestTheFirstUsersOwnVisitsShowNoName(t *testing.T) {
+	for _, prefix := range []string{"/users/", "/"} {
+		var s site
+		for n := range 10 {
+			for range minVisitors - 1 { // from a few places
+				s.visitor++
+				s.serveOne("/login", 5)
+				s.serveOne(prefix+user(n), 100)
+				if s.serveOne(prefix+user(n)+"/posts", 100); s.shownUsers() != nil {
+					t.Fatalf("with %d users, %q show", n+1, s.shownUsers())
+				}
+			}
+		}
+		if !s.shows("GET /login") {
+			t.Error("the route that all ask for is hidden")
+		}
+	}
+}
+
+func TestTheRouteOfOneBusyCallerShows(t *testing.T) {
+	var s site
+	if s.serveOne("/api/search", answersToFew); !s.shows("GET /api/search") {
+		t.Error("it is hidden")
+	}
+}
+
+func TestAPopularFirstUserLeavesAndNoOtherComes(t *testing.T) {
 	for _, prefix := range []string{"/users/", "/"} {
 		var s site
 		if s.serve(prefix+user(0), 200); s.shownUsers() == nil {
-			t.Fatal("one word, asked for 200 times, is not taken for a route")
+			t.Fatal("one word, asked for by 200 visitors, is not taken for a route")
 		}
 		for n := 1; n < 300; n++ {
 			s.serve(prefix+user(n), 40)
@@ -116,10 +151,10 @@ func TestRoutesAreSeparateAtOnceAndShowForGood(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 16))
 	popularity := rand.NewZipf(random, 1.1, 1, 24)
 	shown := map[string]bool{}
-	for range 5000 {
+	for visitor := range Visitor(5000) {
 		path := "/api/v1/" + word(int(popularity.Uint64()))
 		class := s.Class("GET", path)
-		if s.Answered(class, path); class != "GET "+path {
+		if s.Answered(class, path, visitor); class != "GET "+path {
 			t.Fatalf("%s is of the class %s", path, class)
 		}
 		if s.shows(class) {
@@ -137,7 +172,7 @@ func TestRoutesComeBackAfterABurstOfOtherWords(t *testing.T) {
 	var s site
 	s.serve("/api/search", 100)
 	for n := range maxRouteWords {
-		s.Answered("GET /api/"+word(n), "")
+		s.Answered("GET /api/"+word(n), "", 0)
 	}
 	if s.shows("GET /api/search") {
 		t.Error("one word of 129 shows")
@@ -152,7 +187,7 @@ func TestCensusIsBounded(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 16))
 	for range 20_000 {
 		path := "/" + word(random.IntN(100)) + "/" + word(random.IntN(100)) + "/" + word(random.IntN(1000))
-		c.Answered("GET "+path, path)
+		c.Answered("GET "+path, path, 0)
 	}
 	var size func(*position) int
 	size = func(p *position) (n int) {
@@ -164,7 +199,7 @@ func TestCensusIsBounded(t *testing.T) {
 	if n := size(&c.census.top); n != maxPositions {
 		t.Errorf("the census has %d positions", n)
 	}
-	if n := testing.AllocsPerRun(100, func() { c.Answered("GET /a/*", "/a/unseen") }); n > 0 {
+	if n := testing.AllocsPerRun(100, func() { c.Answered("GET /a/*", "/a/unseen", 0) }); n > 0 {
 		t.Errorf("an answer takes %v allocations", n)
 	}
 }
@@ -172,6 +207,6 @@ func TestCensusIsBounded(t *testing.T) {
 func BenchmarkAnswered(b *testing.B) {
 	var c Classifier
 	for b.Loop() {
-		c.Answered("GET /api/v1/orders/{id}/items", "/api/v1/orders/7/items")
+		c.Answered("GET /api/v1/orders/{id}/items", "/api/v1/orders/7/items", 0)
 	}
 }

@@ -73,7 +73,7 @@ func (c *Classifier) Class(method, target string) string {
 }
 
 // Answered says that a request, for which Class gave that class, named something that exists.
-func (c *Classifier) Answered(class, target string) {
+func (c *Classifier) Answered(class, target string, to Visitor) {
 	var templateBuf, classBuf [128]byte
 	kept := append(classBuf[:0], class...)
 	template := kept
@@ -83,7 +83,7 @@ func (c *Classifier) Answered(class, target string) {
 	if class == Other {
 		kept = c.model.Load().routes.AppendClass(kept[:0], template)
 	}
-	c.census.add(template, kept)
+	c.census.add(template, kept, to)
 }
 
 // Mask returns a class that Class gave, with "*" for each word that is not now known to be one of a few.

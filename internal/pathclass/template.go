@@ -27,7 +27,7 @@ const (
 // only its path is used. The method may be empty.
 func AppendTemplate(dst []byte, method, target string) []byte {
 	if method != "" {
-		dst = append(append(dst, knownMethod(method)...), ' ')
+		dst = append(append(dst, KnownMethod(strings.ToUpper(method))...), ' ')
 	}
 	depth := 0
 	for segment := range strings.SplitSeq(pathOf(target), "/") {
@@ -51,9 +51,9 @@ func AppendTemplate(dst []byte, method, target string) []byte {
 	return dst
 }
 
-// knownMethod keeps clients from inventing classes with methods of their own.
-func knownMethod(method string) string {
-	switch method = strings.ToUpper(method); method {
+// KnownMethod keeps clients from inventing classes with methods of their own.
+func KnownMethod(method string) string {
+	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
 		http.MethodDelete, http.MethodOptions, http.MethodConnect, http.MethodTrace, "QUERY":
 		return method

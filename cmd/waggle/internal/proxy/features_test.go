@@ -43,7 +43,7 @@ func TestClassesAreSplitByWhatRequestsShow(t *testing.T) {
 				kind := []string{"secretA", "secretB"}[random.IntN(2)]
 				body := strings.ReplaceAll(c.body, "KIND", kind)
 				f.do("POST", strings.ReplaceAll(c.path, "KIND", kind), strings.NewReader(body),
-					"Content-Type", "application/json", "Kind", kind, "Cookie", "sessionid=secret").want(t, 200, body)
+					"Content-Type", "application/json", "Kind", kind, "User-Agent", fmt.Sprint(sent), "Cookie", "sessionid=secret").want(t, 200, body)
 			}
 			must(0, f.stop())
 
