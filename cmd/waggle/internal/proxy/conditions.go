@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
@@ -55,6 +58,9 @@ func decodeConditions(n *yaml.Node, what, form string) (conditions httpwork.Cond
 	if n.Kind != yaml.MappingNode {
 		return nil, badValue(n, what, form)
 	}
+	if err := checkTyping(n, what); err != nil {
+		return nil, err
+	}
 	var fields map[fieldName]wanted
 	if err := n.Decode(&fields); err != nil {
 		return nil, err
@@ -63,6 +69,32 @@ func decodeConditions(n *yaml.Node, what, form string) (conditions httpwork.Cond
 		conditions = append(conditions, httpwork.Condition{Name: string(name), Values: fields[name]})
 	}
 	return conditions, nil
+}
+
+var percentEscape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
+
+// checkTyping refuses what is valid YAML, but would most likely make a condition that never holds.
+func checkTyping(n *yaml.Node, what string) error {
+	const orQuotes = ", or quotes if it is meant as written"
+	switch {
+	case n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
+	case strings.ContainsFunc(n.Value, func(r rune) bool { return r > unicode.MaxASCII && unicode.IsSpace(r) }):
+		return badValue(n, what, "a plain space in place of the no-break or wide one"+orQuotes)
+	case what == "query" && percentEscape.MatchString(n.Value):
+		return badValue(n, what, "the text with its % escapes undone"+orQuotes)
+	}
+	for i, child := range n.Content {
+		// In {action: edit, history}, the empty value of history begins where that name ends.
+		if n.Kind == yaml.MappingNode && i%2 == 1 && i > 1 && child.Value == "" && child.Kind == yaml.ScalarNode {
+			if name := n.Content[i-1]; child.Line == name.Line && child.Column == name.Column+utf8.RuneCountInString(name.Value) {
+				return badValue(name, what, "brackets around a list of values, or a colon and a space after a name")
+			}
+		}
+		if err := checkTyping(child, what); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *wanted) UnmarshalYAML(n *yaml.Node) error {

@@ -35,6 +35,14 @@ func TestRoutesMatchOnQueryAndHeaders(t *testing.T) {
 	wantIn(t, strings.Join(strings.Fields(printed.String()), " "), `| history | query action in ["history" "info"] |`, "header X-Client is present")
 }
 
+func TestOddConditionsCanBeSaidPlainly(t *testing.T) {
+	rs := must(readRules(writeFile(t, "routes:\n  /a:\n    query: {a: '%41', b: , c: \"\\u00a0\", d: 'null', e: }\n    class: two\u00a0words")))
+	r := httptest.NewRequestWithContext(t.Context(), "GET", "/a?a=%2541&b=1&c=%C2%A0&d=null&e", nil)
+	if got := rs.routes.Match(r).Class; got != "two words" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestRouteNamesItsClass(t *testing.T) {
 	f := start(t, Config{Rules: conditionRules}, app(t, ok))
 	f.get("/index.php?action=history").want(t, 200, "ok")
@@ -46,20 +54,24 @@ func TestRouteNamesItsClass(t *testing.T) {
 
 func TestBadConditionsNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"- query: {a: 1}\n    - query: {a: [1]}":    `line 4: this route of "/a" can never apply, as the one on line 3 takes all its requests: they have the same`,
-		"- query: {a: }\n    - query: {a: 1, b: 2}": "line 3 takes all its requests: put the narrower one first",
-		"-\n    - headers: {A: b}":                  "line 4: this route",
-		"- qeury: {a: 1}":                           `line 3: unknown key "qeury"`,
-		"- 1s":                                      "line 3: want a route's settings",
-		"query: a=1":                                `line 3: query "a=1": want parameters`,
-		"query: {a=1}":                              `line 3: query "a=1": want parameters`,
-		"query: {a: []}":                            "line 3: value",
-		"query: {a: {b: c}}":                        "line 3: value",
-		"headers: {X Y: z}":                         `line 3: headers "X Y"`,
-		"headers: {host: z}":                        "want the host in the pattern",
-		"headers: {a: 1, A: 2}":                     "want each header once",
-		"class: [a]":                                "line 3: class",
-		"class: a\n  /a:":                           "as a list under it",
+		"- query: {a: 1}\n    - query: {a: [1]}":       `line 4: this route of "/a" can never apply, as the one on line 3 takes all its requests: they have the same`,
+		"- query: {a: }\n    - query: {a: 1, b: 2}":    "line 3 takes all its requests: put the narrower one first",
+		"-\n    - headers: {A: b}":                     "line 4: this route",
+		"- qeury: {a: 1}":                              `line 3: unknown key "qeury"`,
+		"- 1s":                                         "line 3: want a route's settings",
+		"query: a=1":                                   `line 3: query "a=1": want parameters`,
+		"query: {a=1}":                                 `line 3: query "a=1": want parameters`,
+		"query: {a: b\u00a0c}":                         "a plain space in place of the no-break",
+		"headers: {a: [b, c\u00a0d]}":                  "line 3: headers",
+		"query: {a%5B%5D: 1}":                          "with its % escapes undone",
+		"query: {a: edit, history}":                    `line 3: query "history": want brackets`,
+		"query: {a: []}":                               "line 3: value",
+		"query: {a: {b: c}}":                           "line 3: value",
+		"headers: {X Y: z}":                            `line 3: headers "X Y"`,
+		"headers: {host: z}":                           "want the host in the pattern",
+		"headers: {a: 1, A: 2}":                        "want each header once",
+		"class: [a]":                                   "line 3: class",
+		"class: a\n  /a:":                              "as a list under it",
 		strings.Repeat("-\n    ", maxShared+1) + "# .": "at most 1000 routes",
 	} {
 		wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, "routes:\n  /a:\n    "+text))), want)

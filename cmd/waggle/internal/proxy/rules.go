@@ -145,7 +145,9 @@ func (l routeList) routes(pattern string) (routes []httpwork.Route, faults []str
 }
 
 func (c *className) UnmarshalYAML(n *yaml.Node) error {
-	if *c = className(strings.TrimSpace(n.Value)); *c == "" || len(*c) > maxClass || strings.ContainsFunc(string(*c), unicode.IsControl) {
+	name := strings.TrimSpace(n.Value)
+	// Names that look alike must be one class, whichever spaces they were typed with.
+	if *c = className(strings.Join(strings.Fields(name), " ")); *c == "" || len(*c) > maxClass || strings.ContainsFunc(name, unicode.IsControl) {
 		return badValue(n, "class", fmt.Sprintf("a name on one line, of up to %d bytes", maxClass))
 	}
 	return nil
