@@ -7,7 +7,7 @@ import (
 	"github.com/waggle/waggle/internal/sched"
 )
 
-// SpareProcs raises GOMAXPROCS to four times the cores, so that a new request
+// SpareProcs raises GOMAXPROCS to eight times the cores, so that a new request
 // reaches its gate at once although long work keeps every core busy. Call it at
 // the start of main, in a server whose handlers compute for milliseconds without
 // calling [Yield]. A gate logs a warning, once, if it sees that need. Nothing else

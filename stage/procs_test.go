@@ -10,7 +10,7 @@ import (
 
 func TestSpareProcsAddNoProcessors(t *testing.T) {
 	defer waggle.SpareProcs()()
-	cores := runtime.GOMAXPROCS(0) / 4
+	cores := runtime.GOMAXPROCS(0) / 8
 	rt := stage.NewRuntime(stage.RuntimeConfig{})
 	stage.Shared(rt, "last", echo(), stage.Config{Processors: []int{cores - 1}})
 	defer func() {

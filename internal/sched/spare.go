@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// procsPerCore leaves a P to poll while a gate runs long work on every core, and
-	// shorter work beside it. The garbage collector takes a quarter of the Ps, so
-	// with any more it could run on more threads than there are cores.
-	procsPerCore = 4
+	// procsPerCore leaves a P to poll beside all that a gate lets run: a found level is up
+	// to twice the cores, and overtaking may bring that to four times as much. More would
+	// only help the garbage collector, which marks on every idle P, to crowd out requests.
+	procsPerCore = 8
 	// recountEvery is how often the cores are counted. Each count stops the world twice.
 	recountEvery = 10 * time.Second
 )

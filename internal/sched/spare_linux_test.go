@@ -25,10 +25,10 @@ func TestTheCoresFollowTheLimit(t *testing.T) {
 		defer Spare()()
 		setAffinity(t, &one)
 		awaitRecount()
-		wantProcs(t, 1, 4)
+		wantProcs(t, 1, 8)
 		setAffinity(t, &all)
 		awaitRecount()
-		wantProcs(t, cores, 4*cores)
+		wantProcs(t, cores, 8*cores)
 	})
 }
 

@@ -30,11 +30,11 @@ func awaitRecount() {
 func TestSparePsLastUntilEveryCallerStops(t *testing.T) {
 	withDefaultProcs(t, func(t *testing.T, cores int) {
 		first, second := Spare(), Spare()
-		wantProcs(t, cores, 4*cores)
+		wantProcs(t, cores, 8*cores)
 		first()
 		first()
 		awaitRecount()
-		wantProcs(t, cores, 4*cores)
+		wantProcs(t, cores, 8*cores)
 		second()
 		awaitRecount()
 		wantProcs(t, cores, cores)
@@ -43,7 +43,7 @@ func TestSparePsLastUntilEveryCallerStops(t *testing.T) {
 
 func TestAnEarlierGOMAXPROCSBoundsTheCoresAndIsNotLowered(t *testing.T) {
 	withDefaultProcs(t, func(t *testing.T, cores int) {
-		for _, c := range []struct{ given, cores, procs int }{{1, 1, 4}, {2 * cores, cores, 4 * cores}, {5 * cores, cores, 5 * cores}} {
+		for _, c := range []struct{ given, cores, procs int }{{1, 1, 8}, {2 * cores, cores, 8 * cores}, {9 * cores, cores, 9 * cores}} {
 			runtime.GOMAXPROCS(c.given)
 			stop := Spare()
 			awaitRecount()
