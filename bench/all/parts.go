@@ -13,10 +13,8 @@ type part struct {
 }
 
 var parts = []part{
-	{"demo", slices.Concat(
-		seeds(6, demo("")), seeds(3, demo("--level 2")),
-		seeds(3, demo("--procs 2 --duration 5s")), seeds(1, demo("--steady --duration 5s")),
-	)},
+	{"demo", []step{{strings.Fields("run ./cmd/waggle demo --runs 10"), verbatim}}},
+	{"scheduler", []step{program("./scheduler"), benchmark(". ./internal/sched -bench Yield|Poll")}},
 	{"proxy-bursts", []step{program("./proxy -rounds 2 -cycles 2 bursts")}},
 	{"sql-bursts", append(seeds(3, program("./sql -row burst")), program("./sql -row half -time 4s"))},
 	{"overload", []step{program("./overload")}},
@@ -47,10 +45,6 @@ func benchmark(line string) step {
 
 func soak(what string) step {
 	return step{[]string{"run", "./cmd/waggle/internal/soak", what}, verbatim}
-}
-
-func demo(flags string) step {
-	return step{strings.Fields("run ./cmd/waggle demo --json " + flags), demoTable}
 }
 
 // seeds returns a step once for each seed from 1 to n.

@@ -2,6 +2,7 @@ package load
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -26,4 +27,22 @@ func Arrivals(random *rand.Rand, phases []Phase, end time.Duration) []time.Durat
 		start = stop
 	}
 	return times
+}
+
+// Mix returns a function that draws kinds of request, in shuffled blocks that each hold
+// counts[i] of kind i. Where long requests are rare and most of the work,
+// independent draws would leave the load of a burst to luck.
+func Mix(random *rand.Rand, counts []int) (next func() (kind int)) {
+	var block []int
+	for kind, count := range counts {
+		block = append(block, slices.Repeat([]int{kind}, count)...)
+	}
+	drawn := 0
+	return func() int {
+		i := drawn % len(block)
+		if drawn++; i == 0 {
+			random.Shuffle(len(block), func(a, b int) { block[a], block[b] = block[b], block[a] })
+		}
+		return block[i]
+	}
 }

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
-	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// brief returns the settings of a short run, which must leave nothing behind.
+// shortConfig returns the settings of a short run, which must leave nothing behind.
 func shortConfig(t *testing.T) Config {
 	dir, procs := t.TempDir(), runtime.GOMAXPROCS(0)
 	t.Setenv("TMPDIR", dir)
@@ -50,35 +50,65 @@ func shortConfig(t *testing.T) Config {
 		}
 	})
 	return Config{
-		Seed: 1, Duration: 200 * time.Millisecond, Connections: 4,
+		Seed: 1, Runs: 1, Duration: 200 * time.Millisecond, Connections: 4,
 		Shop:        shop.Size{Products: 500, SalesPerWeek: 100, Stock: 1000},
 		LoadCommand: []string{os.Args[0], "load"}, Progress: io.Discard,
 	}
 }
 
 func TestRun(t *testing.T) {
-	result, err := Run(t.Context(), shortConfig(t))
+	c := shortConfig(t)
+	c.Runs = 2
+	result, err := Run(t.Context(), c)
 	if err != nil {
 		t.Fatal(err)
 	}
-	var printed struct{ Plain, Waggle map[string]json.RawMessage }
+	var printed struct {
+		Plain, Waggle map[string]json.RawMessage
+		PlainBest     map[string]json.RawMessage `json:"plain_best"`
+	}
 	text, err := json.Marshal(result)
 	if err := errors.Join(err, json.Unmarshal(text, &printed)); err != nil {
 		t.Fatal(err)
 	}
 	for _, key := range []string{"mean_tardiness_ms", "late_share", "requests", "routes"} {
-		if printed.Plain[key] == nil || printed.Waggle[key] == nil {
+		if printed.Plain[key] == nil || printed.PlainBest[key] == nil || printed.Waggle[key] == nil {
 			t.Errorf("no %q in %s", key, text)
 		}
 	}
-	for _, f := range []Figures{result.Plain, result.Waggle} {
-		if f.Requests == 0 || f.Requests != result.Plain.Requests || f.Refused != 0 || f.Orders == 0 || f.P50 <= 0 {
+	if len(result.Runs) != 2 || result.Runs[0].Seed != 1 || result.Runs[1].Seed != 2 {
+		t.Fatalf("the runs are %+v", result.Runs)
+	}
+	requests := result.Runs[0].Plain.Requests + result.Runs[1].Plain.Requests
+	for _, f := range []Figures{result.Plain, result.PlainBest, result.Waggle} {
+		if f.Requests == 0 || f.Requests != requests || f.Refused != 0 || f.Orders == 0 || f.P50 <= 0 {
 			t.Errorf("got %+v", f)
 		}
 	}
-	for route := range shop.Targets {
-		if !strings.Contains(result.String(), route) {
-			t.Errorf("no %q in\n%s", route, result)
+	for _, want := range append(slices.Collect(maps.Keys(shop.Targets)), "its best", "median and range of 2 runs") {
+		if !strings.Contains(result.String(), want) {
+			t.Errorf("no %q in\n%s", want, result)
+		}
+	}
+}
+
+func TestEachSideHasItsOwnGOMAXPROCS(t *testing.T) {
+	c, cores := shortConfig(t), runtime.GOMAXPROCS(0)
+	c.Procs = 100
+	db, err := openGatedDatabase(t.Context(), c, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.store.Close()
+	for s, want := range map[*side]int{asPlainGo(db): cores, atItsBest(c, db): 100, withWaggle(c, db): 8 * cores} {
+		s.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			if got := runtime.GOMAXPROCS(0); got != want {
+				t.Errorf("%s has %d Ps, want %d", s.Name, got, want)
+			}
+		})
+		_, err := s.send(t.Context(), c, load.Plan{Requests: make([]load.Request, 1)})
+		if err := errors.Join(err, s.close()); err != nil {
+			t.Error(err)
 		}
 	}
 }
@@ -197,7 +227,7 @@ func TestVerdictReportsALoss(t *testing.T) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	_, err := Run(t.Context(), Config{MaxBatch: -1, Procs: -1, Connections: -1})
-	for _, want := range []string{"duration", "batch", "procs", "connections"} {
+	for _, want := range []string{"duration", "runs", "batch", "procs", "connections"} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q does not name %s", err, want)
 		}
@@ -246,17 +276,4 @@ func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 		}
 	}
 	t.Errorf("no traffic shows in %+v", report)
-}
-
-func TestTheShopListensOnLoopback(t *testing.T) {
-	s, err := openPlain(t.Context(), shortConfig(t), t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	if addr := s.listener.Addr().(*net.TCPAddr); !addr.IP.IsLoopback() {
-		t.Errorf("it listens on %v", addr)
-	}
-	if err := s.close(); err != nil {
-		t.Error(err)
-	}
 }

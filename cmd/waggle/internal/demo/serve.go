@@ -34,17 +34,18 @@ var loadCycle = []load.Phase{
 // [Run] does, and returns nil.
 func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 	c.Shop.Stock = math.MaxInt32 // it must not sell out
-	return withSetup(ctx, c, func(c Config, dir string, cores int) (err error) {
+	return withSetup(ctx, c, func(c Config, dir string) (err error) {
 		fmt.Fprintln(c.Progress, "Stocking the shop")
-		s, err := openWaggle(ctx, c, dir)
+		db, err := openGatedDatabase(ctx, c, dir)
 		if err != nil {
 			return unlessStopped(ctx, err)
 		}
-		defer func() { err = errors.Join(err, s.close()) }()
+		s := withWaggle(c, db)
+		defer func() { err = errors.Join(err, s.close(), db.store.Close()) }()
 
 		// This comes before ready, because a browser that is starting would spoil the measurement.
 		fmt.Fprintln(c.Progress, "Measuring its capacity")
-		capacity, err := measureCapacity(ctx, c, cores, s)
+		capacity, err := measureCapacity(ctx, c, s)
 		if err != nil {
 			return unlessStopped(ctx, err)
 		}
@@ -86,7 +87,7 @@ func repeatLoad(ctx context.Context, c Config, s *side, capacity float64) error 
 		phases, length = append(phases, load.Phase{Duration: p.Duration, Rate: p.Rate * capacity}), length+p.Duration
 	}
 	for round := 0; ; round++ {
-		if _, err := s.send(ctx, load.Plan{Requests: plan(c, round, phases, length)}); err != nil {
+		if _, err := s.send(ctx, c, load.Plan{Requests: plan(c, round, phases, length)}); err != nil {
 			return err
 		}
 	}

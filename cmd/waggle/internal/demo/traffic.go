@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/waggle/waggle/cmd/waggle/internal/shop"
@@ -59,22 +58,22 @@ func plan(c Config, round int, phases []load.Phase, end time.Duration) []load.Re
 }
 
 // drawRequests returns n requests, in shuffled blocks that each hold the exact mix.
-// Reports are rare and most of the work, so with independent draws the load of
-// a burst would be a matter of luck.
 func drawRequests(random *rand.Rand, size shop.Size, n int) []load.Request {
-	var block []string
+	var counts []int
 	for _, share := range mix {
-		block = append(block, slices.Repeat([]string{share.route}, share.count)...)
+		counts = append(counts, share.count)
 	}
+	next := load.Mix(random, counts)
 	requests := make([]load.Request, n)
 	for i := range requests {
-		if i%blockSize == 0 {
-			random.Shuffle(blockSize, func(a, b int) { block[a], block[b] = block[b], block[a] })
-		}
-		requests[i] = request(random, size, block[i%blockSize])
+		requests[i] = request(random, size, mix[next()].route)
 	}
 	return requests
 }
+
+// anySide begins each order's reference, until a side puts its own mark there. The
+// sides of plain Go get the same orders and share a database, which takes a reference once.
+const anySide = "side?-"
 
 func request(random *rand.Rand, size shop.Size, route string) load.Request {
 	r := load.Request{Route: route, Target: shop.Targets[route], Method: http.MethodGet}
@@ -86,7 +85,7 @@ func request(random *rand.Rand, size shop.Size, route string) load.Request {
 	case shop.RouteReport:
 		r.Path = "/report"
 	case shop.RouteCheckout:
-		order := shop.Order{Reference: fmt.Sprintf("%016x", random.Uint64()), SKU: random.IntN(size.Products), Quantity: 1 + random.IntN(3)}
+		order := shop.Order{Reference: fmt.Sprintf("%s%016x", anySide, random.Uint64()), SKU: random.IntN(size.Products), Quantity: 1 + random.IntN(3)}
 		body, _ := json.Marshal(order) // strings and numbers always encode
 		r.Method, r.Path, r.Body = http.MethodPost, "/checkout", string(body)
 	}
