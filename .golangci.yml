@@ -113,7 +113,7 @@ linters:
           files:
             - "${config-path}/waggle*/**"
             - "${config-path}/dashboard/**"
-            - "${config-path}/internal/{httpwork,pathclass,series,slot,sqlclass,sqlslot,wire}/**"
+            - "${config-path}/internal/{httpwork,pathclass,router,series,slot,sqlclass,sqlslot,wire}/**"
             - "!$test"
           deny:
             - { pkg: github.com/waggle/waggle/bench, desc: adapters are below commands and the simulator }
@@ -152,7 +152,7 @@ linters:
           list-mode: strict
           files:
             - "$all"
-            - "!${config-path}/{bench,cmd,examples,integration,sim,wagglegrpc,wagglenats,waggleotel,wagglepgx,waggleprom}/**"
+            - "!${config-path}/{bench,cmd,examples,integration,sim,wagglechi,waggleconnect,waggleecho,waggleecho5,wagglegin,wagglegrpc,wagglenats,waggleotel,wagglepgx,waggleprom}/**"
           allow:
             - $gostd
             - golang.org/x/sys

@@ -133,13 +133,16 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	request := admit.Request{Features: labels.Features(), Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
 	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
+	var scope work.Scope
 	if scoped {
-		scope := work.ScopeOf(ctx)
+		scope = work.ScopeOf(ctx) // a carrier has none once its request is over
+	}
+	if scope != nil {
 		e.nested, request.Begun = true, scope.Admitted()
 		if outer, ok := scope.(*permitContext); ok && request.Target == policy.Never {
 			request.Target = outer.Target(&g.clock)
 		}
-		e.given, _ = ctx.Value((*permitKey)(g)).(*Permit)
+		e.given, _ = work.Value(ctx, (*permitKey)(g)).(*Permit)
 	}
 
 	e.untimed = g.lockToAdmit(&request, e)

@@ -22,6 +22,7 @@ type Permit struct {
 	given   *Permit // the gate's innermost permit in parent
 	lender  *Permit // the one below it on the job; nil for the first holder
 	waited  time.Duration
+	outside int32 // calls of Outside in progress
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler

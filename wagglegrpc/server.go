@@ -5,8 +5,8 @@
 // A call's class is its full method name. A unary call holds a slot while its
 // handler runs. A stream waits its turn to open, and holds no slot while it stays
 // open. A call that the gate refuses gets Unavailable, with retry pushback.
-// Health checks skip the gate, and [DialOptions] carries a call's target on to
-// other services.
+// Health checks skip the gate. [DialOptions] carries a call's target on to other
+// services, and [OutsideDialOptions] frees its slot while it waits for them.
 package wagglegrpc
 
 import (

@@ -6,12 +6,11 @@
 // handler works, and not while it waits on its client: streams, upgraded
 // connections, slow uploads and slow readers hold none. A request that the gate
 // refuses gets 503 Service Unavailable, with Retry-After. Health probes skip
-// the gate, and [Transport] carries a request's target on to other services.
+// the gate. [Transport] carries a request's target on to other services, and
+// [OutsideTransport] frees its slot while it waits for them.
 package wagglehttp
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,7 +20,6 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
-	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/wire"
 )
 
@@ -40,6 +38,11 @@ type Config struct {
 	// paths, such as /healthz, unless Targets spells out the path, up to 16 at once.
 	Bypass func(*http.Request) bool
 
+	// Refuse writes the answer to a request that got no slot, in place of plain text.
+	// Retry-After is already set, and the status is 503 unless Refuse writes another.
+	// The error is a [*waggle.OverloadError], or the context's. gRPC calls never come here.
+	Refuse func(http.ResponseWriter, *http.Request, error)
+
 	// TrustedPeers are the callers whose targets are believed. By default none is.
 	TrustedPeers []netip.Prefix
 
@@ -54,31 +57,38 @@ func Handler(gate *waggle.Gate, next http.Handler) http.Handler {
 	return Config{}.Handler(gate, next)
 }
 
-// Middleware is [Handler] in the form that routers such as chi take.
+// Middleware is [Handler] in the form that routers take. All that it wraps shares
+// one state, so a router may call it for each route, or for each request.
 func Middleware(gate *waggle.Gate) func(http.Handler) http.Handler { return Config{}.Middleware(gate) }
 
-// Middleware is like the function [Middleware], with c's settings.
-func (c Config) Middleware(gate *waggle.Gate) func(http.Handler) http.Handler {
-	return func(next http.Handler) http.Handler { return c.Handler(gate, next) }
-}
-
-// Handler is like the function [Handler], with c's settings. It panics if c is
+// Middleware is like the function [Middleware], with c's settings. It panics if c is
 // not valid.
-func (c Config) Handler(gate *waggle.Gate, next http.Handler) http.Handler {
+func (c Config) Middleware(gate *waggle.Gate) func(http.Handler) http.Handler {
 	if gate == nil {
 		panic("wagglehttp: the gate is nil")
-	}
-	if next == nil {
-		panic("wagglehttp: the handler is nil")
 	}
 	routes, err := c.check()
 	if err != nil {
 		panic(err)
 	}
-	return &handler{
-		gate: gate, next: next, routes: routes,
-		classify: c.Classify, bypass: c.Bypass, trusted: slices.Clone(c.TrustedPeers), timing: c.ServerTiming,
+	m := &middleware{
+		exchanger: exchanger{gate: gate, timing: c.ServerTiming},
+		describer: httpwork.Describer[*http.Request]{Classify: c.Classify, Bypass: c.Bypass, Trusted: slices.Clone(c.TrustedPeers)},
+		routes:    routes,
+		refuse:    c.Refuse,
 	}
+	return func(next http.Handler) http.Handler {
+		if next == nil {
+			panic("wagglehttp: the handler is nil")
+		}
+		return &handler{m, next}
+	}
+}
+
+// Handler is like the function [Handler], with c's settings. It panics if c is
+// not valid.
+func (c Config) Handler(gate *waggle.Gate, next http.Handler) http.Handler {
+	return c.Middleware(gate)(next)
 }
 
 // Validate returns every fault in c, or nil.
@@ -95,111 +105,41 @@ func (c Config) check() (httpwork.Routes, error) {
 	return routes, err
 }
 
-type handler struct {
-	gate     *waggle.Gate
-	next     http.Handler
-	classify func(*http.Request) waggle.Work
-	bypass   func(*http.Request) bool
-	trusted  wire.Peers
-	timing   bool
-	probes   httpwork.Probes
-	routes   httpwork.Routes
-	classes  httpwork.Classes
-	streams  slot.Streams
+// A middleware is what the handlers from one call of Middleware share.
+type middleware struct {
+	exchanger
+	describer httpwork.Describer[*http.Request]
+	routes    httpwork.Routes
+	classes   httpwork.Classes
+	refuse    func(http.ResponseWriter, *http.Request, error)
 }
 
-// An exchange is all that one request needs, in one allocation.
-type exchange struct {
-	slot     slot.Slot
-	io       clientIO
-	body     body
-	response response
+type handler struct {
+	*middleware
+	next http.Handler
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	route := h.routes.Match(r)
-	if route.Probe && h.probes.Enter() {
-		defer h.probes.Leave()
-		route.Bypass = true
-	}
-	work, class, gated := h.describe(r, route)
-	if !gated {
+	if done := h.describer.Skip(r, route); done != nil {
+		defer done()
 		h.next.ServeHTTP(w, r)
 		return
 	}
-
-	ctx := r.Context()
-	within, timeout := httpwork.Asked(r, h.trusted)
-	work.Within = wire.Tighter(work.Within, within)
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-
-	x := new(exchange)
-	x.io.slot = &x.slot
-	x.body = body{source: r.Body, io: &x.io}
-	given := cmp.Or(work.Features, waggle.From(ctx).Features)
-	work.Features = httpwork.Features(r, given, httpwork.Body{Size: r.ContentLength})
-	ctx = class.With(ctx, work) // before any wait for the body, as the target counts from here
-	if start := x.body.peek(r); len(start) > 0 {
-		ctx = class.With(ctx, waggle.Work{Features: httpwork.Features(r, given, httpwork.Body{Size: r.ContentLength, Start: start})})
-	}
-	x.body.startReadAhead(w, r)
-	var arrived time.Time
-	if h.timing {
-		arrived = time.Now()
-	}
-	err := x.slot.Enter(ctx, h.gate)
-	x.body.stopReadAhead()
-	if err != nil {
-		if h.timing {
-			httpwork.AddTiming(w.Header(), time.Since(arrived), 0)
-		}
-		httpwork.Refuse(w, r, err)
-		return
-	}
-	x.response = response{ResponseWriter: w, slot: &x.slot, io: &x.io, body: &x.body, streams: &h.streams, class: class.Name, arrived: arrived}
-	ctx, unshield := x.body.shield(x.slot.Context())
-	defer unshield()
-	admitted := r.WithContext(ctx)
-	if r.Body != nil && r.Body != http.NoBody {
-		admitted.Body = &x.body
-	}
-
-	defer func() {
-		x.slot.Abort()
-		class.Answered(cmp.Or(x.response.status, http.StatusOK))
-		// The server removes an upload's temporary files through its own request,
-		// and outer middleware reads the pattern there.
-		r.MultipartForm, r.Pattern = admitted.MultipartForm, admitted.Pattern
-	}()
-	h.next.ServeHTTP(&x.response, admitted)
-	if x.response.status == 0 {
-		x.response.addTiming() // net/http sends the header
-	}
-	x.slot.Finish(nil)
-	if x.response.cut {
-		panic(http.ErrAbortHandler) // or half a response would pass for a whole one
-	}
-}
-
-// describe returns a request's work and class, and whether it needs a slot at all.
-func (h *handler) describe(r *http.Request, route httpwork.Route) (work waggle.Work, class httpwork.Class, gated bool) {
-	if route.Bypass || h.bypass != nil && h.bypass(r) {
-		return work, class, false
-	}
 	pattern, routed := patternOf(h.next, r)
 	if !routed {
-		return work, class, false // the mux's own answer costs less than a wait
+		h.next.ServeHTTP(w, r) // the mux's own answer costs less than a wait
+		return
 	}
-	if h.classify != nil {
-		work = h.classify(r)
+	d := h.describer.Describe(r, r, route)
+	if d.Class.Name == "" {
+		d.Class = h.classes.Of(r, pattern, route.Pattern)
 	}
-	work.Within = cmp.Or(work.Within, route.Within)
-	if class.Name = cmp.Or(work.Class, waggle.From(r.Context()).Class); class.Name == "" {
-		class = h.classes.Of(r, pattern, route.Pattern)
+	err := h.Exchange(w, r, d, func(w http.ResponseWriter, r *http.Request) (int, error) {
+		h.next.ServeHTTP(w, r)
+		return 0, nil
+	})
+	if err != nil {
+		httpwork.RefuseWith(h.refuse, w, r, err)
 	}
-	return work, class, true
 }

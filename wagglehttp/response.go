@@ -59,13 +59,16 @@ func (w *response) start(status int) {
 	if w.status != 0 {
 		return
 	}
-	w.status, w.hadLostSlot = status, w.io.err() != nil
+	w.status, w.hadLostSlot = status, w.io.Err() != nil
 	w.addTiming()
 	w.slot.SetStatus(status)
 	if status == http.StatusSwitchingProtocols || httpwork.IsEventStream(w.Header()) {
 		w.slot.Detach()
 	}
 }
+
+// Detach makes it an [httpwork.Detacher].
+func (w *response) Detach() { w.slot.Detach() }
 
 func (w *response) addTiming() {
 	if !w.arrived.IsZero() {

@@ -9,14 +9,10 @@ import (
 
 // Transport returns a transport that sends the target of each request's context
 // along with it. A nil next is [http.DefaultTransport].
-func Transport(next http.RoundTripper) http.RoundTripper {
-	if next == nil {
-		next = http.DefaultTransport
-	}
-	return transport{next}
-}
+// It keeps the context's slot; [OutsideTransport] frees it.
+func Transport(next http.RoundTripper) http.RoundTripper { return transport{wrap(next)} }
 
-type transport struct{ next http.RoundTripper }
+type transport struct{ wrapped }
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	target, ok := wire.Target(r.Context())
@@ -34,5 +30,15 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(&sent)
 }
 
+// wrapped is the transport under one of ours.
+type wrapped struct{ next http.RoundTripper }
+
+func wrap(next http.RoundTripper) wrapped {
+	if next == nil {
+		next = http.DefaultTransport
+	}
+	return wrapped{next}
+}
+
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.
-func (t transport) CloseIdleConnections() { (&http.Client{Transport: t.next}).CloseIdleConnections() }
+func (t wrapped) CloseIdleConnections() { (&http.Client{Transport: t.next}).CloseIdleConnections() }

@@ -17,14 +17,15 @@ func (p *Pool) onceForBatch(ctx context.Context, b *pgx.Batch) (scope, error) {
 		return p.once(ctx, func() string { return "empty batch" }, "")
 	}
 	first, sizes := p.describe(b.QueuedQueries[0].SQL, b.QueuedQueries[0].Arguments)
-	return p.once(ctx, func() string { return p.batchClass(first, b.Len()) }, "(batch)="+strconv.Itoa(b.Len())+"&"+sizes)
+	class := func() string { return batchClass(first, b.Len()) }
+	if strings.HasPrefix(first, "begin") {
+		class, sizes = p.site("transaction at ")
+	}
+	return p.once(ctx, class, "(batch)="+strconv.Itoa(b.Len())+"&"+sizes)
 }
 
 // batchClass is the first statement and the size, rounded up to a power of two.
-func (p *Pool) batchClass(first string, size int) string {
-	if strings.HasPrefix(first, "begin") {
-		return p.transactionClass()
-	}
+func batchClass(first string, size int) string {
 	return "batch of " + strconv.Itoa(1<<bits.Len(uint(size-1))) + ": " + first
 }
 

@@ -206,18 +206,24 @@ func (p *Pool) Begin(ctx context.Context) (pgx.Tx, error) { return p.BeginTx(ctx
 // BeginTx is [pgxpool.Pool.BeginTx]. The slot is held until Commit or Rollback,
 // and the transaction's statements never wait in the gate.
 func (p *Pool) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
-	s, err := p.once(ctx, p.transactionClass, "")
+	class, features := p.site("transaction at ")
+	s, err := p.once(ctx, class, features)
 	if err != nil {
 		return nil, err
 	}
 	return s.begin(func() (pgx.Tx, error) { return s.conn.BeginTx(ctx, options) })
 }
 
-func (p *Pool) transactionClass() string { return "transaction at " + p.classes.Site() }
+// site returns the class and features of work that is known only by its caller.
+func (p *Pool) site(kind string) (class func() string, features string) {
+	site, features := p.classes.Site()
+	return func() string { return kind + site }, features
+}
 
 // Acquire is [pgxpool.Pool.Acquire]. The slot is held until Release or Hijack.
 func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
-	h, err := p.take(ctx, func() string { return "connection at " + p.classes.Site() }, "")
+	class, features := p.site("connection at ")
+	h, err := p.take(ctx, class, features)
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,8 @@
 //
 //	db := wagglesql.OpenDB(waggle.NewGate(waggle.Config{}), connector)
 //
-// A statement's class is its fingerprint, and a transaction's is the place where
-// it was begun, unless the context names one with [waggle.With].
+// A statement's class is its fingerprint, and a transaction's is the function that
+// began it, unless the context names one with [waggle.With].
 package wagglesql
 
 // database/sql asks for a connection before it shows the statement, and at its cap
@@ -78,7 +78,8 @@ func Open(gate *waggle.Gate, driverName, dataSourceName string) (*sql.DB, error)
 func Unwrap(ctx context.Context, driverConn any) (driver.Conn, error) {
 	switch h := driverConn.(type) {
 	case *handle:
-		if err := h.enter(ctx, func() string { return "connection at " + h.classes.Site() }, ""); err != nil {
+		site, features := h.classes.Site()
+		if err := h.enter(ctx, func() string { return "connection at " + site }, features); err != nil {
 			return nil, err
 		}
 		h.slot.IgnoreLength()

@@ -10,7 +10,8 @@ func (h *handle) Begin() (driver.Tx, error) {
 }
 
 func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	if err := h.enter(ctx, func() string { return "transaction at " + h.classes.Site() }, ""); err != nil {
+	site, features := h.classes.Site()
+	if err := h.enter(ctx, func() string { return "transaction at " + site }, features); err != nil {
 		return nil, err
 	}
 	inner, err := h.conn.begin(ctx, opts)

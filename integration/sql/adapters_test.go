@@ -138,7 +138,7 @@ func TestClasses(t *testing.T) {
 		}))
 
 		classes := c.Stats().Classes
-		want := []string{"named", "select ? where ? in (?)", "select now()", "sql_test.emptyTransaction:", "sql_test.slowTransaction:"}
+		want := []string{"named", "select ? where ? in (?)", "select now()", "sql_test.emptyTransaction", "sql_test.slowTransaction"}
 		if len(classes) != len(want) {
 			t.Fatalf("the classes are %v", classes)
 		}

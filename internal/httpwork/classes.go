@@ -52,10 +52,15 @@ func (cs *Classes) Of(r *http.Request, patterns ...string) Class {
 			}
 			pattern = strings.TrimLeft(pattern[i:], " \t")
 		}
-		return Class{Name: pathclass.KnownMethod(r.Method) + " " + pattern}
+		return RouteClass(r.Method, pattern)
 	}
 	path := r.URL.EscapedPath()
 	return Class{cs.learned.Class(pathclass.KnownMethod(r.Method), path), &cs.learned, path, visitorOf(r)}
+}
+
+// RouteClass returns the class of a route that a programmer wrote.
+func RouteClass(method, pattern string) Class {
+	return Class{Name: pathclass.KnownMethod(method) + " " + pattern}
 }
 
 // isOneRoute reports whether pattern is not a subtree, where a whole router may

@@ -63,22 +63,3 @@ var ErrStatus = errors.New("the response's status is an error")
 func AddTiming(h http.Header, waited, ran time.Duration) {
 	h.Add("Server-Timing", fmt.Sprintf("waggle-wait;dur=%.3f, waggle-run;dur=%.3f", waited.Seconds()*1000, ran.Seconds()*1000))
 }
-
-// Refuse answers a request to which a gate gave err. Its context may have ended
-// instead, but a client can still be listening, and silence would be sent as 200.
-func Refuse(w http.ResponseWriter, r *http.Request, err error) {
-	const message = "The server is overloaded. Try again later."
-	h := w.Header()
-	if !IsGRPC(r) {
-		h.Set("Retry-After", wire.RetryAfter(err, time.Second))
-		http.Error(w, message, http.StatusServiceUnavailable)
-		return
-	}
-	// A gRPC client heeds pushback only in a reply that is all trailers.
-	const unavailable = "14"
-	h.Set("Content-Type", "application/grpc")
-	h.Set("Grpc-Status", unavailable)
-	h.Set("Grpc-Message", message)
-	h.Set(wire.PushbackKey, wire.RetryAfter(err, time.Millisecond))
-	w.WriteHeader(http.StatusOK)
-}

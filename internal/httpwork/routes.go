@@ -123,10 +123,12 @@ func (rs *Routes) find(r *http.Request) Route {
 	return Route{}
 }
 
-// Match returns the route of r, or the zero one. A path that a pattern spells
-// out is no health probe.
-func (rs *Routes) Match(r *http.Request) Route {
-	route := rs.find(r)
+// Match returns the route of r, or the zero one.
+func (rs *Routes) Match(r *http.Request) Route { return rs.find(r).MarkProbe(r) }
+
+// MarkProbe returns the route of r, with Probe set if r is a health probe. A path
+// that the route's pattern spells out is none.
+func (route Route) MarkProbe(r *http.Request) Route {
 	if isProbe(r) && !strings.HasSuffix(route.Pattern, r.URL.Path) {
 		route.Probe = true
 		// A watch does no work, and would keep its place among the probes for ever.

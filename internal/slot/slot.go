@@ -33,10 +33,11 @@ type Slot struct {
 	// OnRelease, if set, is called once, just before the slot goes to other work.
 	OnRelease func()
 
-	permit *waggle.Permit
-	held   atomic.Bool
-	status atomic.Int32 // of the HTTP response, or zero
-	sent   atomic.Int64 // bytes of the response since the watch last looked
+	permit   *waggle.Permit
+	held     atomic.Bool
+	answered atomic.Bool
+	status   atomic.Int32 // of the HTTP response, or zero
+	sent     atomic.Int64 // bytes of the response since the watch last looked
 
 	mu    sync.Mutex
 	watch *watch // nil until WatchForStream
@@ -68,9 +69,6 @@ func (s *Slot) Waited() time.Duration { return s.permit.Waited() }
 
 // Limited reports whether the slot is held, and counts against a limit that the user set.
 func (s *Slot) Limited() bool { return s.Held() && s.Context().(work.Permit).Limited() }
-
-// Hurry ends the slot's wait after [waggle.Outside], unless a limit is in the way.
-func (s *Slot) Hurry() { s.Context().(work.Permit).Hurry() }
 
 // SetIdle is [waggle.Lease.SetIdle].
 func (s *Slot) SetIdle(idle bool) { (*waggle.Lease)(s.permit).SetIdle(idle) }

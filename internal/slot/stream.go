@@ -189,11 +189,15 @@ func (s *Slot) Sent(n int) { s.sent.Add(int64(n)) }
 
 // Answered releases the slot of a call that has sent its first answer, which is
 // all the work that can be seen. A prompt answer shows that its class is not silent.
+// Only the first call counts.
 func (s *Slot) Answered() {
+	if s.answered.Swap(true) {
+		return
+	}
 	s.mu.Lock()
 	w := s.watch
 	s.mu.Unlock()
-	if w != nil && w.answered.Load() == 0 {
+	if w != nil {
 		after := time.Since(w.began)
 		w.answered.Store(int64(max(after, 1)))
 		w.streams.answered(w.class, after)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"path"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ const maxCachedLength = 8 << 10
 type Classifier struct {
 	dialect    sqlclass.Dialect
 	statements cache[string, statement]
-	sites      cache[stack, string]
+	sites      cache[stack, site]
 }
 
 // NewClassifier returns a Classifier for statements in that dialect.
@@ -67,30 +68,40 @@ func (c *Classifier) parse(text string) statement {
 // A stack is deep enough to see past an ORM.
 type stack [32]uintptr
 
+// A site is a place in the application.
+type site struct{ name, features string }
+
 // Site names the place that the adapter was called from, such as
-// "shop.(*Store).inTx:31 from shop.checkout:88". It takes two callers, because
+// "shop.(*Store).inTx from shop.checkout". It takes two callers, because
 // many programs begin all their transactions in one helper.
-func (c *Classifier) Site() string {
+//
+// The name survives edits, so that dashboards and ClassLimits do. The lines are
+// offered as a feature, so that two places in one function can differ in length.
+func (c *Classifier) Site() (name, features string) {
 	var callers stack
 	n := runtime.Callers(2, callers[:])
 	bucket, e := c.sites.find(callers)
 	if e == nil {
-		e = &entry[stack, string]{callers, describe(slices.Clone(callers[:n]))}
+		e = &entry[stack, site]{callers, describe(slices.Clone(callers[:n]))}
 		bucket.Store(e)
 	}
-	return e.value
+	return e.value.name, e.value.features
 }
 
-func describe(callers []uintptr) string {
-	var places []string
-	for frames, more := runtime.CallersFrames(callers), true; more && len(places) < 2; {
+// numbered is what the compiler adds to a function's name for the closures in it. It counts them in order.
+var numbered = regexp.MustCompile(`(\.(func|gowrap|deferwrap)?\d+|-range\d+)+$`)
+
+func describe(callers []uintptr) site {
+	var functions, lines []string
+	for frames, more := runtime.CallersFrames(callers), true; more && len(functions) < 2; {
 		var f runtime.Frame
 		f, more = frames.Next()
 		if !slices.ContainsFunc(libraryPrefixes, func(prefix string) bool { return strings.HasPrefix(f.Function, prefix) }) {
-			places = append(places, fmt.Sprintf("%s:%d", path.Base(f.Function), f.Line))
+			functions = append(functions, numbered.ReplaceAllString(path.Base(f.Function), ""))
+			lines = append(lines, fmt.Sprint("L", f.Line)) // a bare number would be taken for a size
 		}
 	}
-	return cmp.Or(strings.Join(places, " from "), "(unknown)")
+	return site{cmp.Or(strings.Join(functions, " from "), "(unknown)"), "(line)=" + strings.Join(lines, "")}
 }
 
 // libraryPrefixes name the packages that Site skips to reach the application.

@@ -77,12 +77,36 @@ func TestASiteLeavesOutWagglesOwnCode(t *testing.T) {
 	rt := stage.NewRuntime(stage.RuntimeConfig{})
 	defer rt.Close(t.Context())
 	site, err := stage.Shared(rt, "save", stage.Each(func(ctx context.Context, gate *waggle.Gate) (site string, err error) {
-		err = gate.Do(ctx, func(context.Context) error { site = classes.Site(); return nil })
+		err = gate.Do(ctx, func(context.Context) error { site, _ = classes.Site(); return nil })
 		return site, err
 	}), stage.Config{}).Call(t.Context(), waggle.NewGate(waggle.Config{}))
 	if err != nil || strings.Count(site, t.Name()) != 2 {
 		t.Errorf("got %q, %v; want this test's two functions", site, err)
 	}
+}
+
+func TestASiteHasNoLineOrNumberButItsLinesSplitIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, classes, random := waggle.NewGate(waggle.Config{}), sqlslot.NewClassifier(sqlclass.Postgres), rand.New(rand.NewPCG(1, 1))
+		transact := func(length time.Duration) {
+			site, features := classes.Site()
+			slot, err := sqlslot.Take(t.Context(), gate, func() string { return site }, features)
+			check(t, err)
+			time.Sleep(length)
+			slot.Leave()
+		}
+		for range 500 {
+			if random.IntN(2) == 0 {
+				transact(time.Millisecond)
+			} else {
+				func() { transact(time.Second) }()
+			}
+		}
+		here := "sqlslot_test." + t.Name()
+		if c := gate.Stats().Classes; len(c) != 1 || c[0].Name != here+" from "+here || !slices.Equal(c[0].SplitBy, []string{"(line)"}) {
+			t.Errorf("the classes are %+v", c)
+		}
+	})
 }
 
 func TestRememberedClassesAreTheFingerprints(t *testing.T) {

@@ -62,7 +62,7 @@ func From(ctx context.Context) View {
 // Read is From, and also reports whether ctx derives from a Scope. Most
 // contexts do not, and so are walked only once.
 func Read(ctx context.Context) (v View, scoped bool) {
-	switch l := ctx.Value(labelsKey{}).(type) {
+	switch l := Value(ctx, labelsKey{}).(type) {
 	case *Labels:
 		return View{l, l}, l.scoped
 	case *inherited:
@@ -143,6 +143,8 @@ type Scope interface {
 
 // A Permit is a gate's Scope.
 type Permit interface {
+	Scope
+
 	// Target returns the target that its work has at the gate, be it only the
 	// default, as a time on the given clock. It is never once that work has left.
 	Target(*Clock) time.Duration
@@ -167,6 +169,6 @@ func ScopeValue(s Scope, parent context.Context, key any) any { //nolint:revive 
 
 // ScopeOf returns the innermost Scope that ctx derives from, or nil.
 func ScopeOf(ctx context.Context) Scope {
-	s, _ := ctx.Value(scopeKey{}).(Scope)
+	s, _ := Value(ctx, scopeKey{}).(Scope)
 	return s
 }

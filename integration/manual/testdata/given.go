@@ -3,9 +3,11 @@
 package given
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -16,15 +18,29 @@ import (
 	"testing/synctest"
 	"time"
 
+	"connectrpc.com/connect"
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/labstack/echo/v4"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel"
 	"google.golang.org/grpc"
+	"gorm.io/driver/postgres"
+	"gorm.io/gorm"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/dashboard"
+	"github.com/waggle/waggle/integration/recipes/shoppgx"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/stage"
+	"github.com/waggle/waggle/wagglechi"
+	"github.com/waggle/waggle/waggleconnect"
+	"github.com/waggle/waggle/waggleecho"
+	"github.com/waggle/waggle/wagglegin"
 	"github.com/waggle/waggle/wagglegrpc"
 	"github.com/waggle/waggle/wagglehttp"
 	"github.com/waggle/waggle/wagglenats"
@@ -44,6 +60,7 @@ var (
 	account, addr, url string
 	body               []byte
 	connector          driver.Connector
+	credentials        grpc.DialOption
 	disk               stage.Flow[string, []byte]
 	letter             Letter
 	sendMail           stage.Flow[wagglenats.Job[Letter], struct{}]
