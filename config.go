@@ -101,7 +101,7 @@ func (c Config) Validate() error {
 	return errors.Join(faults...)
 }
 
-func (c Config) withDefaults() admit.Config {
+func (c Config) settings() admit.Config {
 	return admit.Config{
 		Order:        order.Order(c.Order),
 		Limit:        c.Limit,
@@ -111,5 +111,5 @@ func (c Config) withDefaults() admit.Config {
 		MaxWait:      c.MaxWait,
 		ClassLimits:  c.ClassLimits,
 		TenantLimits: c.TenantLimits,
-	}.WithDefaults()
+	}
 }

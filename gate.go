@@ -53,7 +53,7 @@ func NewGate(c Config) *Gate {
 	if err := c.Validate(); err != nil {
 		panic(err)
 	}
-	config := c.withDefaults()
+	config := c.settings().WithDefaults()
 	g := &Gate{
 		config:  config,
 		limited: c.Limit > 0,
@@ -61,7 +61,7 @@ func NewGate(c Config) *Gate {
 		tracer:  c.Tracer,
 		journal: watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
 	}
-	g.admitter = admit.New(config, (*driver)(g))
+	g.admitter = admit.New(c.settings(), (*driver)(g))
 	g.admitter.SetShadow(c.Shadow)
 	g.admitter.Lengths.OnSplit = (*driver)(g).split
 	return g
@@ -184,7 +184,7 @@ func (g *Gate) endWait(ctx context.Context, e *arrival) (*Permit, error) {
 	if err == nil && e.job.Running() {
 		return g.permitLocked(ctx, e, e.job), nil
 	}
-	g.totals.time(e.job.Class, g.now-e.arrived, g.now-e.arrived, g.now-e.job.Target, 1)
+	g.totals.time(e.job.Class, g.now-e.arrived, g.now-e.arrived, g.now-e.job.Due(), 1)
 	if err != nil {
 		// A slot that came with the cancellation passes to the next waiter.
 		g.totals.end(cancelled)

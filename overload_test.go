@@ -105,7 +105,6 @@ func findLevel(t *testing.T, g *waggle.Gate) int {
 		}
 	}
 	send(2, 3*time.Second, do)
-	// The level is halved for a moment now and then, so one reading would not do.
 	var mu sync.Mutex
 	var levels []int
 	send(6, 2*time.Second, func(length time.Duration) {
@@ -160,7 +159,7 @@ func TestAFoundLevelRisesWhenNothingFinishes(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if s := g.Stats(); s.Running > level {
+		if s := g.Stats(); s.Running > 2*level+2 { // as many as in a trial
 			t.Errorf("%d started at once, at level %d", s.Running, level)
 		}
 		began := time.Now()

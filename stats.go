@@ -20,6 +20,10 @@ type Stats struct {
 	Time   time.Time // when it was taken
 	Shadow bool      // the gate holds nothing back, and Level is what it would use
 
+	// Backend is what a gate has found that its work runs on, such as "about 8
+	// workers on 2 cores". It is empty until a crowd has been shown to slow the work.
+	Backend string
+
 	Limit      int // a runtime's Workers
 	Level      int // a runtime's is its Limit: each stage has its own
 	Running    int // slots in use, or busy workers
@@ -94,6 +98,7 @@ type StageStats struct {
 	HeldBack bool          // work waits that could start, but the idle workers are for other stages
 	Quota    int           // the workers that the dance gives it; zero without one
 	Level    int           // how many calls may run without overtaking, in each partition
+	Backend  string        // as in Stats
 	Length   time.Duration // of one call to the handler; zero until measured
 
 	StageCounts
@@ -121,5 +126,5 @@ type Decision struct {
 	Seq   uint64 // counts a source's decisions from 1
 	Time  time.Time
 	Stage string // empty at a gate
-	Text  string // such as "level 12 to 8: requests slow down above 8"; may quote a class
+	Text  string // such as "level 12 to 8: requests slow down as on about 6 shared cores"; may quote a class
 }

@@ -156,8 +156,8 @@ func TestAGateInShadowFindsALevelAndKeepsIt(t *testing.T) {
 		send(2, 3*time.Second, do)
 		send(5, time.Second, do)
 		learned := g.Stats()
-		said := regexp.MustCompile(`^level set to \d+: requests .* above \d+ \(in shadow, so not applied\)$`)
-		if learned.WaitSeconds > 0 || learned.Level > 16 || len(learned.Decisions) == 0 || !said.MatchString(learned.Decisions[0].Text) {
+		said := regexp.MustCompile(`^level set to \d+: requests slow down as on .* \(in shadow, so not applied\)$`)
+		if learned.WaitSeconds > 0 || learned.Level > 16 || !strings.HasPrefix(learned.Backend, "about 4 workers") || len(learned.Decisions) == 0 || !said.MatchString(learned.Decisions[0].Text) {
 			t.Fatalf("in shadow: %+v", learned)
 		}
 		g.SetShadow(false)

@@ -90,7 +90,9 @@ func (g *Gate) Stats() Stats {
 	a := g.admitter
 	s.Shadow, s.Limit, s.Level, s.Running, s.Waiting = a.Shadow(), a.Limit(), a.Level(), a.Running(), a.Waiting()
 	s.InProgress, s.Counts, s.Timing = g.totals.inProgress, g.totals.counts, watch.Snapshot[Histogram](g.totals.timing)
+	backend := a.Backend()
 	g.mu.Unlock()
+	s.Backend = watch.Backend(backend)
 	s.Arrived += s.Accepted
 	classes := g.totals.classes.Read(&g.mu, &a.Lengths)
 	s.Classes = make([]ClassStats, len(classes))

@@ -71,16 +71,15 @@ func (g *gate) SetAlarm(at time.Duration) {
 	}
 }
 
-func (g *gate) Decided(d capacity.Decision) {
-	g.world.result.Decisions++
-	g.world.result.FittedSize = d.Capacity
-}
+func (g *gate) Decided(capacity.Decision) { g.world.result.Decisions++ }
 
-func (w *world) learned() []Learned {
+// report adds what the first gate has learned to the result.
+func (w *world) report() {
 	first := slices.IndexFunc(w.gates, func(g gate) bool { return g.admitter != nil })
 	if first < 0 {
-		return nil
+		return
 	}
+	w.result.FittedSize = w.gates[first].admitter.Backend().Size()
 	known := map[string]Learned{}
 	for _, c := range w.gates[first].admitter.Lengths.All() {
 		known[c.Name()] = Learned{c.SplitBy(), length.Unpredictable(c.Samples(), c.Miss())}
@@ -89,7 +88,7 @@ func (w *world) learned() []Learned {
 	for i, name := range w.Classes {
 		learned[i] = known[name[:min(len(name), policy.MaxClassName)]]
 	}
-	return learned
+	w.result.Learned = learned
 }
 
 func (w *world) setByHand(c Change) {

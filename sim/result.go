@@ -120,8 +120,8 @@ type Result struct {
 	Replicas []Tally
 
 	Decisions int // how many the gates logged
-	// FittedSize is the cores or workers that a gate last took the back end to
-	// have, or zero if none said.
+	// FittedSize is the cores or workers that the first gate took the back end to
+	// have at the end, or zero.
 	FittedSize float64
 	// Learned is what the first gate knew of each class at the end; nil with no gate.
 	Learned []Learned

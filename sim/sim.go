@@ -71,7 +71,7 @@ func (s Scenario) Run(requests iter.Seq[Request]) Result {
 		w.arrive(w.newFlight(&r))
 	}
 	w.playUntil(forever)
-	w.result.Learned = w.learned()
+	w.report()
 	return w.result.summed()
 }
 

@@ -210,7 +210,10 @@ func TestARuntimeTellsOfAStagesLevel(t *testing.T) {
 		arrive := func(int) { wantOK(t, f.Send(bg, about(r, 5*ms), nil)) }
 		poisson(1, 1000, 2*ms, arrive)
 		poisson(2, 1000, ms/2, arrive)
-		wantDecision(t, rt, 8, `^db: level set to \d+: calls .* above \d+$`)
+		wantDecision(t, rt, 8, `^db: level set to \d+: calls slow down as on `)
+		if got := rt.Stats().Stages[0].Backend; got != "about 5 workers" && got != "about 4 workers" {
+			t.Errorf("the back end is %q", got)
+		}
 	})
 }
 

@@ -79,7 +79,10 @@ func TestTrafficIsSeededAndHasItsLoad(t *testing.T) {
 func TestProxiesAreGivenTheTargets(t *testing.T) {
 	kinds := []kind{{name: "search", route: "GET /{$}", query: "s"}, {name: "home", route: "GET /{$}"}, {name: "file", route: "GET /a.css", static: true}}
 	c := calibration{Unloaded: map[string]time.Duration{"search": 80 * time.Millisecond, "home": 30 * time.Millisecond, "file": time.Millisecond}}
-	if got, want := rules(kinds, c), "routes:\n  \"GET /a.css\":\n    target: 100ms\n  \"GET /{$}\":\n    target: 300ms\n"; got != want {
+	if got, want := rules(kinds, c), `routes:
+  "GET /a.css": [{target: 100ms}]
+  "GET /{$}": [{query: {s: }, target: 800ms}, {target: 300ms}]
+`; got != want {
 		t.Errorf("got rules\n%swant\n%s", got, want)
 	}
 	const search = " if { method GET } { path_reg '^/$' } { url_param(s) -m found }\n"

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 )
 
 var sideNames = []string{"nothing", "haproxy", "waggle", "targets"}
@@ -101,19 +100,21 @@ func (b *bench) waggle(program build, targets bool) side {
 	}}
 }
 
-// rules gives each route its target. Rules do not see the query, so kinds that
-// share a route get the tightest of their targets.
+// rules gives each kind its target.
 func rules(kinds []kind, c calibration) string {
-	targets := map[string]time.Duration{}
+	routes := map[string][]string{}
 	for _, k := range kinds {
-		if other, shared := targets[k.route]; !shared || c.target(k.name) < other {
-			targets[k.route] = c.target(k.name)
+		target := c.target(k.name)
+		if k.query == "" {
+			routes[k.route] = append(routes[k.route], fmt.Sprintf("{target: %v}", target))
+		} else { // the first that applies wins
+			routes[k.route] = slices.Insert(routes[k.route], 0, fmt.Sprintf("{query: {%s: }, target: %v}", k.query, target))
 		}
 	}
 	var text strings.Builder
 	text.WriteString("routes:\n")
-	for _, route := range slices.Sorted(maps.Keys(targets)) {
-		fmt.Fprintf(&text, "  %q:\n    target: %v\n", route, targets[route])
+	for _, route := range slices.Sorted(maps.Keys(routes)) {
+		fmt.Fprintf(&text, "  %q: [%s]\n", route, strings.Join(routes[route], ", "))
 	}
 	return text.String()
 }

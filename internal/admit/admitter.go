@@ -3,6 +3,7 @@
 package admit
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/waggle/waggle/internal/capacity"
@@ -21,11 +22,14 @@ import (
 type Admitter[T any] struct {
 	Lengths length.Table[capacity.Baseline]
 
-	config   Config
-	queue    *order.Scheduler[*Job[T]]
-	capacity *capacity.Estimator
-	slots    slots[T]
-	expiring [Begun + 1]policy.List[Job[T]] // the waiting jobs by kind, oldest first
+	config      Config
+	waitIsGiven bool // MaxWait is not the default
+	queue       *order.Scheduler[*Job[T]]
+	capacity    *capacity.Estimator
+	slots       slots[T]
+	expiring    [Begun + 1]policy.List[Job[T]] // the waiting jobs by kind, oldest first
+
+	held heldJobs[T]
 
 	driver Driver[T]
 	alarm  time.Duration // what the driver's timer is set to, or Never
@@ -33,13 +37,14 @@ type Admitter[T any] struct {
 
 // New returns an Admitter with nothing running or waiting.
 func New[T any](c Config, driver Driver[T]) *Admitter[T] {
+	waitIsGiven := c.MaxWait != 0
 	c = c.WithDefaults()
-	a := &Admitter[T]{config: c, driver: driver, alarm: policy.Never}
+	a := &Admitter[T]{config: c, waitIsGiven: waitIsGiven, driver: driver, alarm: policy.Never}
 	a.queue = order.NewScheduler(order.Config{
 		Order: c.Order, Unguarded: c.Unguarded, ClassLimits: c.ClassLimits, TenantLimits: c.TenantLimits,
 	}, &a.slots)
-	a.capacity = capacity.New(capacity.Config{Find: c.Order == order.ASETS, MinLevel: c.MinLevel, OnDecision: driver.Decided})
-	a.slots = slots[T]{mayOvertake: c.Order == order.ASETS, queue: a.queue, lengths: &a.Lengths}
+	a.capacity = capacity.New(capacity.Config{MinLevel: c.MinLevel, OnDecision: driver.Decided})
+	a.slots = slots[T]{budget: a.capacity.Budget(), mayOvertake: c.Order == order.ASETS, queue: a.queue, lengths: &a.Lengths}
 	a.SetLimit(c.Limit)
 	a.SetLevel(c.Level)
 	return a
@@ -57,35 +62,36 @@ func (a *Admitter[T]) Limit() int { return a.slots.limit }
 // SetLimit lowers the limit from the configured one, or puts it back.
 func (a *Admitter[T]) SetLimit(n int) {
 	a.slots.limit = min(n, a.config.Limit)
-	a.capacity.SetLimit(a.slots.limit)
+	a.slots.level = min(cmp.Or(a.config.Level, a.slots.limit), a.slots.limit)
 }
 
 // Level returns how many jobs may run without overtaking.
-func (a *Admitter[T]) Level() int { return a.budget().Level }
+func (a *Admitter[T]) Level() int {
+	return min(cmp.Or(a.slots.budget.Level, a.slots.level), a.slots.level)
+}
+
+// Backend returns what the jobs have been found to run on.
+func (a *Admitter[T]) Backend() capacity.Backend { return a.slots.budget.Backend }
 
 // SetLevel sets the level by hand or, with zero, starts to find it afresh.
-func (a *Admitter[T]) SetLevel(n int) { a.capacity.SetLevel(n) }
+func (a *Admitter[T]) SetLevel(n int) {
+	a.config.Level = n
+	if a.SetLimit(a.slots.limit); n > 0 || a.config.Order != order.ASETS {
+		n = a.slots.level
+	}
+	a.capacity.Assume(n)
+}
 
 // Shadow reports what SetShadow was last told.
 func (a *Admitter[T]) Shadow() bool { return a.slots.shadow }
 
 // SetShadow says whether only the limits hold jobs back. The Admitter goes on
 // learning either way, and Level is the one that it would use.
-func (a *Admitter[T]) SetShadow(on bool) {
-	a.slots.shadow = on
-	a.capacity.SetShadow(on)
-}
-
-// budget gives the slots the latest budget, and returns it.
-func (a *Admitter[T]) budget() *capacity.Budget {
-	a.slots.budget = a.capacity.Budget()
-	return &a.slots.budget
-}
+func (a *Admitter[T]) SetShadow(on bool) { a.slots.shadow = on }
 
 // HasRoomToSpare reports whether any job that arrived now would start.
 func (a *Admitter[T]) HasRoomToSpare() bool {
-	b := a.budget()
-	return a.slots.running+1 < b.Level && b.Found == 0 && len(a.config.ClassLimits)+len(a.config.TenantLimits) == 0
+	return a.slots.running+1 < a.slots.level && a.slots.budget.Level == 0 && len(a.config.ClassLimits)+len(a.config.TenantLimits) == 0
 }
 
 // WithinLimits reports whether the limits allow a job to start, whatever the level.
@@ -103,24 +109,32 @@ type Request struct {
 	Begun    bool
 }
 
+// leadLengths is how many of its lengths early a job aims to finish under a found level.
+// It will wait for a slot and then share the cores, so one that aims at its target just misses it.
+const leadLengths = 3
+
 // Plan fills in an idle job from its request and what has been learned.
 func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 	j.seen.Features = length.Features{Query: r.Features, Tenant: r.Tenant}
 	j.Class, j.Length = a.Lengths.Class(r.Class).Part(&j.seen), min(r.Length, policy.MaxLength)
-	j.Band, j.startBy = 0, 0
+	j.Band, j.startBy, j.deadline, j.timeout = 0, 0, r.Deadline, r.Deadline-now
 	if j.Length <= 0 {
 		noise := 1.0
 		if a.Waiting() > 0 {
 			noise = 1.25 + j.baseline().Variance()
 		}
-		if j.Length = j.Class.Plan(noise); !j.Class.Measured() {
+		if j.Length = j.Class.Plan(cmp.Or(a.slots.budget.Length(j.baseline()), j.Class.Length()), noise); !j.Class.Measured() {
 			j.Band = policy.Unmeasured
 		}
 	}
-	if r.Target == policy.Never {
+	given := r.Target != policy.Never
+	if !given {
 		r.Target = now + policy.Allowance(j.Length)
 	}
 	j.Target, j.Kind = min(r.Target, r.Deadline), NoDeadline
+	if j.allowance, j.lead = j.Target-now, 0; given && a.slots.budget.Level > 0 {
+		j.lead = min(leadLengths*j.Length, max(j.allowance, 0)/2)
+	}
 	if r.Deadline != policy.Never {
 		j.Kind, j.startBy = HasDeadline, r.Deadline // Arrive makes that earlier, if the job must wait
 	}
@@ -152,28 +166,22 @@ func (a *Admitter[T]) prepare(j *Job[T]) {
 	}
 }
 
-func (a *Admitter[T]) countArrival(j *Job[T], now time.Duration) {
-	b, exempt := j.usualBand(), j.exempt()
-	if a.capacity.Arrived(b, exempt); !exempt {
-		a.slots.arrived[b] = max(now, 1)
-	}
-}
-
 // Arrive starts a job, or makes it wait, or leaves it idle and says why. It needs no Dispatch.
 func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 	a.prepare(j)
-	if a.countArrival(j, now); a.queue.Shared() {
-		a.capacity.Shared(now)
-	}
+	a.slots.arrivals.add(j.lengthBand(), j.Length, j.exempt(), now)
+	a.addToBacklog(j, now)
 	// Whatever could start has started, so those who wait cannot use this slot.
-	if a.budget(); j.WithinOwnLimits() && a.slots.MayStart(j, now) {
+	if j.WithinOwnLimits() && a.slots.MayStart(j, now) {
 		a.start(j, now)
 		return NotRefused
 	}
 	refusal := a.refusal(j, now)
 	if refusal == NotRefused {
-		a.enqueue(j, now)
-		a.setAlarm()
+		if a.enqueue(j, now); a.slots.budget.Level > 0 && j.Band != policy.Unheld {
+			a.held.add(j, a.passTime(j, now))
+		}
+		a.setAlarm(now)
 	}
 	return refusal
 }
@@ -181,19 +189,19 @@ func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 // Enqueue makes an idle job wait, even if it could start or the room is full.
 func (a *Admitter[T]) Enqueue(j *Job[T], now time.Duration) {
 	a.prepare(j)
-	j.startBy = 0
-	a.budget()
+	j.startBy, j.deadline = 0, policy.Never
 	a.enqueue(j, now)
 }
 
 func (a *Admitter[T]) enqueue(j *Job[T], now time.Duration) {
 	if a.Waiting() == 0 {
-		a.capacity.QueueFormed(now)
+		a.capacity.QueueFormed()
 	}
-	if a.slots.passesLevel(j, now) {
+	if a.slots.unproven(j) {
 		j.Band = policy.Unheld
 	}
-	j.state |= waiting
+	a.slots.stayContested = a.slots.contested(now)
+	j.state, j.Target = j.state|waiting, j.Target-j.lead
 	a.expiring[j.Kind].Add(&j.link, j)
 	a.queue.Push(&j.Job, now)
 }
@@ -202,18 +210,20 @@ func (a *Admitter[T]) enqueue(j *Job[T], now time.Duration) {
 func (a *Admitter[T]) Withdraw(j *Job[T]) {
 	j.state &^= waiting
 	a.expiring[j.Kind].Remove(&j.link)
-	if a.queue.Remove(&j.Job); a.Waiting() == 0 {
+	a.held.remove(j)
+	a.queue.Remove(&j.Job)
+	if j.Target += j.lead; a.Waiting() == 0 {
 		a.capacity.QueueEmptied()
+		a.slots.stayContested = false
 	}
 }
 
 // Rerank gives a waiting job a new target and length. It still wins the ties
 // that it would have won.
 func (a *Admitter[T]) Rerank(j *Job[T], target, length time.Duration) {
-	a.budget()
 	a.queue.Update(&j.Job, func() {
 		j.Target, j.Length = target, length
-		if a.prepare(j); a.slots.passesLevel(j, a.capacity.LastEvent()) {
+		if a.prepare(j); a.slots.unproven(j) {
 			j.Band = policy.Unheld
 		}
 	})
@@ -231,7 +241,6 @@ func (a *Admitter[T]) Start(j *Job[T], now time.Duration) {
 	if !j.Assigned() {
 		a.Assign(j, "", 1)
 	}
-	a.budget()
 	a.start(j, now)
 }
 
@@ -239,8 +248,8 @@ func (a *Admitter[T]) start(j *Job[T], now time.Duration) {
 	if j.Band == policy.Unheld {
 		a.prepare(j)
 	}
-	j.Arrived, j.run.Length = now, j.Length
-	a.capacity.Start(&j.run, j.baseline(), now)
+	j.Arrived = now
+	a.capacity.Start(&j.run, j.baseline(), j.Length, now)
 	a.slots.take(j, now)
 	a.queue.Started(&j.Job)
 }
@@ -251,7 +260,8 @@ func (a *Admitter[T]) Split(whole, part *Job[T], now time.Duration) {
 	if a.queue.Chosen(&whole.Job, now) {
 		part.state |= rescued
 	}
-	a.countArrival(whole, now)
+	a.slots.arrivals.add(whole.lengthBand(), whole.Length, whole.exempt(), now)
+	part.allowance = whole.Target - whole.Arrived
 	part.Job.Owner, part.Length, part.Band, part.Class = part, whole.Length, whole.Band, whole.Class
 	a.queue.AssignLike(&part.Job, &whole.Job)
 	a.Start(part, now)
@@ -279,7 +289,12 @@ func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {
 
 // Leave ends a job that is running or idle, and learns from its service time.
 func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o policy.Outcome) {
-	service := a.capacity.End(&j.run, capacity.Sample{Outcome: o, OutOfTime: j.startBy != 0 && now >= j.startBy}, now)
+	took := now - j.Arrived
+	if j.Running() && took > j.allowance && !j.run.Exempt() {
+		a.slots.noteLate(took, now)
+	}
+	missed := j.Kind == HasDeadline && now >= j.deadline && 2*took >= j.timeout // and not mostly by waiting here
+	service := a.capacity.End(&j.run, j.timed(o, now), missed, now)
 	if j.Running() {
 		a.stop(j, service.Last, now)
 	}
@@ -292,7 +307,7 @@ func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o policy.Outcome) {
 
 func (a *Admitter[T]) stop(j *Job[T], served, now time.Duration) {
 	// Lengths that were learned before the level was found are too long.
-	if j.state&rescued != 0 && a.budget().Finding {
+	if j.state&rescued != 0 && a.config.Level == 0 {
 		a.queue.Refund(j.Length - served)
 	}
 	a.slots.free(j, now)

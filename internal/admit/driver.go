@@ -30,20 +30,21 @@ func (a *Admitter[T]) Dispatch(now time.Duration) {
 	}
 	for {
 		if a.Waiting() > 0 && !a.slots.full() {
-			a.capacity.Tick(now)
+			a.capacity.Tick(now, a.Waiting())
+			a.passOverdue(now)
 		}
 		j := a.Next(now)
 		if j == nil {
 			break
 		}
-		if j.startBy != 0 && now > j.startBy && !a.Shadow() {
+		if j.startBy != 0 && now > j.startBy && !a.Shadow() && (a.slots.budget.Level == 0 || a.wouldFail(j, now)) {
 			a.Withdraw(j)
 			a.driver.Refused(j, TooLate)
 		} else if a.driver.Offer(j); j.Waiting() {
 			return
 		}
 	}
-	a.setAlarm()
+	a.setAlarm(now)
 }
 
 // Ring is Dispatch for when the alarm has gone off. It also ends the waits that are too long.
@@ -67,7 +68,9 @@ func (a *Admitter[T]) Next(now time.Duration) *Job[T] {
 	if a.Waiting() == 0 || a.slots.full() {
 		return nil
 	}
-	a.budget()
+	if j, at := a.nextOverdue(); at <= now && a.slots.mayHurry(j, now) {
+		return j
+	}
 	if j := a.queue.Next(now); j != nil {
 		return j.Owner
 	}
@@ -82,21 +85,24 @@ func (a *Admitter[T]) Best(now time.Duration) *Job[T] {
 	return nil
 }
 
-func (a *Admitter[T]) setAlarm() {
-	if at := a.wake(); at < a.alarm || at == policy.Never && a.alarm != policy.Never {
+func (a *Admitter[T]) setAlarm(now time.Duration) {
+	if at := a.wake(now); at < a.alarm || at == policy.Never && a.alarm != policy.Never {
 		a.alarm = at
 		a.driver.SetAlarm(at)
 	}
 }
 
 // wake returns when Ring may have something to do though nothing else has happened, or Never.
-func (a *Admitter[T]) wake() time.Duration {
+func (a *Admitter[T]) wake(now time.Duration) time.Duration {
 	if a.Waiting() == 0 {
 		return policy.Never
 	}
 	_, at := a.nextToExpire()
 	if !a.slots.full() {
-		at = min(at, a.capacity.Wake())
+		at = min(at, a.held.nextTime(), a.capacity.Wake())
+		if opens := a.slots.floorOpens(now); a.slots.budget.Level > 0 && opens > now {
+			at = min(at, opens)
+		}
 	}
 	return min(at, a.slots.wake())
 }

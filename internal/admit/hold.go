@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"math"
 	"time"
 
 	"github.com/waggle/waggle/internal/capacity"
@@ -11,67 +10,102 @@ import (
 // This file has the rules for a level that was found. It holds a job back only
 // where other work can gain by that.
 
-// Short work passes a found level. It waits itself at mostPerSlot times the level,
-// or at overloadedPerSlot once the overload has outlasted a burst.
-const overloadedPerSlot, mostPerSlot = 8, 64
+// outnumber is a ratio of arrivals. Work waits for shorter work unless it outnumbers
+// that by this much, and leaves a worker free for shorter work that so outnumbers it.
+const outnumber = 4
 
-// passesLevel reports whether a found level lets a job pass without waiting.
-func (s *slots[T]) passesLevel(j *Job[T], now time.Duration) bool {
-	budget := &s.budget
-	switch {
-	case !budget.Finding || j.Class == nil || j.Band == policy.Unmeasured:
+// unproven reports whether the back end that was found says nothing of the job's class.
+// Doubt is enough for a new job. It takes more to let a whole queue of them go.
+func (s *slots[T]) unproven(j *Job[T]) bool {
+	if s.budget.Level == 0 || j.Class == nil {
 		return false
-	case j.exempt():
+	}
+	if j.Waiting() {
+		return s.budget.Refuted(j.baseline())
+	}
+	return !s.budget.Describes(j.baseline())
+}
+
+// noteLate takes in that the back end alone took longer over a job than its target allowed.
+// The order among jobs of one length then matters, unless sharing would serve them as well.
+func (s *slots[T]) noteLate(took, now time.Duration) {
+	if s.budget.Predictable || s.queue.Shared() || s.queue.Starving() {
+		s.lateUntil = max(s.lateUntil, now+took)
+	}
+}
+
+// contested reports whether even the shortest work can do other work good by waiting.
+// Predictable work need not be seen late first: a crowd of twice the level will make it so.
+func (s *slots[T]) contested(now time.Duration) bool {
+	return s.stayContested || s.budget.Predictable && s.counted >= 2*s.budget.Level || now < max(s.lateUntil, s.pressedUntil)
+}
+
+// floorOpens returns when the found level gives way, if nothing starts before. In an
+// overload it does so slowly, or a frozen back end would thaw under a flood.
+func (s *slots[T]) floorOpens(now time.Duration) time.Duration {
+	var gap time.Duration
+	if now < s.pressedUntil {
+		gap = suspectAfter
+	} else if now > s.freed+suspectAfter {
+		gap = s.backlog.workAt(now) / 64
+	}
+	return max(s.budget.Until(), s.moved+gap)
+}
+
+// fitsBackend reports whether the found level lets a job of band b start.
+func (s *slots[T]) fitsBackend(b policy.Band, now time.Duration) bool {
+	level, workers := s.budget.Level, s.budget.Workers
+	if level == 0 || s.counted < max(s.budget.Trial, 1) || now >= s.floorOpens(now) {
 		return true
-	case budget.Found > 0 && s.queue.Len() == 0 && j.slowRun(s.counted, budget) < min(policy.MinAllowance, j.Target-now)/2:
-		return true // nothing is near late, and a wait would cost two goroutine switches
-	case budget.Found == 0 || s.queue.Shared() || now < budget.SharedUntil || now < budget.MissingUntil || budget.Probing:
-		return false
-	case j.startBy != 0 && now+j.slowRun(s.counted, budget) > j.startBy:
-		return false // in this crowd it would miss its deadline
 	}
-	b, arrivals := int(j.usualBand()), budget.Arrivals
-	shorter, alike, longer := arrivals.Sum(0, b-policy.Gap+1), arrivals.Sum(b-1, b+2), arrivals.Sum(b+policy.Gap, int(policy.Bands))
-	// Where lengths vary much, sharing beats any queue, unless far more short work gains by it.
-	needed := 0.25
-	if !budget.FirstCome {
-		needed = max(needed, math.Expm1(j.baseline().Variance())-0.7)
-	}
-	switch {
-	case float64(shorter) >= needed*float64(alike):
-		return false
-	case needed > 1:
+	shorter, alike := s.arrivals.counts.Sum(0, int(b)-policy.Gap+1), s.arrivals.counts.Sum(int(b)-1, int(b)+2)
+	shortest, contested := outnumber*shorter <= alike, s.contested(now)
+	if shortest && !contested {
 		return true
-	case budget.Overloaded && s.queue.Starving() && longer+int(s.byBand[policy.Unmeasured]) > 0:
-		return false // so that longer work that starves gets its share
 	}
-	// Nothing gains by its waiting, but the back end must not drown. That is not
-	// our doing where we get less than a processor.
-	perSlot := mostPerSlot
-	if budget.Overloaded {
-		perSlot = overloadedPerSlot
+	// Much longer work is no rival, since short work passes it on shared cores.
+	s.recountMeasured()
+	rivals := s.byBand.Sum(0, int(b)+policy.Gap)
+	if b == policy.Unmeasured {
+		rivals = s.counted
 	}
-	return s.byBand.Sum(0, b+2) < perSlot*budget.Level || budget.Capacity < 1
+	if workers > 0 {
+		// Work above the workers would queue inside the back end, where it cannot be
+		// passed. A little of it keeps them fed, and shows when there are more of them.
+		longest, most := !s.arrivals.hasLonger(b, now), workers
+		if shortest && longest {
+			most += workers/2 + 1
+		} else if contested {
+			most = capacity.Fed(workers)
+		}
+		if s.counted >= most || longest && shorter >= outnumber*alike && s.takesKeptWorker(b, rivals, now) {
+			return false
+		}
+		if level >= s.budget.Backend.Workers {
+			return true
+		}
+	}
+	if now < s.pressedUntil && s.counted >= level+level/2 {
+		return false // or the crowd would make jobs miss their deadlines
+	}
+	return rivals < level || contested && s.counted-s.overtakers < level
 }
 
-// shortWorkOverflows reports whether work much shorter than band b, which passes
-// a found level, is more than the back end can keep up with.
-func (s *slots[T]) shortWorkOverflows(b policy.Band) bool {
-	most := capacity.CrowdPerSlot * s.budget.Level
-	return s.budget.Found > 0 && s.counted >= most && s.byBand.Sum(0, int(b)-policy.Gap+1) >= most
+// mayHurry reports whether a job that has waited too long may start out of turn.
+// Shorter work does not count against it. It still has the workers that are kept for it,
+// unless the clients are closed loops, which would then all end up waiting for long work.
+func (s *slots[T]) mayHurry(j *Job[T], now time.Duration) bool {
+	b := j.lengthBand()
+	if !s.backlog.closed && s.budget.Workers > 0 && s.takesKeptWorker(b, s.counted, now) {
+		return false
+	}
+	fits := s.counted-s.byBand.Sum(0, int(b)-1) < s.budget.Level || s.fitsBackend(b, now)
+	return fits && j.WithinOwnLimits() && s.fitsLevel(b, now)
 }
 
-// longLevelIsFull reports whether band b has a level of its own, and enough of it runs already.
-func (s *slots[T]) longLevelIsFull(b policy.Band) bool {
-	long := &s.budget.Long
-	// Jobs that have paused are in the band of what remains of them, so their class is counted too.
-	return long.Covers(b) && max(s.byBand.Sum(int(long.Band)-1, int(long.Band)+2), long.Running) >= long.Level
-}
-
-// keepsWorkersFed reports whether a job may wait just inside a first-come back end,
-// so that a worker is not idle while the next job is on its way.
-func (s *slots[T]) keepsWorkersFed(b policy.Band) bool {
-	budget := &s.budget
-	return budget.FirstCome && budget.Found > 0 && s.counted <= budget.Level+budget.Level/8 &&
-		b != policy.Unmeasured && !budget.Arrivals.HasShorter(b)
+// takesKeptWorker reports whether long work of band b has all the workers that
+// shorter work leaves it. One is always kept, and as many as that nearly always needs.
+func (s *slots[T]) takesKeptWorker(b policy.Band, rivals int, now time.Duration) bool {
+	kept := max(int(0.8*s.arrivals.loadBelow(int(b)-policy.Gap+1, now)), 1)
+	return rivals-s.byBand.Sum(0, int(b)-1) >= max(s.budget.Workers-kept, 1)
 }

@@ -21,12 +21,18 @@ type Job[T any] struct {
 	Owner T      // the caller's own record
 	Class *Class // what its service time teaches; nil for nothing
 
-	seen    length.Job[capacity.Baseline]
-	run     capacity.Run
-	link    policy.Link[Job[T]] // among those that expire, or that run on a guessed length
-	startBy time.Duration       // after this it would miss its deadline; zero for never
-	state   state
-	Kind    Kind
+	seen      length.Job[capacity.Baseline]
+	run       capacity.Run
+	link      policy.Link[Job[T]] // among those that expire, or that run on a guessed length
+	startBy   time.Duration       // after this it would miss its deadline; zero for never
+	deadline  time.Duration       // Never for none
+	timeout   time.Duration       // from its arrival to that
+	allowance time.Duration       // from its arrival to its target
+	lead      time.Duration       // by which its Target is early while it waits
+	passAt    time.Duration       // when it passes a found level
+	heldIndex int32               // in heldJobs, from 1
+	state     state
+	Kind      Kind
 }
 
 // A Kind says what may end a job's wait, besides its caller.
@@ -49,12 +55,21 @@ const (
 	waiting    state = 1 << iota
 	running          // it holds a slot
 	overtaking       // above the level
+	uncounted        // its class is exempt
 	blocked          // see Admitter.SetBlocked
 	rescued          // the starvation guard paid for it
 )
 
 // Waiting reports whether the job waits for a slot.
 func (j *Job[T]) Waiting() bool { return j.state&waiting != 0 }
+
+// Due returns the target that the job was given.
+func (j *Job[T]) Due() time.Duration {
+	if j.Waiting() {
+		return j.Target + j.lead
+	}
+	return j.Target
+}
 
 // Running reports whether the job holds a slot.
 func (j *Job[T]) Running() bool { return j.state&running != 0 }
@@ -68,23 +83,32 @@ func (j *Job[T]) baseline() *capacity.Baseline {
 
 func (j *Job[T]) exempt() bool { return j.Class != nil && j.baseline().Exempt() }
 
-// usualBand returns the band of the job's length on a calm back end. A learned
-// length swells in a crowd, until the level is found.
-func (j *Job[T]) usualBand() policy.Band {
-	if j.Class != nil {
-		if b, known := j.baseline().Band(); known && j.Class.Gave(j.Length) {
-			return b
-		}
-	}
+// lengthBand returns the band of the job's length, even while it waits as Unheld.
+func (j *Job[T]) lengthBand() policy.Band {
 	if j.Band == policy.Unmeasured {
 		return policy.Unmeasured
 	}
 	return policy.BandOf(j.Length)
 }
 
-// slowRun returns a time in which nearly all jobs like j finish, among so many others.
-func (j *Job[T]) slowRun(crowd int, b *capacity.Budget) time.Duration {
+// slowRun returns a time in which nearly all jobs like j finish, at some slowdown.
+func (j *Job[T]) slowRun(slowdown float64) time.Duration {
 	variance := j.baseline().Variance()
 	spread := math.Exp(2.3*math.Sqrt(variance) - variance/2) // the 99th percentile of a log-normal
-	return time.Duration(min(float64(j.Length)*spread*max(1, float64(crowd)/b.Parallelism()), float64(policy.MaxLength)))
+	return time.Duration(min(float64(j.Length)*spread*max(1, slowdown), float64(policy.MaxLength)))
+}
+
+// timed returns what the time of a job that ends now says of the back end. A job
+// that failed has still been through it, unless it failed at once, or was stopped by its deadline.
+func (j *Job[T]) timed(o policy.Outcome, now time.Duration) policy.Outcome {
+	took := now - j.Arrived
+	switch {
+	case o != policy.CutOff:
+		return o
+	case j.Kind == HasDeadline && (now-j.deadline).Abs() <= took/16:
+		return policy.CutOff
+	case took < j.Length/4:
+		return policy.Void
+	}
+	return policy.Finished
 }

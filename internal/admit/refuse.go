@@ -30,9 +30,9 @@ func (a *Admitter[T]) refusal(j *Job[T], now time.Duration) Refusal {
 	}
 	// Work that starts with just its mean length to spare fails half the time.
 	left := j.startBy - now
-	j.startBy -= max(j.Length, min(j.slowRun(a.slots.counted, &a.slots.budget), left/8*7))
-	if now+a.timeFor(a.queue.WorkAhead(&j.Job, now)) > j.startBy {
-		a.capacity.Missed(now)
+	j.startBy -= max(j.Length, min(j.slowRun(float64(a.slots.counted)/a.parallelism()), left/8*7))
+	onlyFoundLevel := a.WithinLimits(j) && a.slots.budget.Level > 0
+	if now+a.timeFor(a.queue.WorkAhead(&j.Job, now)) > j.startBy && (!onlyFoundLevel || a.wouldFail(j, now)) {
 		return TooLate
 	}
 	j.startBy = max(j.startBy, 1)
@@ -44,5 +44,13 @@ func (a *Admitter[T]) Backlog() time.Duration { return a.timeFor(a.queue.Backlog
 
 // timeFor returns how long the back end needs for so many nanoseconds of work.
 func (a *Admitter[T]) timeFor(work float64) time.Duration {
-	return time.Duration(min(work/a.budget().Parallelism(), float64(policy.MaxLength)))
+	return time.Duration(min(work/a.parallelism(), float64(policy.MaxLength)))
+}
+
+// parallelism returns how many jobs the back end is thought to serve at full speed.
+func (a *Admitter[T]) parallelism() float64 {
+	if size := a.slots.budget.Backend.Size(); size > 0 {
+		return min(size, float64(a.slots.limit))
+	}
+	return float64(a.Level())
 }

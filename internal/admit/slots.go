@@ -21,8 +21,9 @@ const (
 // slots counts the running jobs, and says whether the budget has room for another.
 // It is the scheduler's [order.Rules].
 type slots[T any] struct {
-	budget      capacity.Budget
+	budget      *capacity.Budget
 	limit       int
+	level       int // set by hand, or else the limit
 	shadow      bool
 	mayOvertake bool
 	queue       *order.Scheduler[*Job[T]]
@@ -37,10 +38,15 @@ type slots[T any] struct {
 	guessed  policy.List[Job[T]] // the counted in the Unmeasured band
 	measured uint64              // how many classes had been measured when guessed was last checked
 
-	arrived   [policy.Bands]time.Duration // the latest arrival, or zero
-	keptUntil time.Duration               // when a kept slot comes free, or zero
-	moved     time.Duration               // when a job last started or stopped
-	asked     time.Duration               // when Next last ran
+	backlog       backlog
+	arrivals      mix
+	lateUntil     time.Duration // the crowd counts as making work late until then
+	pressedUntil  time.Duration // and as putting deadlines at risk
+	stayContested bool          // either was so when a job began to wait, and some have waited ever since
+	keptUntil     time.Duration // when a kept slot comes free, or zero
+	moved         time.Duration // when a job last started or stopped
+	freed         time.Duration // when one last stopped
+	asked         time.Duration // when Next last ran
 }
 
 func (s *slots[T]) full() bool { return s.running >= s.limit }
@@ -48,15 +54,16 @@ func (s *slots[T]) full() bool { return s.running >= s.limit }
 // deadlocked reports whether every slot is held by a blocked job.
 func (s *slots[T]) deadlocked() bool { return s.blocked >= s.limit }
 
-func (s *slots[T]) underLevel() bool { return s.counted-s.overtakers < s.budget.Level }
+func (s *slots[T]) underLevel() bool { return s.counted-s.overtakers < s.level }
 
 func (s *slots[T]) take(j *Job[T], now time.Duration) {
 	j.state |= running
 	s.running++
 	if s.moved = now; j.run.Exempt() {
+		j.state |= uncounted
 		return
 	}
-	if !s.underLevel() {
+	if !s.underLevel() || s.budget.Level > 0 && s.counted-s.overtakers >= s.budget.Level {
 		j.state |= overtaking
 		s.overtakers++
 	}
@@ -71,9 +78,10 @@ func (s *slots[T]) free(j *Job[T], now time.Duration) {
 	if s.setBlocked(j, false); j.state&overtaking != 0 {
 		s.overtakers--
 	}
-	j.state = 0
+	was := j.state
+	j.state, s.freed = 0, now
 	s.running--
-	if s.moved = now; j.run.Exempt() {
+	if s.moved = now; was&uncounted != 0 {
 		return
 	}
 	s.counted--
@@ -105,7 +113,7 @@ func (s *slots[T]) wake() time.Duration {
 	return at
 }
 
-func (s *slots[T]) UsualBand(j *Job[T]) policy.Band { return j.usualBand() }
+func (s *slots[T]) UsualBand(j *Job[T]) policy.Band { return j.lengthBand() }
 
 func (s *slots[T]) Measured(j *Job[T]) (time.Duration, bool) {
 	return j.Class.Length(), j.Class.Measured()
@@ -113,41 +121,35 @@ func (s *slots[T]) Measured(j *Job[T]) (time.Duration, bool) {
 
 // MayStart reports whether a job may start now, under the level or past it.
 func (s *slots[T]) MayStart(j *Job[T], now time.Duration) bool {
-	return s.BandMayStart(j.Band, now) || j.Band != policy.Unheld && s.passesLevel(j, now) && !s.full()
+	return s.BandMayStart(j.Band, now) || s.unproven(j) && s.fitsLevel(j.Band, now)
 }
 
 // BandMayStart reports whether any job of band b may start now.
 func (s *slots[T]) BandMayStart(b policy.Band, now time.Duration) bool {
-	lastSlot := s.running+1 >= s.limit
-	switch {
-	case s.full():
-		return false
-	case s.shadow, b == policy.Unheld, s.running == s.blocked, s.blocked > 0 && now >= s.moved+suspectAfter:
-		return true
-	case s.longLevelIsFull(b), s.shortWorkOverflows(b):
-		return false
-	case s.keepsWorkersFed(b) && !lastSlot:
-		return true
-	case s.underLevel():
-		return !lastSlot && !s.budget.FirstCome || !s.keepsLastSlot(b, now)
+	return !s.full() && (s.holdsNothing(now) || b == policy.Unheld || s.fitsBackend(b, now) && s.fitsLevel(b, now))
+}
+
+// holdsNothing reports whether only the limits apply.
+func (s *slots[T]) holdsNothing(now time.Duration) bool {
+	return s.shadow || s.running == s.blocked || s.blocked > 0 && now >= s.moved+suspectAfter
+}
+
+// fitsLevel reports whether the limit, and a level set by hand, let a job of band b start.
+func (s *slots[T]) fitsLevel(b policy.Band, now time.Duration) bool {
+	if s.underLevel() {
+		return s.running+1 < s.limit || !s.full() && !s.keepsLastSlot(b, now)
 	}
-	return s.overtakes(b, now)
+	return s.overtakes(b)
 }
 
 // overtakes stands in for preemption: short work starts if there would be room
 // for it once all the much longer work was set aside. A guess never overtakes.
-func (s *slots[T]) overtakes(b policy.Band, now time.Duration) bool {
-	room := s.budget.Level
-	if s.budget.Found > 0 && now < s.budget.MissingUntil && 2*s.overtakers >= room {
+func (s *slots[T]) overtakes(b policy.Band) bool {
+	if s.full() || !s.mayOvertake || b == policy.Unmeasured || s.overtakers >= overtakersPerSlot*s.level {
 		return false
 	}
-	if !s.mayOvertake || b == policy.Unmeasured || s.overtakers >= overtakersPerSlot*room {
-		return false
-	}
-	if s.recountMeasured(); s.budget.Probing {
-		room = (room + 3) / 4
-	}
-	return s.byBand.Sum(0, int(b+policy.Gap)) < room
+	s.recountMeasured()
+	return s.byBand.Sum(0, int(b+policy.Gap)) < s.level
 }
 
 // recountMeasured moves jobs that started on a guess to the band learned since,
@@ -163,7 +165,7 @@ func (s *slots[T]) recountMeasured() {
 			s.guessed.Remove(&j.link)
 			s.byBand[policy.Unmeasured]--
 			j.Length = j.Class.Length()
-			j.Band, j.run.Length = policy.BandOf(j.Length), j.Length
+			j.Band = policy.BandOf(j.Length)
 			s.byBand[j.Band]++
 		}
 		j = next
@@ -174,11 +176,7 @@ func (s *slots[T]) recountMeasured() {
 // Where the limit leaves no room to overtake, long work may not fill every slot
 // while short work keeps arriving: within about one of the long job's lengths.
 func (s *slots[T]) keepsLastSlot(b policy.Band, now time.Duration) bool {
-	last := s.running+1 >= s.limit && s.budget.Level == s.limit
-	if s.budget.FirstCome && s.budget.Found > 1 && s.counted > 0 {
-		last = last || s.counted+1 >= int(s.budget.Capacity) // an overtaker would only wait for a worker
-	}
-	if !last || b == policy.Unmeasured {
+	if s.level < s.limit || b == policy.Unmeasured {
 		return false
 	}
 	s.recountMeasured()
@@ -193,7 +191,7 @@ func (s *slots[T]) keepsLastSlot(b policy.Band, now time.Duration) bool {
 		return false // so brief a wait makes nothing late
 	}
 	var latest time.Duration
-	for _, at := range s.arrived[:soonest-policy.Gap+1] {
+	for _, at := range s.arrivals.latest[:soonest-policy.Gap+1] {
 		latest = max(latest, at)
 	}
 	until := latest + min(soonest.Longest(), longestKeep)

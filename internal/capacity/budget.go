@@ -1,76 +1,96 @@
 package capacity
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
 )
 
-// CrowdPerSlot is how many times a found level of short work may run before the
-// back end counts as overloaded by it.
-const CrowdPerSlot = 3
+// A Backend is what the evidence says that the work runs on. The zero value is
+// one that no crowd has been shown to slow.
+type Backend struct {
+	Cores   float64 // that its jobs share; zero if its workers do not slow each other
+	Workers int     // that serve jobs in turn; zero if it runs all at once
+	Batches bool    // it slows gradually, and Cores is the crowd that doubles a job's time
+}
 
-// A Budget is all that admission knows of the back end. It holds until the
-// Estimator's next event.
+// Size returns how many jobs it serves at full speed, or zero if there is no such number.
+func (b Backend) Size() float64 { return cmp.Or(b.Cores, float64(b.Workers)) }
+
+// A Budget is all that admission knows of the back end. Only its Estimator changes it.
 type Budget struct {
-	Level   int  // how many jobs may run without overtaking
-	Finding bool // the level is not set by hand
-	Found   int  // the level that was found, before any bounds; zero while there is none
+	Backend Backend
+	// Level is how many jobs of like length may run, or zero to hold nothing back.
+	Level int
+	// Workers is how many jobs may run before the rest would queue inside the back end, or zero.
+	Workers int
+	// Trial, if set, is how many jobs of any length may run for now. See trial.
+	Trial int
+	// Predictable says that lengths vary so little within a class that a queue beats sharing.
+	Predictable bool
+	// Missing says that the back end has itself been seen to take jobs past their deadlines.
+	Missing bool
 
-	Capacity   float64 // the back end's processors or workers; zero while unknown
-	FirstCome  bool    // jobs above the capacity queue inside it, and do not share it
-	Probing    bool    // the level is halved for a moment, to measure jobs in a smaller crowd
-	Overloaded bool    // for longer than a burst
-
-	MissingUntil time.Duration // deadlines count as being missed until then
-	SharedUntil  time.Duration // several tenants count as present until then
-
-	Long     LongBudget
-	Arrivals *Mix
+	model   int           // that Level is from
+	rate    float64       // how much work the best model does at once; zero while none is chosen
+	latency time.Duration // the mean time that jobs have lately spent in the back end
+	floor   floor
+	shrunk  time.Duration // when the back end was last found to have; see audit
 }
 
-// Parallelism returns how many jobs the back end is thought to serve at full speed.
-func (b *Budget) Parallelism() float64 { return parallelism(b.Capacity, b.Level) }
+// Until returns the time after which the Level holds nothing, unless a job starts first.
+func (b *Budget) Until() time.Duration { return b.floor.opens() }
 
-func parallelism(capacity float64, level int) float64 {
-	if capacity > 0 {
-		return max(capacity, 1)
+// Describes reports whether the back end that was found predicts a class's times.
+// If not, nothing shows that the class would gain or harm anything by waiting. A new
+// class's first job runs to find out, and the rest are taken to be like other work.
+func (b *Budget) Describes(class *Baseline) bool {
+	if class.fits == nil {
+		return class.probes > 0
 	}
-	return float64(level)
+	return !class.exempt && class.fits[b.model].support > -doubt
 }
 
-// A LongBudget is a level of their own for long jobs of about one length.
-type LongBudget struct {
-	Level   int // zero for none
-	Band    policy.Band
-	Running int // jobs of the class that it was found from, whatever their bands
+// Refuted reports whether a class has disproved the back end, as far as it is concerned.
+func (b *Budget) Refuted(class *Baseline) bool {
+	return class.exempt || class.fits != nil && !class.fits[b.model].applies()
 }
 
-// Covers reports whether jobs of a band count against the long level.
-func (l *LongBudget) Covers(b policy.Band) bool {
-	return l.Level > 0 && b >= shortestLong-1 && b+1 >= l.Band && b <= l.Band+1
-}
-
-// A Mix is the lengths of the jobs that have lately arrived.
-type Mix struct {
-	counts policy.Counts // but for the exempt
-	total  int           // with the exempt
-}
-
-func (m *Mix) add(b policy.Band, exempt bool) {
-	if !exempt {
-		m.counts[b]++
+// Length returns a class's length on the back end that was found, or zero if that is not known.
+// Unlike a mean of service times, it has no crowding in it from before the proof.
+func (b *Budget) Length(class *Baseline) time.Duration {
+	if b.Level == 0 || !b.Describes(class) {
+		return 0
 	}
-	if m.total++; m.total == 4096 {
-		m.total /= 2
-		for i := range m.counts {
-			m.counts[i] /= 2
-		}
+	return class.length
+}
+
+// Cost returns how long one of a class's jobs takes the whole back end, or zero if that
+// is not known. It does not rise while jobs are held, since that may be the cause.
+func (b *Budget) Cost(class *Baseline) time.Duration {
+	if class == nil {
+		return 0
+	}
+	cost := b.timeFor(class.work)
+	if class.costed > b.shrunk {
+		return min(cost, class.cost)
+	}
+	return cost
+}
+
+// Busy returns the Cost of all the running jobs.
+func (b *Budget) Busy() time.Duration { return b.floor.busy }
+
+func (b *Budget) noteCost(class *Baseline, held bool, now time.Duration) {
+	if cost := b.timeFor(class.work); cost > 0 && (!held || class.costed <= b.shrunk) {
+		class.cost, class.costed = cost, now
 	}
 }
 
-// Sum counts the jobs of the bands from one up to, but not including, another.
-func (m *Mix) Sum(from, to int) int { return m.counts.Sum(from, to) }
-
-// HasShorter reports whether a fair part of what arrives is much shorter than band b.
-func (m *Mix) HasShorter(b policy.Band) bool { return 16*m.Sum(0, int(b)-policy.Gap) > m.total }
+func (b *Budget) timeFor(work time.Duration) time.Duration {
+	if b.rate == 0 {
+		return 0
+	}
+	return min(time.Duration(float64(work)/b.rate), policy.MaxLength)
+}

@@ -1,5 +1,15 @@
 // Package capacity answers how many jobs may run. An [Estimator] takes samples of
-// the jobs as they arrive, start and end, and returns a [Budget].
+// the jobs as they start and end, and returns a [Budget].
+//
+// It keeps rival models of the back end, and scores each by how well it predicts
+// when jobs finish. One is no contention, with lengths that may change at any time.
+// Work is held back only while some other model beats that one by a margin, so
+// "slower than it used to be" is never enough. The first hold is an experiment:
+// if the crowd was not the cause, a smaller one is no faster, and the model falls.
+//
+// Models can be wrong in ways that their scores do not show, so two checks need no
+// model. A floor keeps holding from slowing the flow of work, and a trial now and
+// then lets a larger crowd show what it can do.
 package capacity
 
 import (
@@ -8,71 +18,62 @@ import (
 	"github.com/waggle/waggle/internal/policy"
 )
 
-// pressureLasts is how long a missed deadline, or a second tenant, is remembered.
-const pressureLasts = 2 * time.Second
-
 // Config is an Estimator's settings.
 type Config struct {
-	Find     bool // false never finds a level
-	MinLevel int  // the least level that may be found
-	// OnDecision, if set, is called during the event that led to each Decision.
+	MinLevel int // the least level that may be found
+	// OnDecision is called during the event that led to each Decision.
 	OnDecision func(Decision)
 }
 
 // An Estimator follows the running jobs, and finds the level from their times.
-// Call SetLimit and SetLevel before anything else.
 type Estimator struct {
 	config Config
-	limit  int
-	byHand int // the level, or zero
-	level  int
-	shadow bool
+	given  float64 // the cores, if they are not to be found
 
-	finder finder
-	long   *longFinder // nil until a long job starts
-	told   teller
+	crowd    crowd
+	demand   demand
+	batches  batches
+	missedAt time.Duration // when a job last missed its deadline in the back end; zero if that is long past
+	holding  bool          // some job waits
 
-	arrivals Mix
-	holding  bool             // some job waits
-	running  policy.List[Run] // oldest first, but for the exempt
-	counted  int              // how many those are
-	lost     time.Duration    // how far crowding has set the service clock back
-	tick     time.Duration    // when lost was brought up to date
+	clock   crowdClock
+	service float64       // the chosen model's clock, in nanoseconds
+	tick    time.Duration // when the clocks were brought up to date
+	probes  int
+	spare   []*probe
+
+	scores   scores // with the best at zero
+	best     int    // of the models of contention
+	chosen   int
+	variance float64 // of the log of a class's lengths, in small crowds
+	failures backoff // in which no model is chosen
+
+	budget  Budget
+	trial   trial
+	doubled time.Duration // when the level last did, or its model fell
+	told    Decision
+	quiet   backoff // in which no other is told
 }
 
 // A Run is one job's time on the back end, from its first Start to its End.
 type Run struct {
-	// Length is the job's expected length. Its caller keeps it up to date.
-	Length time.Duration
-
 	baseline *Baseline // nil for a job with no class
+	probe    *probe    // nil unless it is sampled
 	link     policy.Link[Run]
 	started  time.Duration // its last start
-	served   time.Duration // while it runs, less the service clock at that start
-	ahead    int           // the jobs that were counted at that start, itself included
+	from     float64       // the service clock then, or when a worker took it
+	total    time.Duration // its service before that start
+	length   time.Duration // as expected then
+	cost     time.Duration // that the floor was given
 
-	running bool
-	exempt  bool // it is not counted
-	resumed bool // it has run before
-	watched bool // see longFinder
+	running   bool
+	exempt    bool // it is not counted
+	served    bool // see crowd
+	nearFront bool // see sample
 }
 
 // Exempt reports whether the running job does not count against the level.
 func (j *Run) Exempt() bool { return j.exempt }
-
-// usualLength returns the job's length on a calm back end.
-func (j *Run) usualLength() time.Duration {
-	if p := j.baseline; p != nil && p.samples > 0 {
-		return max(j.Length, time.Duration(p.length))
-	}
-	return j.Length
-}
-
-// A Sample is how a job ended.
-type Sample struct {
-	Outcome   policy.Outcome
-	OutOfTime bool // it had too little time left before its deadline
-}
 
 // Service is the time that a job has had, with the crowding taken out.
 type Service struct {
@@ -81,170 +82,141 @@ type Service struct {
 }
 
 // New returns an Estimator with nothing running.
-func New(c Config) *Estimator { return &Estimator{config: c} }
-
-// Budget returns how many jobs may run now.
-func (e *Estimator) Budget() Budget {
-	f := &e.finder
-	b := Budget{
-		Level: e.level, Finding: f.on, Found: f.level,
-		Capacity: f.capacity, FirstCome: f.firstCome, Probing: f.probe.probing(), Overloaded: f.overloaded,
-		MissingUntil: f.pressedUntil, SharedUntil: f.sharedUntil, Arrivals: &e.arrivals,
-	}
-	if e.long != nil {
-		b.Long = e.longBudget()
-	}
-	return b
+func New(c Config) *Estimator {
+	return &Estimator{config: c, crowd: crowd{workers: 1}}
 }
 
-// SetLimit bounds the level.
-func (e *Estimator) SetLimit(n int) {
-	e.limit = n
-	e.setLevel()
-}
+// Budget returns how many jobs may run. The Estimator keeps it up to date.
+func (e *Estimator) Budget() *Budget { return &e.budget }
 
-// SetLevel sets the level by hand or, with zero, starts to find it afresh.
-func (e *Estimator) SetLevel(n int) {
-	e.byHand = n
-	e.finder = finder{on: n == 0 && e.config.Find, era: e.finder.era}
-	e.told = teller{}
-	e.setLevel()
-}
-
-// SetShadow says whether the Budget is being ignored.
-func (e *Estimator) SetShadow(on bool) { e.shadow = on }
-
-func (e *Estimator) setLevel() {
-	e.level = e.limit
-	switch {
-	case e.byHand > 0:
-		e.level = min(e.level, e.byHand)
-	case e.finder.probe.probing():
-		e.level = min(e.level, max(int(e.finder.capacity/2), 2, e.config.MinLevel))
-	case e.finder.level > 0:
-		e.level = min(e.level, max(e.finder.level, e.config.MinLevel))
-	}
-}
-
-// Arrived takes in a job's arrival, with the band that it has on a calm back end.
-func (e *Estimator) Arrived(b policy.Band, exempt bool) { e.arrivals.add(b, exempt) }
-
-// Shared notes that several tenants have work.
-func (e *Estimator) Shared(now time.Duration) { e.finder.sharedUntil = now + pressureLasts }
-
-// Missed notes that a job was refused because it could not meet its deadline.
-func (e *Estimator) Missed(now time.Duration) {
-	e.finder.pressedUntil, e.finder.window.held = now+pressureLasts, true
+// Assume takes the back end to be so many shared cores, and holds nothing back.
+// With zero, it starts to find out afresh.
+func (e *Estimator) Assume(cores int) {
+	e.given, e.scores, e.chosen = float64(cores), scores{}, noContention
+	e.told = Decision{}
+	e.dropBudget()
 }
 
 // QueueFormed notes that a job waits where none did.
-func (e *Estimator) QueueFormed(now time.Duration) {
-	e.holding = true
-	e.finder.beginHolding(now)
-}
+func (e *Estimator) QueueFormed() { e.holding = true }
 
 // QueueEmptied notes that no job waits any more.
-func (e *Estimator) QueueEmptied() { e.holding = false }
+func (e *Estimator) QueueEmptied() { e.holding, e.budget.Trial, e.budget.floor.auditAt = false, 0, 0 }
 
-// Start takes in the start or the resumption of a job. Its class's baseline may be nil.
-func (e *Estimator) Start(j *Run, p *Baseline, now time.Duration) {
-	j.served -= e.serviceClock(now)
-	j.baseline, j.running, j.exempt = p, true, p != nil && p.exempt
-	if p != nil {
-		p.running++
+func (e *Estimator) model() model {
+	if e.given > 0 {
+		return model{shared, e.given}
 	}
-	if !j.exempt {
-		e.counted++
-		e.running.Add(&j.link, j)
+	return models[e.chosen]
+}
+
+func (e *Estimator) advance(now time.Duration) {
+	if elapsed := float64(now - e.tick); elapsed > 0 && e.crowd.size > 0 {
+		e.service += elapsed * e.model().speed(float64(e.crowd.size), e.crowd.workers)
+		if e.probes > 0 {
+			e.clock.add(e.crowd.size, elapsed)
+		}
 	}
-	j.started, j.ahead = now, e.counted
-	e.watchStart(j, now)
+	e.tick = now
+}
+
+// Start takes in the start or the resumption of a job of about the given length.
+// Its class's baseline may be nil.
+func (e *Estimator) Start(j *Run, b *Baseline, length, now time.Duration) {
+	e.advance(now)
+	if j.length = length; j.baseline == nil && b != nil {
+		j.baseline, j.exempt = b, b.exempt
+		e.startProbe(j, now)
+	}
+	j.running, j.started, j.from = true, now, e.service
+	if j.exempt {
+		return
+	}
+	if j.probe != nil {
+		j.probe.running.include(&e.clock, -1)
+	}
+	e.demand.add(now)
+	if e.budget.rate > 0 {
+		e.feed(j, now)
+	}
+	e.crowd.add(j)
+	e.serve()
+	j.nearFront = !j.served && e.crowd.size <= Fed(e.crowd.workers)
+}
+
+// serve gives queued jobs to the workers that a first-come back end would have free.
+func (e *Estimator) serve() {
+	for j := e.crowd.serveNext(); j != nil; j = e.crowd.serveNext() {
+		if e.model().shape == firstCome {
+			j.from = e.service
+		}
+		if j.probe != nil {
+			j.probe.served.include(&e.clock, -1)
+		}
+	}
 }
 
 // Pause takes in that a running job has stopped for now.
 func (e *Estimator) Pause(j *Run, now time.Duration) Service {
-	last := e.stop(j, now)
-	j.resumed = true
-	return Service{last, j.served}
-}
-
-// End learns from a job that has ended, be it running, paused or never started.
-// The Run may then be used for another.
-func (e *Estimator) End(j *Run, s Sample, now time.Duration) (service Service) {
-	if j.running {
-		if e.finder.on {
-			e.observe(j, s, now)
-		}
-		service.Last = e.stop(j, now)
-	}
-	if j.watched {
-		e.unwatch(j, now, s.Outcome)
-	}
-	service.Total = j.served
-	j.served, j.baseline, j.resumed, j.watched = 0, nil, false, false
+	service := e.measure(j, now)
+	e.remove(j, now)
 	return service
 }
 
-// stop returns about how much service a job has had since it started.
-func (e *Estimator) stop(j *Run, now time.Duration) time.Duration {
-	elapsed := now - j.started
-	j.served += e.serviceClock(now)
-	switch f := &e.finder; {
-	case j.resumed:
-	case j.exempt:
-		j.served = elapsed
-	case f.firstCome && f.level > 0 && j.baseline != nil:
-		j.served = f.serviceByWorkers(j.baseline, j.ahead, elapsed, now)
+// End learns from a job that has ended, be it running, paused or never started.
+// Missed says that its time there was enough to miss its deadline. The Run may then be used for another.
+func (e *Estimator) End(j *Run, o policy.Outcome, missed bool, now time.Duration) Service {
+	service := Service{Total: j.total}
+	if j.running {
+		if service = e.measure(j, now); !j.exempt {
+			e.noteEnd(now-j.started, missed, now)
+		}
+		if j.probe != nil && o != policy.Void {
+			e.learn(j, o == policy.Finished, missed, now)
+		}
+		e.remove(j, now)
 	}
-	if j.watched {
-		e.long.turn(j, float64(now), e.long.share)
+	if j.probe != nil {
+		e.endProbe(j)
 	}
-	last := elapsed
-	if !j.resumed {
-		last = j.served
-	} else if n, c := float64(e.counted), parallelism(e.finder.capacity, e.level); n > c {
-		last = time.Duration(float64(elapsed) * c / n)
+	*j = Run{}
+	return service
+}
+
+func (e *Estimator) noteEnd(took time.Duration, missed bool, now time.Duration) {
+	e.batches.add(now, e.budget.latency/time.Duration(e.crowd.size))
+	e.budget.latency += (took - e.budget.latency) / enough
+	if missed {
+		e.missedAt = now
+	} else if !e.holding && now > e.missedAt+time.Minute {
+		e.missedAt = 0
 	}
-	if j.running = false; j.baseline != nil {
-		j.baseline.running--
-	}
+}
+
+// measure stops a running job's clocks.
+func (e *Estimator) measure(j *Run, now time.Duration) Service {
+	e.advance(now)
+	last := now - j.started
 	if !j.exempt {
-		e.counted--
-		e.running.Remove(&j.link)
+		last = min(last, time.Duration(e.service-j.from+0.5))
+		if j.probe != nil {
+			if j.probe.running.include(&e.clock, 1); j.served {
+				j.probe.served.include(&e.clock, 1)
+			}
+		}
 	}
-	return last
+	j.total += last
+	return Service{last, j.total}
 }
 
-// serviceClock runs at the speed of one job on a back end that is shared by
-// all, so the lengths that it measures are free of crowding.
-func (e *Estimator) serviceClock(now time.Duration) time.Duration {
-	if n, c := float64(e.counted), parallelism(e.finder.capacity, e.level); n > c {
-		e.lost += time.Duration(float64(now-e.tick) * (1 - c/n))
+func (e *Estimator) remove(j *Run, now time.Duration) {
+	if !j.exempt {
+		if j.cost > 0 {
+			e.budget.floor.remove(j.cost, now)
+			j.cost = 0
+		}
+		e.crowd.remove(j)
+		e.serve()
 	}
-	if l := e.long; l != nil && len(l.watched) > 0 {
-		l.share += float64(now-e.tick) / float64(max(e.counted, 1))
-	}
-	e.tick = now
-	return now - e.lost
-}
-
-// LastEvent returns when a job last started or stopped, or was measured.
-func (e *Estimator) LastEvent() time.Duration { return e.tick }
-
-// Tick takes in that the Budget still holds jobs back at this time.
-func (e *Estimator) Tick(now time.Duration) {
-	if e.finder.level > 0 {
-		e.unstall(now)
-	}
-	if now >= e.longStallsAt() {
-		e.long.forget()
-	}
-}
-
-// Wake returns when a Tick would change the Budget, or Never.
-func (e *Estimator) Wake() time.Duration {
-	if e.finder.level == 0 {
-		return e.longStallsAt()
-	}
-	return min(e.longStallsAt(), e.finder.stallsAt(), e.strandedAt())
+	j.running, j.served = false, false
 }

@@ -3,164 +3,101 @@ package capacity
 import (
 	"math"
 	"time"
+
+	"github.com/waggle/waggle/internal/policy"
 )
 
-// A finder finds the level from the jobs themselves.
-//
-// It holds nothing back until jobs are slower than their classes' baselines.
-// It then takes the back end to be one of two kinds:
-//
-//   - Sharing: n jobs that each run s times slower are getting n/s processors.
-//     The level is a little above that, so that the slowdown, and with it the
-//     estimate, stays in sight while the level holds work back.
-//   - First come: jobs wait inside it, so none finishes while many older ones
-//     run. The most that it was seen to serve at once is its workers, and the level.
-//
-// If a trial shows that the cause is elsewhere, it lets go.
-type finder struct {
-	on        bool
-	capacity  float64 // in processors or workers; zero while nothing is held back
-	level     int     // likewise
-	firstCome bool
-	votes     int // for firstCome
-	rises     int // windows in a row that showed more capacity
-
-	window     window
-	meanLength float64 // of the last few hundred jobs
-	steps      int     // what sample may still spend on depth
-
-	// From the last window.
-	slowed, faster            bool
-	delay                     float64 // the mean time above the baseline, if slowed
-	slowdown, crowd, variance float64
-	longest                   float64 // baseline, slow to fall
-
-	progressed   time.Duration // when a job last finished, or began to be held
-	stalls       int           // how often the level has doubled since
-	thawed       time.Duration // when the last stall ended
-	overloaded   bool          // for longer than a burst, and work has waited ever since
-	pressedUntil time.Duration // deadlines have lately been missed
-	sharedUntil  time.Duration // several tenants have lately had work
-	longEnded    time.Duration // when a job last finished that could itself have stranded others
-	era          uint32        // advances when the baselines are to be learned again
-	probe        probe
-	trial        trial
-	done         throughput
-	release
-}
-
 const (
-	// slowedAt is the least slowdown that counts.
-	slowedAt = 1.16
-	// headroom is how far above a sharing back end's capacity the level is.
+	// headroom is how far above the cores the level is, so that they stay busy and the slowdown stays in sight.
 	headroom = 1.25
-	// leastCapacity keeps the level on a sharing back end at 3 or more.
-	leastCapacity = 1.85
-	// growth is how fast a level that holds work back, yet slows nothing, rises.
-	growth = 1.2
+	// leastLevel keeps one job that turns out long from stopping all the others.
+	leastLevel = 3
+	// predictable is the variance of log length below which a queue beats sharing.
+	// Queueing theory puts the tie at ln 2, where lengths vary by as much as their mean.
+	predictable = 0.5
+	// doubling is how fast the level rises once its model has fallen. Letting the whole
+	// queue go at once would drown a back end that is still there.
+	doubling = 100 * time.Millisecond
 )
 
-func (f *finder) judge(now time.Duration) {
-	w, r := f.window, f.window.read()
-	n := float64(w.samples)
-	f.window = window{since: now}
-	f.slowed, f.faster = r.surelySlower(slowedAt), r.slowdown < -r.doubt
-	f.crowd, f.variance, f.delay = r.crowd, w.variance/n, 0
-	f.slowdown = r.slowdown
-	f.done.add(w.done, now-w.since, f.slowed)
-	f.longest = max(w.longest, f.longest*7/8)
-	if f.slowed {
-		f.delay = max(w.delay/n, 0)
+// choose takes the model that the scores give. One that falls while it holds jobs back
+// has failed its experiment, as where other clients make the crowd, so the next must wait.
+func (e *Estimator) choose(now time.Duration) {
+	was := e.chosen
+	e.best = e.scores.best(e.batches.level() > 1)
+	if e.chosen = e.scores.choose(was, e.best, &e.crowd); now < e.failures.until {
+		e.chosen = noContention
+	} else if e.chosen == noContention && was != noContention && e.holding && e.missedAt == 0 {
+		e.failures.wait(time.Second, now)
 	}
-	switch {
-	case f.isReleased(r, now), f.tries(r, now), f.planProbe(r, now-w.since, now):
-	case f.slowed:
-		f.vote(r, now)
-		f.lower(r)
-		if f.othersCrowdIt(r, now) {
-			f.blameOthers(now)
-		} else {
-			f.planTrial(r, now)
-		}
-	case f.level > 0:
-		f.raise(r, now)
-	}
-	const burst = 4 * time.Second
-	f.overloaded = f.level > 0 && (f.overloaded && (r.held || r.crowd > float64(f.level)) ||
-		r.crowd > CrowdPerSlot*float64(f.level) && now-f.calmAt > max(burst, time.Duration(20*r.longest)))
 }
 
-// lower moves the capacity towards what a slowed window shows.
-func (f *finder) lower(r reading) {
-	f.rises = 0
-	shown := r.crowd / math.Exp(r.slowdown-r.doubt/2) // in doubt, high
-	gain := 0.5
-	if f.firstCome {
-		// It is a lower bound, and workers seldom go.
-		switch shown = f.workersShown(r); {
-		case shown > f.capacity, shown < 0.7*f.capacity && r.deepest < r.ahead/2 && !r.draining:
-			gain = 1
-		case r.draining:
-			gain = 0.05
-		default:
-			gain = 0.15
+// setBudget follows each change in the evidence.
+func (e *Estimator) setBudget(now time.Duration) {
+	b := &e.budget
+	switch {
+	case e.chosen != noContention:
+		b.model, b.Backend = e.chosen, e.model().backend(&e.crowd)
+		b.Predictable, b.Missing = e.variance < predictable, e.missedAt > 0
+		if b.Level, b.Workers = e.level(now), b.Backend.Workers; b.Workers > 0 {
+			b.Workers = max(b.Workers+e.crowd.unseen, b.Level)
+		}
+		e.setRate(now)
+	case b.Level > 0 && !e.holding:
+		e.dropBudget()
+	case b.Backend != Backend{}:
+		b.Backend, b.Level, b.Workers, e.doubled = Backend{}, max(b.Level, e.crowd.size), 0, now
+	}
+	e.tell(now)
+}
+
+func (e *Estimator) level(now time.Duration) int {
+	m := e.model()
+	size := m.size(e.crowd.workers)
+	// In a large crowd, more cores and longer jobs look like fewer and shorter, and only a
+	// smaller crowd tells them apart. That is worth its risk while deadlines are being missed.
+	if e.missedAt > 0 {
+		size = min(size, models[e.best].size(e.crowd.workers))
+		if least := e.scores.least(e.crowd.workers); least <= size/2 && now < e.missedAt+enough/4*e.budget.latency {
+			size = max(least, size/4)
 		}
 	}
-	if f.capacity == 0 {
-		f.capacity = shown
+	// Less predictable work needs more room: a job that turns out long keeps short ones from its slot.
+	level := max(int(math.Ceil(size*headroom*math.Exp(e.variance/2))), leastLevel)
+	if workers := m.backend(&e.crowd).Workers; workers > 0 {
+		level = min(level, workers)
 	}
-	f.capacity *= math.Pow(shown/f.capacity, gain)
-	f.level = f.levelForCapacity()
+	return max(level, e.batches.level(), e.config.MinLevel)
 }
 
-// raise takes in a window that was not slowed: the back end had room for all that ran.
-func (f *finder) raise(r reading, now time.Duration) {
-	was := f.capacity
-	f.capacity = max(f.capacity, f.capacityShown(r))
-	step := growth
-	if f.rises++; f.capacity < 1.1*was {
-		f.rises = 0
-	} else if f.rises > 1 && now >= f.pressedUntil {
-		step = 2
-	}
-	binding := r.held && float64(f.level) < 2*r.crowd
-	if f.level = f.levelForCapacity(); binding {
-		f.level = max(f.level, int(math.Ceil(f.capacity*step)))
+func (e *Estimator) dropBudget() {
+	e.budget = Budget{latency: e.budget.latency}
+	for j := e.crowd.jobs.First(); j != nil; j = j.link.Next() {
+		j.cost = 0
 	}
 }
 
-func (f *finder) capacityShown(r reading) float64 {
-	if f.firstCome {
-		return f.workersShown(r)
+// Wake returns when a Tick would raise the level, or Never.
+func (e *Estimator) Wake() time.Duration {
+	if e.budget.Level > 0 && e.chosen == noContention {
+		return e.doubled + doubling
 	}
-	return r.crowd / math.Exp(max(r.slowdown, 0))
+	return policy.Never
 }
 
-// levelForCapacity leaves more room the less predictable the work is: a job
-// that turns out long would otherwise keep short ones from its slot.
-func (f *finder) levelForCapacity() int {
-	if f.firstCome {
-		return max(int(math.Round(f.capacity)), 1)
+// Tick takes in that the Budget still holds so many jobs back at this time.
+func (e *Estimator) Tick(now time.Duration, waiting int) {
+	b := &e.budget
+	if e.chosen == noContention {
+		if now >= e.Wake() {
+			b.Level, e.doubled = 2*min(b.Level, math.MaxInt32/2), now
+		}
+		return
 	}
-	return int(math.Ceil(max(f.capacity, leastCapacity) * headroom * math.Exp(f.variance/2)))
-}
-
-// A mood is what the back end's state lets a job teach its class's baseline.
-type mood uint8
-
-const (
-	calm mood = iota
-	crowded
-	outrun // so crowded that even a new class does better to wait for other evidence
-	faster // the baselines are too high
-)
-
-func (f *finder) moodAt(crowd float64, counted bool) mood {
-	switch {
-	case f.faster && crowd <= 1.15*f.crowd+1:
-		return faster
-	case f.slowed, counted && f.capacity > 0 && crowd > max(f.capacity, 3):
-		return crowded
+	// In a steady crowd all models predict about alike, and the proof can fade. A trial renews it or ends it.
+	fading := e.scores[noContention] > -2*proof && now > e.trial.ended+enough/4*b.latency
+	if b.Trial == 0 && e.trial.due(b.Level, waiting, fading, now) {
+		b.Trial, e.trial.level = wide(b.Level), b.Level
 	}
-	return calm
+	e.audit(now)
 }

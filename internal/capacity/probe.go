@@ -1,60 +1,130 @@
 package capacity
 
-import "time"
-
-// A probe halves the crowd for a moment. Baselines that were learned in a
-// crowd, as after a start in overload, make the capacity look too high; jobs
-// that then run faster than their baselines put that right.
-type probe struct {
-	since    time.Duration // when it began, or else since when every window has held work back
-	left     int           // windows of the present probe
-	found    bool          // it has seen faster jobs
-	failures uint          // probes in a row that found nothing
-}
-
-const (
-	probeWindows = 3
-	probeAfter   = 500 * time.Millisecond
-	// probeRarity keeps probes a small part of the time, however long a window takes.
-	probeRarity = 30
-	maxFailures = 7
+import (
+	"cmp"
+	"math"
+	"time"
 )
 
-func (p *probe) probing() bool { return p.left > 0 }
+// Scoring a job takes a few microseconds, so only some are probed.
+const (
+	// probeEvery is the least time between probes of one class.
+	probeEvery = 2 * time.Millisecond
+	// maxProbes bounds those that run at once. One class may have a quarter of them.
+	maxProbes = 256
+	// briefest is the least that a job counts as taking: less is the clock's and the scheduler's noise.
+	briefest = float64(50 * time.Microsecond)
+)
 
-// planProbe takes in a window of the given length, and reports whether it was part of a probe.
-func (f *finder) planProbe(r reading, length, now time.Duration) bool {
-	p := &f.probe
-	held := r.held || now < f.pressedUntil
-	switch {
-	case p.probing():
-		p.found = p.found || f.faster
-		// Long jobs take a while to leave, and baselines to fall.
-		if crowded := r.crowd > 0.75*f.capacity; !crowded && !f.faster || float64(now-p.since) > 8*f.longest {
-			p.left--
-		}
-		if p.left == 0 || !held {
-			p.left, p.since, p.failures = 0, 0, min(p.failures+1, maxFailures)
-			if p.found {
-				p.failures, f.done = 0, throughput{}
-			}
-		}
-		return true
-	case !held || f.capacity < 3 || r.baselineCrowd < 0.7*f.capacity || f.depthSuffices() && now >= f.pressedUntil:
-		p.since = 0
-	case p.since == 0:
-		p.since = now
-	case now-p.since > f.probeSpacing(length, now)<<p.failures:
-		p.left, p.found, p.since = probeWindows, false, now
-	}
-	return false
+// A probe is what is kept of a sampled job while it runs.
+type probe struct {
+	// Each clock is less the Estimator's reading at the job's start.
+	running crowdClock
+	served  crowdClock // the part of that in which a first-come back end would have served it
+
+	// These are as they were at its start.
+	forecast forecast // zero for a class that had no sample yet
+	scores   scores
+	demand   demand
+	crowd    int
+	held     bool // some job waited
 }
 
-// probeSpacing is short only while deadlines are missed. Otherwise a probe's idle
-// capacity would be paid for by all that waits.
-func (f *finder) probeSpacing(window, now time.Duration) time.Duration {
-	if now < f.pressedUntil {
-		return max(probeAfter, probeRarity*window)
+// A sample is a probed job that has ended.
+type sample struct {
+	running, served []spell
+	elapsed         float64
+	forecast        forecast
+	crowd           float64 // as it ended
+	workers         int
+	wasServed       bool
+	// The number of workers is not exact, and jobs change places on the way. These say
+	// that the job was only just in the queue, as it began and as it ended.
+	beganNearFront, nearlyServed bool
+	finished                     bool // and not cut off
+}
+
+// work returns how much service the job had, if m is right.
+func (s *sample) work(m model) float64 {
+	if m.shape == firstCome && s.wasServed {
+		return s.workIn(s.served, m)
 	}
-	return max(20*probeAfter, probeRarity*max(window, time.Duration(f.longest)))
+	return s.workIn(s.running, m)
+}
+
+func (s *sample) workIn(spells []spell, m model) (work float64) {
+	for _, spell := range spells {
+		work += spell.time * m.speed(spell.crowd, s.workers)
+	}
+	return max(work, briefest*m.speed(s.crowd, s.workers))
+}
+
+func (e *Estimator) startProbe(j *Run, now time.Duration) {
+	b := j.baseline
+	if now < b.nextProbe || e.given > 0 || e.probes == maxProbes || b.probes == maxProbes/4 {
+		return
+	}
+	// Jobs that run side by side meet the same luck, so more of them would prove no more.
+	b.nextProbe = now + max(probeEvery, max(j.length, e.budget.latency)/enough)
+	b.probes++
+	e.probes++
+	if n := len(e.spare); n > 0 {
+		j.probe, e.spare = e.spare[n-1], e.spare[:n-1]
+	} else {
+		j.probe = new(probe)
+	}
+	*j.probe = probe{scores: e.scores, demand: e.demand, crowd: e.crowd.size + 1, held: e.holding}
+	if b.fits != nil {
+		j.probe.forecast = b.forecast()
+	}
+}
+
+func (e *Estimator) endProbe(j *Run) {
+	e.spare = append(e.spare, j.probe)
+	e.probes--
+	j.baseline.probes--
+}
+
+// learn scores the models by a probed job that has just ended, and sets the budget.
+func (e *Estimator) learn(j *Run, finished, missed bool, now time.Duration) {
+	b, p := j.baseline, j.probe
+	if j.exempt {
+		b.learnExempt(max(float64(j.total), briefest), finished, now)
+		return
+	}
+	var buffers [2][crowdBuckets]spell
+	depth := j.link.Position(maxWorkers)
+	s := sample{
+		running: p.running.spells(buffers[0][:0]), served: p.served.spells(buffers[1][:0]),
+		crowd: float64(e.crowd.size), workers: e.crowd.workers, wasServed: j.served, finished: finished,
+		beganNearFront: j.nearFront, nearlyServed: depth <= Fed(e.crowd.workers),
+	}
+	s.elapsed = s.work(models[noContention])
+	switch {
+	case b.fits == nil && finished:
+		b.begin(&s, now)
+	case b.fits == nil || b.exempt || e.given > 0:
+		return
+	default:
+		s.forecast = cmp.Or(p.forecast, b.forecast())
+		last := e.scores
+		// Where work already misses its deadlines, a wrong guess has little to spoil.
+		if e.scores.add(&s, b, now); !missed {
+			e.scores.limitFall(&p.scores, &last, e.demand.surgeSince(p.demand, now), e.crowd.workers)
+		}
+	}
+	if finished {
+		e.crowd.countWorkers(depth, b)
+	}
+	if e.choose(now); e.chosen == noContention || e.budget.Trial > 0 && p.crowd >= e.budget.Trial && e.trial.observe(e.level(now), now) {
+		e.budget.Trial = 0
+	}
+	b.follow(e.chosen, e.best)
+	// A large crowd adds noise of its own, which is no reason to allow a large crowd.
+	if work := s.work(models[e.best]); finished && b.samples > 1 && 4*work > s.elapsed {
+		err := math.Log(work) - b.fits[e.best].mean
+		e.variance += (min(err*err, 9*b.variance) - e.variance) / (4 * enough)
+	}
+	e.setBudget(now)
+	e.budget.noteCost(b, p.held, now)
 }

@@ -57,6 +57,7 @@ func (rt *Runtime) stageStats(s *stage) waggle.StageStats {
 		HeldBack:    (s.isHolding || len(s.resumers) > 0) && rt.refuses(s),
 		Quota:       s.pool.Quota(),
 		Level:       min(s.lanes[0].admitter.Level(), rt.config.Workers),
+		Backend:     watch.Backend(s.lanes[0].admitter.Backend()),
 		StageCounts: s.counts,
 	}
 	if s.perCall.Samples() > 0 {

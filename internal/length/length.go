@@ -72,19 +72,14 @@ func (c *Class[X]) Length() time.Duration {
 	return firstGuess
 }
 
-// Plan returns Length, or its own last answer if that is within the given factor
-// of Length. Late jobs go by length, so while jobs wait, noise in it would shuffle
+// Plan returns the length given, or its own last answer if that is within a factor
+// of it. Late jobs go by length, so while jobs wait, noise in it would shuffle
 // the jobs of one class and make some very late.
-func (c *Class[X]) Plan(within float64) time.Duration {
-	if length := c.Length(); float64(max(length, c.planned)) > within*float64(min(length, c.planned)) {
+func (c *Class[X]) Plan(length time.Duration, within float64) time.Duration {
+	if float64(max(length, c.planned)) > within*float64(min(length, c.planned)) {
 		c.planned = length
 	}
 	return c.planned
-}
-
-// Gave reports whether a length is one that Length or Plan now gives.
-func (c *Class[X]) Gave(length time.Duration) bool {
-	return length == c.planned || length == c.mean.Value()
 }
 
 // Miss returns how far its jobs' lengths have lately been from what was expected, over their mean.

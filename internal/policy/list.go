@@ -42,9 +42,9 @@ func (l *List[T]) First() *T { return l.first.get() }
 // Next returns the member after this one, or nil.
 func (k *Link[T]) Next() *T { return k.next.get() }
 
-// Position counts this member and those before it.
-func (k *Link[T]) Position() (n int) {
-	for ; k != nil; k = k.prev {
+// Position counts this member and those before it, up to most.
+func (k *Link[T]) Position(most int) (n int) {
+	for ; k != nil && n < most; k = k.prev {
 		n++
 	}
 	return n

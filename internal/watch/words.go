@@ -2,42 +2,46 @@ package watch
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/waggle/waggle/internal/capacity"
 )
 
+// Backend describes a back end in plain words, such as "about 8 workers on 2
+// cores". It returns "" for one that no crowd has been shown to slow.
+func Backend(b capacity.Backend) string {
+	switch {
+	case b.Batches:
+		return "a back end that batches, and is half as fast with " + count(b.Cores+1, "call") + " at once"
+	case b.Workers > 0 && b.Cores > 0:
+		return "about " + count(float64(b.Workers), "worker") + " on " + count(b.Cores, "core")
+	case b.Workers > 0:
+		return "about " + count(float64(b.Workers), "worker")
+	case b.Cores > 0:
+		return "about " + count(b.Cores, "shared core")
+	}
+	return ""
+}
+
+func count(n float64, unit string) string {
+	if n != 1 {
+		unit += "s"
+	}
+	return strconv.FormatFloat(n, 'f', -1, 64) + " " + unit
+}
+
 // Words puts a change of level in plain words. jobs is what the source calls
 // its work, such as "requests".
 func Words(d capacity.Decision, jobs string) string {
-	level, knee := "level", max(int(d.Capacity+0.5), 1)
-	var why string
-	switch d.Why {
-	case capacity.SlowsDown:
-		why = fmt.Sprintf("%s slow down above %d", jobs, knee)
-	case capacity.QueuesInside:
-		why = fmt.Sprintf("%s queue inside the back end above %d", jobs, knee)
-	case capacity.HasRoom:
-		why = "nothing was slow at the old level"
-	case capacity.NothingEnds:
-		why = fmt.Sprintf("the %s that fill the level have stopped finishing", jobs)
-	case capacity.HoldingFails:
-		why = fmt.Sprintf("holding %s back made them no faster", jobs)
-	case capacity.OthersCrowd:
-		why = fmt.Sprintf("other clients crowd the back end, so nothing is held back for up to %v", d.For.Round(time.Second))
-	case capacity.LongSlowsDown:
-		level, why = "level for long "+jobs, fmt.Sprintf("they slow each other down above %d", knee)
-	case capacity.LongHasRoom:
-		level, why = "level for long "+jobs, "none was slow at the old level"
-	}
+	why := fmt.Sprintf("%s slow down as on %s", jobs, Backend(d.Backend))
 	switch {
-	case d.From == 0:
-		return fmt.Sprintf("%s set to %d: %s", level, d.To, why)
 	case d.To == 0:
-		return fmt.Sprintf("%s %d lifted: %s", level, d.From, why)
+		return fmt.Sprintf("level %d lifted: the crowd is no longer what slows %s", d.From, jobs)
+	case d.From == 0:
+		return fmt.Sprintf("level set to %d: %s", d.To, why)
 	}
-	return fmt.Sprintf("%s %d to %d: %s", level, d.From, d.To, why)
+	return fmt.Sprintf("level %d to %d: %s", d.From, d.To, why)
 }
 
 // SplitWords says which keys now split a class.

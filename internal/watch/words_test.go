@@ -2,17 +2,17 @@ package watch
 
 import (
 	"testing"
-	"time"
 
 	"github.com/waggle/waggle/internal/capacity"
 )
 
 func TestWords(t *testing.T) {
 	for want, d := range map[string]capacity.Decision{
-		"level 12 to 8: requests slow down above 8":                                               {Why: capacity.SlowsDown, From: 12, To: 8, Capacity: 7.6},
-		"level set to 4: requests queue inside the back end above 4":                              {Why: capacity.QueuesInside, To: 4, Capacity: 4},
-		"level 8 lifted: other clients crowd the back end, so nothing is held back for up to 30s": {Why: capacity.OthersCrowd, From: 8, For: 30 * time.Second},
-		"level for long requests 2 to 4: none was slow at the old level":                          {Why: capacity.LongHasRoom, From: 2, To: 4},
+		"level 12 to 8: requests slow down as on about 6 shared cores":                                                {From: 12, To: 8, Backend: capacity.Backend{Cores: 6}},
+		"level set to 1: requests slow down as on about 1 worker":                                                     {To: 1, Backend: capacity.Backend{Workers: 1}},
+		"level set to 3: requests slow down as on about 8 workers on 1.5 cores":                                       {To: 3, Backend: capacity.Backend{Cores: 1.5, Workers: 8}},
+		"level set to 50: requests slow down as on a back end that batches, and is half as fast with 9 calls at once": {To: 50, Backend: capacity.Backend{Cores: 8, Batches: true}},
+		"level 8 lifted: the crowd is no longer what slows requests":                                                  {From: 8},
 	} {
 		if got := Words(d, "requests"); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -1,0 +1,88 @@
+package capacity
+
+import (
+	"cmp"
+	"time"
+)
+
+// A level counts jobs, and jobs can stop finishing for reasons of their own: a
+// partner hangs, the process pauses, or they wait for a job that is held. So work is
+// never started much more slowly than the back end was seen to do it.
+
+const (
+	// floorShare is the share of that rate below which nothing is held. It leaves room for error.
+	floorShare = 0.8
+	// floorSlack absorbs the delays of timers and of the scheduler.
+	floorSlack = 10 * time.Millisecond
+)
+
+// A floor is a back end that works at a fixed rate, and is given each job that starts.
+// It opens the level when it has run out of work.
+type floor struct {
+	share  float64       // of the real one's rate
+	size   float64       // of the real one, when nothing was held
+	busy   time.Duration // the cost of the running jobs
+	idleAt time.Duration // when it will have done all that it was given
+
+	auditAt time.Duration // zero unless it has opened since it was last well fed
+	wasBusy time.Duration // at the last audit; zero after the first
+}
+
+func (f *floor) opens() time.Duration { return f.idleAt + floorSlack }
+
+func (f *floor) timeFor(cost time.Duration) time.Duration {
+	return time.Duration(float64(cost) / f.share)
+}
+
+// feed gives the floor a job that starts.
+func (e *Estimator) feed(j *Run, now time.Duration) {
+	b, f := &e.budget, &e.budget.floor
+	j.cost = cmp.Or(b.Cost(j.baseline), b.timeFor(j.length))
+	f.busy += j.cost
+	if f.idleAt = max(f.idleAt, now-2*floorSlack) + f.timeFor(j.cost); f.idleAt-now > f.busy/2 {
+		f.auditAt = 0
+	}
+}
+
+// remove takes out a job that stops. The floor cannot have more to do than the real back end has.
+func (f *floor) remove(cost, now time.Duration) {
+	f.busy -= cost
+	f.idleAt = min(f.idleAt, now+f.timeFor(f.busy))
+}
+
+func (e *Estimator) setRate(now time.Duration) {
+	b, size := &e.budget, e.budget.Backend.Size()
+	first := b.rate == 0
+	b.rate = min(models[e.best].cores, models[e.best].size(e.crowd.workers))
+	b.floor.share = floorShare * size / (size + 1) // one worker may be kept idle for short work
+	if first || !e.holding {
+		b.floor.size = size
+	}
+	for j := e.crowd.jobs.First(); first && j != nil; j = j.link.Next() {
+		e.feed(j, now)
+	}
+}
+
+// audit judges a floor that stays open, by what becomes of the work that it lets in.
+func (e *Estimator) audit(now time.Duration) {
+	f := &e.budget.floor
+	piles, drains := 3*f.busy > 4*f.wasBusy, 4*f.busy < 3*f.wasBusy
+	switch {
+	case e.missedAt > 0 || now < f.opens() || now < f.auditAt:
+		return
+	case f.auditAt == 0 || now > e.batches.last+doubling+e.budget.latency: // nothing ends, so nothing shows yet
+		f.wasBusy = 0
+	case f.wasBusy > 0 && piles && 4*e.budget.Backend.Size() < 3*f.size: // the models agree that it has shrunk
+		e.dropBudget()
+		e.budget.shrunk = now
+		e.setBudget(now)
+		return
+	case f.wasBusy == 0 || piles || drains: // as in a pause, and after it
+		f.wasBusy = f.busy
+	default: // it gets done, so the level was what held it up
+		e.scores[noContention], e.chosen = 0, noContention
+		e.failures.wait(time.Second, now)
+		e.setBudget(now)
+	}
+	f.auditAt = now + max(e.budget.latency, f.busy) + doubling
+}
