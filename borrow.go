@@ -66,7 +66,9 @@ func (p *Permit) offerTurnLocked() {
 func (p *Permit) repayLocked() {
 	for ; p != nil; p = p.given {
 		if j := p.job; !p.left.Load() && j.Owner.lent {
-			j.Owner.lent = false
+			if j.Owner.lent = false; j.Owner.top.outside > 0 {
+				continue // it takes a slot when its call ends
+			}
 			p.gate.admitter.Start(j, p.gate.now)
 			startedLocked(j)
 			return

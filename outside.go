@@ -49,7 +49,13 @@ func Outside(ctx context.Context, fn func(context.Context) error) (err error) {
 
 // comeBackLocked ends one call of Outside, and takes a slot again unless another goes on.
 func (p *Permit) comeBackLocked(ctx context.Context) error {
-	if p.outside--; p.isOutsideLocked() {
+	p.outside--
+	return p.resumeUnlessOutsideLocked(ctx)
+}
+
+// resumeUnlessOutsideLocked leaves the slot to the last call of Outside, if any is in progress.
+func (p *Permit) resumeUnlessOutsideLocked(ctx context.Context) error {
+	if p.isOutsideLocked() {
 		return nil
 	}
 	err := p.resumeLocked(ctx)

@@ -48,6 +48,35 @@ func TestACallThatBeginsWhileAnotherComesBackFreesTheSlot(t *testing.T) {
 	})
 }
 
+func TestYieldBesideACallTakesNoSlot(t *testing.T) {
+	withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
+		p := enter(background, t, g)
+		defer p.Leave()
+		call := callOutside(p, time.Minute)
+		wantErr(t, waggle.Yield(p.Context()), nil)
+		wantLoad(t, g, 0, 0)
+		wantErr(t, <-call, nil)
+		wantLoad(t, g, 1, 0)
+	})
+}
+
+func TestACallThatBeginsBesideBorrowersFreesTheSlotWhenTheyLeave(t *testing.T) {
+	for _, borrowers := range []int{1, 2} { // the second has a job of its own, and is lent the slot
+		withGate(t, waggle.Config{Limit: 1}, func(t *testing.T, g *waggle.Gate) {
+			p := enter(background, t, g)
+			defer p.Leave()
+			for range borrowers {
+				visit(p.Context(), g, time.Second)
+			}
+			call := callOutside(p, time.Minute)
+			time.Sleep(3 * time.Second)
+			wantLoad(t, g, 0, 0)
+			wantErr(t, <-call, nil)
+			wantLoad(t, g, 1, 0)
+		})
+	}
+}
+
 func TestWorkHasItsSlotOnceAllItsCallsHaveReturned(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -62,10 +91,14 @@ func TestWorkHasItsSlotOnceAllItsCallsHaveReturned(t *testing.T) {
 					defer p.Leave()
 					var calls sync.WaitGroup
 					for range 4 {
-						before, during := moment(random), moment(random)
+						before, during, borrows := moment(random), moment(random), random.IntN(3) == 0
 						calls.Go(func() {
 							time.Sleep(before)
-							if err := waggle.Outside(p.Context(), sleep(during)); err != nil {
+							if borrows {
+								if err := g.Do(p.Context(), func(context.Context) error { c.use(during); return nil }); err != nil {
+									t.Error(err)
+								}
+							} else if err := waggle.Outside(p.Context(), sleep(during)); err != nil {
 								t.Error(err)
 							}
 						})

@@ -142,6 +142,9 @@ func (p *Permit) leaveLocked() {
 		j.Owner.top = p
 		g.admitter.Moved(g.now)
 		p.offerTurnLocked()
+		if p.outside > 0 { // a call began while the slot was borrowed
+			p.pauseLocked()
+		}
 		g.dispatchLocked()
 		return
 	}

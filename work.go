@@ -44,7 +44,7 @@ type Work struct {
 
 // With returns a context that carries w. Fields left zero keep what ctx has.
 func With(ctx context.Context, w Work) context.Context {
-	l := work.From(ctx).Labels()
+	ctx, l := work.Derive(ctx)
 	if w.Class != "" {
 		l.Class, l.Masker = w.Class, nil
 	}
@@ -65,7 +65,7 @@ func With(ctx context.Context, w Work) context.Context {
 			l.Within, l.Target = w.Within, target
 		}
 	}
-	return work.With(ctx, l)
+	return ctx
 }
 
 // From returns the Work that ctx carries. Within is as it was given to [With];

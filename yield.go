@@ -14,7 +14,7 @@ const pollEvery, pollAtLeastEvery = 500 * time.Microsecond, 50 * time.Millisecon
 // is this work's turn again. While all of Go's processors are busy it also lets
 // the network be polled, so that new requests reach the gate. Long work should
 // call it every millisecond or so, and more often is cheap. Where ctx holds no
-// slot, it returns nil.
+// slot, as during a call of [Outside], it returns nil.
 //
 // After an error the work may hold no slot, and should stop.
 func Yield(ctx context.Context) error {
@@ -29,13 +29,13 @@ func Yield(ctx context.Context) error {
 	g.lock()
 	defer g.mu.Unlock()
 	p.pollLocked()
-	if g.admitter.Waiting() > 0 {
+	if g.admitter.Waiting() > 0 && !p.isOutsideLocked() {
 		if j := p.pauseLocked(); j != nil {
 			g.admitter.Enqueue(j, g.now)
 			g.dispatchLocked()
 		}
 	}
-	return p.resumeLocked(ctx)
+	return p.resumeUnlessOutsideLocked(ctx)
 }
 
 // pollLocked lets go of the lock while the network is polled, if p's job has run long enough.

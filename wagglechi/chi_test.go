@@ -3,6 +3,7 @@ package wagglechi_test
 import (
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"strings"
 	"testing"
@@ -88,6 +89,21 @@ func TestTheClassIsChisPatternFromEveryPlace(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestTargetsInSubRoutersAreKnownToMatch(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	const users = "/api/{version}/users"
+	config := wagglechi.Config{Targets: map[string]time.Duration{
+		"GET " + users + "/": 1, users + "/{id:[0-9]+}": 1, users + "/{name}/files/*": 1, users + "/legacy/*": 1, users + "/{id}": 1,
+	}}
+	gated := config.Middleware(waggle.NewGate(waggle.Config{}))
+	routertest.Call(tree(func(string) func(http.Handler) http.Handler { return gated }), "GET", "/api/v1/users/7")
+	if want := "keys=[" + users + "/{id}]\n"; !strings.HasSuffix(logged.String(), want) {
+		t.Errorf("got %q, want %q", &logged, want)
 	}
 }
 

@@ -67,7 +67,7 @@ func (c Config) Validate() error { return c.shared().Validate() }
 
 func (c Config) shared() router.Config[*http.Request] {
 	return router.Config[*http.Request]{
-		Package: "wagglechi", Syntax: syntax,
+		Package: "wagglechi", Syntax: syntax, Routes: routes,
 		Targets: c.Targets, Classify: c.Classify, Bypass: c.Bypass, TrustedPeers: c.TrustedPeers, ServerTiming: c.ServerTiming,
 	}
 }

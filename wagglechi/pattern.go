@@ -8,13 +8,16 @@ import (
 	"sync"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/waggle/waggle/internal/router"
 )
 
 // patterns finds the pattern that chi will give a request. Middleware from Use
 // runs before its router has looked, so the search is made here first.
 type patterns struct {
-	scratch sync.Pool // of *chi.Context
-	mounts  sync.Map  // from mount to chi.Routes, which is nil for a plain handler
+	scratch sync.Pool           // of *chi.Context
+	mounts  sync.Map            // from mount to chi.Routes, which is nil for a plain handler
+	whole   router.Memo[string] // by the patterns that matched, joined
 }
 
 // A mount is the way from a top router to a handler: the patterns that matched, joined.
@@ -31,7 +34,7 @@ func (p *patterns) of(r *http.Request) string {
 	}
 	routes, path := p.next(matched, r)
 	if routes == nil {
-		return pattern(matched)
+		return p.join(matched)
 	}
 	search, _ := p.scratch.Get().(*chi.Context)
 	if search == nil {
@@ -43,7 +46,21 @@ func (p *patterns) of(r *http.Request) string {
 	if !routes.Match(search, cmp.Or(matched.RouteMethod, r.Method), path) {
 		return ""
 	}
-	return pattern(search)
+	return p.join(search)
+}
+
+// join is pattern, without its allocations.
+func (p *patterns) join(matched *chi.Context) string {
+	key := make([]byte, 0, 128)
+	for _, part := range matched.RoutePatterns {
+		key = append(key, part...)
+	}
+	whole, known := p.whole.Load(key)
+	if !known {
+		whole = pattern(matched)
+		p.whole.Store(key, whole)
+	}
+	return whole
 }
 
 // pattern allows for older releases of chi, in which that of the root is empty.
@@ -96,9 +113,20 @@ func mountedAt(parent chi.Routes, pattern string) chi.Routes {
 }
 
 // syntax is chi's [router.Syntax]. chi reports no pattern with a slash at its end.
-func syntax(pattern string) (string, error) {
-	if strings.Contains(pattern, "/:") {
-		return "", errors.New("write a parameter as chi does, as in /users/{id}")
+func syntax(key string) (router.Route, error) {
+	if strings.Contains(key, "/:") {
+		return router.Route{}, errors.New("write a parameter as chi does, as in /users/{id}")
 	}
-	return cmp.Or(strings.TrimSuffix(pattern, "/"), "/"), nil
+	route, err := router.ParseKey(key)
+	route.Pattern = cmp.Or(strings.TrimSuffix(route.Pattern, "/"), "/")
+	return route, err
+}
+
+func routes(r *http.Request) (all []router.Route) {
+	// Walk fails only if this function does.
+	_ = chi.Walk(chi.RouteContext(r.Context()).Routes, func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		all = append(all, router.Route{Method: method, Pattern: pattern(&chi.Context{RoutePatterns: []string{route}})})
+		return nil
+	})
+	return all
 }

@@ -40,6 +40,8 @@ func unary(ctx context.Context, r *connect.Request[text]) (*connect.Response[tex
 	switch r.Msg.Value {
 	case "fail":
 		return nil, connect.NewError(connect.CodeDataLoss, waggle.ErrRoomFull)
+	case "cached":
+		return nil, connect.NewNotModifiedError(nil)
 	case "panic":
 		panic("broken")
 	}
@@ -153,6 +155,15 @@ func TestErrorsAndPanicsAreFailures(t *testing.T) {
 	routertest.WantOutcomes(t, gate, 2, 0)
 }
 
+func TestNotModifiedIsNoFailure(t *testing.T) {
+	gate, safe := waggle.NewGate(waggle.Config{}), connect.WithIdempotency(connect.IdempotencyNoSideEffects)
+	h := connect.NewUnaryHandler(get, unary, safe, connect.WithInterceptors(waggleconnect.Interceptor(gate)))
+	if w := routertest.Call(h, "GET", get+"?encoding=json&message=%22cached%22"); w.Code != http.StatusNotModified {
+		t.Errorf("got %d %s", w.Code, w.Body)
+	}
+	routertest.WantOutcomes(t, gate, 0, 1)
+}
+
 func TestOpenStreamsHoldNoSlot(t *testing.T) {
 	gate := waggle.NewGate(waggle.Config{Limit: 1})
 	s := serve(t, waggleconnect.Config{Targets: map[string]time.Duration{watch: time.Minute}}.Interceptor(gate))
@@ -195,7 +206,7 @@ func TestAClientSendsItsTargetAndFreesItsSlot(t *testing.T) {
 }
 
 func TestBadTargetsAreRefused(t *testing.T) {
-	for _, key := range []string{"shop.Catalog/Get", "/shop.Catalog", "/shop.Catalog/*"} {
+	for _, key := range []string{"shop.Catalog/Get", "/shop.Catalog", "/shop.Catalog/*", "GET " + get} {
 		if (waggleconnect.Config{Targets: map[string]time.Duration{key: time.Second}}).Validate() == nil {
 			t.Errorf("%q passed", key)
 		}

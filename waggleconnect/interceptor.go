@@ -15,7 +15,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
@@ -26,6 +25,7 @@ import (
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/router"
 	"github.com/waggle/waggle/internal/slot"
+	"github.com/waggle/waggle/internal/wire"
 )
 
 // Config sets up the interceptor. The zero value is what [Interceptor] uses.
@@ -57,32 +57,35 @@ func (c Config) Interceptor(gate *waggle.Gate) connect.Interceptor {
 // Validate returns every fault in c, or nil.
 func (c Config) Validate() error { return c.shared().Validate() }
 
-func (c Config) shared() router.Config[*http.Request] {
-	shared := router.Config[*http.Request]{Package: "waggleconnect", Syntax: syntax, Targets: c.Targets, TrustedPeers: c.TrustedPeers}
+// A heading is what the Config's functions are told of a call.
+type heading struct {
+	ctx       context.Context
+	procedure string
+	header    http.Header
+}
+
+func (c Config) shared() router.Config[heading] {
+	shared := router.Config[heading]{Package: "waggleconnect", Syntax: syntax, Targets: c.Targets, TrustedPeers: c.TrustedPeers}
 	if c.Classify != nil {
-		shared.Classify = func(r *http.Request) waggle.Work { return c.Classify(r.Context(), r.URL.Path, r.Header) }
+		shared.Classify = func(h heading) waggle.Work { return c.Classify(h.ctx, h.procedure, h.header) }
 	}
-	shared.Bypass = func(r *http.Request) bool {
-		return strings.HasPrefix(r.URL.Path, "/grpc.health.v1.Health/") || c.Bypass != nil && c.Bypass(r.Context(), r.URL.Path, r.Header)
+	shared.Bypass = func(h heading) bool {
+		return strings.HasPrefix(h.procedure, "/grpc.health.v1.Health/") || c.Bypass != nil && c.Bypass(h.ctx, h.procedure, h.header)
 	}
 	return shared
 }
 
-var procedureOrService = regexp.MustCompile(`^/[^/*]+/[^/*]*$`)
-
-func syntax(key string) (string, error) {
-	if !procedureOrService.MatchString(key) {
-		return "", errors.New("want /package.Service/Method or /package.Service/")
-	}
+func syntax(key string) (router.Route, error) {
+	route := router.Route{Pattern: key}
 	if strings.HasSuffix(key, "/") {
-		key += "*"
+		route.Pattern += "*"
 	}
-	return key, nil
+	return route, wire.CheckMethod(key)
 }
 
 type interceptor struct {
 	gate    *waggle.Gate
-	router  *router.Middleware[*http.Request]
+	router  *router.Middleware[heading]
 	streams slot.Streams
 }
 
@@ -92,17 +95,19 @@ type call interface {
 	Peer() connect.Peer
 }
 
+// noQuery is the URL of every call. The query of a GET is its message, and has no features.
+var noQuery = new(url.URL)
+
 // enter waits for a slot, unless the call skips the gate. A stream has no message yet.
 func (i *interceptor) enter(ctx context.Context, s *slot.Slot, c call, header http.Header, message proto.Message) (gated bool, refusal error) {
-	// An interceptor is not given the HTTP request, but has all that a gate reads of one.
 	procedure := c.Spec().Procedure
-	r := (&http.Request{Method: http.MethodPost, URL: &url.URL{Path: procedure}, Header: header, RemoteAddr: c.Peer().Addr}).WithContext(ctx)
-	route := i.router.Match(r, procedure)
-	if done := i.router.Skip(r, route); done != nil {
-		done()
+	h := heading{ctx, procedure, header}
+	if i.router.Bypass(h) {
 		return false, nil
 	}
-	d := i.router.Describe(r, r, route)
+	// An interceptor is not given the HTTP request, but has all that a gate reads of one.
+	r := (&http.Request{URL: noQuery, Header: header, RemoteAddr: c.Peer().Addr}).WithContext(ctx)
+	d := i.router.Describe(h, r, i.router.Match("", procedure))
 	d.Class.Name = cmp.Or(d.Class.Name, procedure)
 	d.Work.Features = httpwork.Features(r, d.Work.Features, httpwork.Body{Size: int64(proto.Size(message))})
 	err := s.Enter(d.Class.With(d.Context, d.Work), i.gate)
@@ -135,7 +140,11 @@ func (i *interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 		}
 		defer s.Abort()
 		response, err := next(s.Context(), request)
-		s.Finish(err)
+		if connect.IsNotModifiedError(err) { // that is how a handler answers with 304
+			s.Finish(nil)
+		} else {
+			s.Finish(err)
+		}
 		return response, waggle.Interrupted(err)
 	}
 }

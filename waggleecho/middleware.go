@@ -12,8 +12,10 @@ package waggleecho
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -60,7 +62,7 @@ func (c Config) Validate() error { return c.shared().Validate() }
 
 func (c Config) shared() router.Config[echo.Context] {
 	return router.Config[echo.Context]{
-		Package: "waggleecho", Syntax: router.Colons,
+		Package: "waggleecho", Syntax: router.Colons, Routes: routes,
 		Targets: c.Targets, Classify: c.Classify, Bypass: c.Bypass, TrustedPeers: c.TrustedPeers, ServerTiming: c.ServerTiming,
 	}
 }
@@ -94,6 +96,18 @@ func pattern(c echo.Context) string {
 		return ""
 	}
 	return c.Path()
+}
+
+// routes returns those of every host.
+func routes(c echo.Context) (all []router.Route) {
+	for _, host := range append(slices.Collect(maps.Values(c.Echo().Routers())), c.Echo().Router()) {
+		for _, r := range host.Routes() {
+			if r.Method != echo.RouteNotFound {
+				all = append(all, router.Route{Method: r.Method, Pattern: r.Path})
+			}
+		}
+	}
+	return all
 }
 
 // statusOf returns the status that an error stands for.

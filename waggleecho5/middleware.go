@@ -59,7 +59,7 @@ func (c Config) Validate() error { return c.shared().Validate() }
 
 func (c Config) shared() router.Config[*echo.Context] {
 	return router.Config[*echo.Context]{
-		Package: "waggleecho5", Syntax: router.Colons,
+		Package: "waggleecho5", Syntax: router.Colons, Routes: routes,
 		Targets: c.Targets, Classify: c.Classify, Bypass: c.Bypass, TrustedPeers: c.TrustedPeers, ServerTiming: c.ServerTiming,
 	}
 }
@@ -92,4 +92,20 @@ func pattern(c *echo.Context) string {
 		return ""
 	}
 	return c.Path()
+}
+
+func routes(c *echo.Context) (all []router.Route) {
+	if c.Echo() == nil { // as in a context that a test has made
+		return nil
+	}
+	for _, r := range c.Echo().Router().Routes() {
+		switch r.Method {
+		case echo.RouteNotFound:
+		case echo.RouteAny:
+			all = append(all, router.Route{Pattern: r.Path})
+		default:
+			all = append(all, router.Route{Method: r.Method, Pattern: r.Path})
+		}
+	}
+	return all
 }

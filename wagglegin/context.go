@@ -5,7 +5,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/exchange"
 )
 
 // An admission is the context of an admitted request. Gin's HandleContext routes a request
@@ -13,7 +13,7 @@ import (
 type admission struct {
 	context.Context
 	key      *admissionKey
-	response httpwork.Detacher
+	response exchange.Detacher
 }
 
 type admissionKey gin.Context

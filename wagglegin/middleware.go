@@ -18,7 +18,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/waggle/waggle"
-	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/exchange"
 	"github.com/waggle/waggle/internal/router"
 	"github.com/waggle/waggle/internal/work"
 )
@@ -62,9 +62,21 @@ func (c Config) Validate() error { return c.shared().Validate() }
 
 func (c Config) shared() router.Config[*gin.Context] {
 	return router.Config[*gin.Context]{
-		Package: "wagglegin", Syntax: router.Colons,
+		Package: "wagglegin", Syntax: router.Colons, Routes: routes,
 		Targets: c.Targets, Classify: c.Classify, Bypass: c.Bypass, TrustedPeers: c.TrustedPeers, ServerTiming: c.ServerTiming,
 	}
+}
+
+// routes asks the server for the engine, which a Context does not show.
+func routes(c *gin.Context) (all []router.Route) {
+	if server, ok := c.Request.Context().Value(http.ServerContextKey).(*http.Server); ok {
+		if engine, ok := server.Handler.(interface{ Routes() gin.RoutesInfo }); ok {
+			for _, r := range engine.Routes() {
+				all = append(all, router.Route{Method: r.Method, Pattern: r.Path})
+			}
+		}
+	}
+	return all
 }
 
 type middleware struct {
@@ -81,7 +93,7 @@ func (m *middleware) handle(c *gin.Context) {
 			c.Next()
 			return 0, nil
 		}
-		w.admission = admission{r.Context(), (*admissionKey)(c), gated.(httpwork.Detacher)}
+		w.admission = admission{r.Context(), (*admissionKey)(c), gated.(exchange.Detacher)}
 		*r = *r.WithContext(&w.admission) // r is the gate's own copy
 		w.gated, c.Writer, c.Request = gated, w, r
 		defer w.remove(c)

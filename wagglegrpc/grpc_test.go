@@ -66,6 +66,14 @@ func (service) StreamingOutputCall(r *pb.StreamingOutputCallRequest, s pb.TestSe
 	return nil
 }
 
+func (service) StreamingInputCall(s pb.TestService_StreamingInputCallServer) error {
+	r, err := s.Recv()
+	if err != nil {
+		return err
+	}
+	return s.SendAndClose(&pb.StreamingInputCallResponse{AggregatedPayloadSize: int32(len(r.Payload.Body))})
+}
+
 func (service) FullDuplexCall(s pb.TestService_FullDuplexCallServer) error {
 	if err := s.Send(&pb.StreamingOutputCallResponse{Payload: describe(s.Context())}); err != nil {
 		return err

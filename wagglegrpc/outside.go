@@ -3,6 +3,8 @@ package wagglegrpc
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -20,14 +22,15 @@ func OutsideDialOptions() []grpc.DialOption {
 }
 
 func invokeOutside(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	return slot.Outside(ctx, func() error { return next(ctx, method, request, reply, conn, opts...) })
+	return slot.HolderOf(ctx).Outside(func() error { return next(ctx, method, request, reply, conn, opts...) })
 }
 
 func openOutside(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, next grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	if !slot.Holds(ctx) {
+	holder := slot.HolderOf(ctx)
+	if !holder.Admitted() {
 		return next(ctx, desc, conn, method, opts...)
 	}
-	s := &outsideStream{calls: slot.Calls{Context: ctx}}
+	s := &outsideStream{calls: slot.Calls{Holder: holder}, oneReply: !desc.ServerStreams}
 	ctx, s.cancel = context.WithCancel(ctx)
 	err := s.watch(func() (err error) {
 		s.ClientStream, err = next(ctx, desc, conn, method, opts...)
@@ -42,18 +45,20 @@ func openOutside(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientCo
 
 type outsideStream struct {
 	grpc.ClientStream
-	calls  slot.Calls
-	cancel context.CancelFunc
+	calls    slot.Calls
+	oneReply bool
+	cancel   context.CancelFunc // called wherever gRPC says that a stream ends, or its context would stay in its parent
 }
 
 func (s *outsideStream) watch(call func() error) error {
 	s.calls.Begin(slot.Grace)
 	err := call()
 	lost := s.calls.End()
-	if lost != nil {
-		s.cancel() // a caller takes an error to mean that the stream has ended
+	// After io.EOF from a send, the stream's status has yet to be received.
+	if err = cmp.Or(lost, err); err != nil && !errors.Is(err, io.EOF) {
+		s.cancel()
 	}
-	return cmp.Or(lost, err)
+	return err
 }
 
 func (s *outsideStream) Header() (header metadata.MD, err error) {
@@ -70,7 +75,7 @@ func (s *outsideStream) SendMsg(m any) error {
 
 func (s *outsideStream) RecvMsg(m any) error {
 	err := s.watch(func() error { return s.ClientStream.RecvMsg(m) })
-	if err != nil {
+	if err != nil || s.oneReply {
 		s.cancel()
 	}
 	return err

@@ -87,3 +87,29 @@ func TestAStreamEndsIfItsSlotNeverComesBack(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// A context that is never cancelled stays in its parent, which in a worker lasts for good.
+func TestAStreamThatHasEndedReleasesItsContext(t *testing.T) {
+	var opened context.Context
+	c := serve(t, nil, append(wagglegrpc.OutsideDialOptions(), grpc.WithDefaultCallOptions(grpc.MaxCallSendMsgSize(100)), grpc.WithChainStreamInterceptor(
+		func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, next grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			opened = ctx //nolint:fatcontext // it is only looked at
+			return next(ctx, desc, conn, method, opts...)
+		}))...)
+	permit := must(waggle.NewGate(waggle.Config{}).Enter(t.Context()))
+	defer permit.Leave()
+	ofSize := func(n int) *pb.StreamingInputCallRequest {
+		return &pb.StreamingInputCallRequest{Payload: &pb.Payload{Body: make([]byte, n)}}
+	}
+
+	stream := must(c.StreamingInputCall(permit.Context()))
+	wantCode(t, stream.Send(ofSize(3)), codes.OK)
+	if got := must(stream.CloseAndRecv()); got.AggregatedPayloadSize != 3 || opened.Err() == nil {
+		t.Errorf("after the reply %v, the context's error is %v", got, opened.Err())
+	}
+
+	stream = must(c.StreamingInputCall(permit.Context()))
+	if wantCode(t, stream.Send(ofSize(200)), codes.ResourceExhausted); opened.Err() == nil {
+		t.Error("the context outlasts a failed send")
+	}
+}

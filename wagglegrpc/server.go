@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,14 +74,12 @@ func (c Config) StreamServerInterceptor(gate *waggle.Gate) grpc.StreamServerInte
 	return c.interceptor(gate).stream
 }
 
-var methodOrService = regexp.MustCompile(`^/[^/\s*]+/[^/\s*]*$`)
-
 // Validate returns every fault in c, or nil.
 func (c Config) Validate() error {
 	var faults []error
 	for _, key := range slices.Sorted(maps.Keys(c.Targets)) {
-		if !methodOrService.MatchString(key) {
-			faults = append(faults, fmt.Errorf("wagglegrpc: Config.Targets[%q]: want /package.Service/Method or /package.Service/", key))
+		if err := wire.CheckMethod(key); err != nil {
+			faults = append(faults, fmt.Errorf("wagglegrpc: Config.Targets[%q]: %w", key, err))
 		}
 		if within := c.Targets[key]; within <= 0 {
 			faults = append(faults, fmt.Errorf("wagglegrpc: Config.Targets[%q]: %v is not positive", key, within))

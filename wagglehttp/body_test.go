@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,25 +45,112 @@ func TestHijackGetsEveryByteAndKeepsItsContext(t *testing.T) {
 }
 
 func TestLateJSONLeavesTheContextToEndAsUsual(t *testing.T) {
-	for _, want := range []error{context.Canceled, context.DeadlineExceeded} {
-		began, ended := make(chan struct{}), make(chan error, 1)
-		gated := wagglehttp.Handler(waggle.NewGate(waggle.Config{}), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			close(began)
-			<-r.Context().Done()
-			ended <- r.Context().Err()
-		}))
-		timeout := map[error]time.Duration{context.Canceled: patience, context.DeadlineExceeded: 300 * time.Millisecond}[want]
-		conn := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	for leavesAfter, want := range map[time.Duration]error{time.Second: context.Canceled, time.Hour: context.DeadlineExceeded} {
+		synctest.Test(t, func(t *testing.T) {
+			var got error
+			rest, sender := io.Pipe()
+			gated := wagglehttp.Handler(waggle.NewGate(waggle.Config{}), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				defer sender.Close()
+				<-r.Context().Done()
+				got = r.Context().Err()
+			}))
+			post := serveInMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+				defer cancel()
+				gated.ServeHTTP(w, r.WithContext(ctx))
+			}), false)
+			ctx, cancel := context.WithTimeout(t.Context(), leavesAfter)
 			defer cancel()
-			gated.ServeHTTP(w, r.WithContext(ctx))
-		})).dial(postJSON, 2, "")
-		if <-began; errors.Is(want, context.Canceled) {
-			conn.Close()
+			post(ctx, "/", rest)
+			if synctest.Wait(); !errors.Is(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		})
+	}
+}
+
+// A watchedBody is what middleware puts in the place of a body.
+type watchedBody struct {
+	io.ReadCloser
+	reading atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.reading.Store(true)
+	defer b.reading.Store(false)
+	return b.ReadCloser.Read(p)
+}
+
+// At its limit, a read of a MaxBytesReader sets a header of the response.
+func TestAWrappedBodyIsNotReadBesideOtherCode(t *testing.T) {
+	for ending, want := range map[string]string{"admitted": "request body too large", "refused": "503", "stalled": "503"} {
+		gate, body := waggle.NewGate(waggle.Config{Limit: 1, MaxWait: 50 * time.Millisecond}), new(watchedBody)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour) // so that MaxWait ends only a stall
+		defer cancel()
+		wantNoRead := func(who string) {
+			if body.reading.Load() {
+				t.Errorf("%s: %s runs during a read", ending, who)
+			}
 		}
-		if got := <-ended; !errors.Is(got, want) {
-			t.Errorf("got %v, want %v", got, want)
+		gated := wagglehttp.Handler(gate, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			wantNoRead("the handler")
+			w.Header().Set("Served", "yes")
+			echo(w, r)
+		}))
+		s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r = r.WithContext(ctx)
+			body.ReadCloser, r.Body = http.MaxBytesReader(w, r.Body, 4), body
+			gated.ServeHTTP(w, r)
+			wantNoRead("earlier middleware")
+		}))
+		holder := occupy(t, gate)
+		conn := s.dial("POST / HTTP/1.0\r\nContent-Length: 5\r\n\r\n")
+		await(t, gate, "reading ahead", func(s waggle.Stats) bool { return s.Waiting == 1 && body.reading.Load() })
+		if ending == "refused" {
+			cancel()
+			awaitWaiting(t, gate, 0)
+		} else {
+			holder.Leave()
+			awaitIdle(t, gate, 2) // it waits for its client with no slot
 		}
+		if ending == "stalled" {
+			occupy(t, gate)
+		}
+		stall()
+		fmt.Fprint(conn, "order")
+		if text, err := io.ReadAll(conn); !strings.Contains(string(text), want) {
+			t.Errorf("%s: got %q, %v", ending, text, err)
+		}
+	}
+}
+
+func TestAHandlerBeginsBeforeItsBodyComes(t *testing.T) {
+	for name, c := range map[string]struct {
+		length  int64
+		wrapped bool
+	}{"the server's own": {2, false}, "wrapped, and of unknown length": {-1, true}} {
+		t.Run(name, func(t *testing.T) {
+			for _, http2 := range protocols {
+				synctest.Test(t, func(t *testing.T) {
+					rest, sender := io.Pipe()
+					h := wagglehttp.Handler(waggle.NewGate(waggle.Config{}), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+						fmt.Fprint(sender, "{}")
+						sender.Close()
+						w.WriteHeader(http.StatusAccepted)
+					}))
+					if c.wrapped {
+						h = http.MaxBytesHandler(h, 100)
+					}
+					r, _ := http.NewRequestWithContext(t.Context(), "POST", "http://app.test", rest)
+					r.Header.Set("Content-Type", "application/json")
+					r.ContentLength = c.length
+					response, err := connectInMemory(t, h, http2).RoundTrip(r)
+					if err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusAccepted {
+						t.Errorf("got %v, %v", response, err)
+					}
+				})
+			}
+		})
 	}
 }
 

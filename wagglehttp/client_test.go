@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -110,16 +111,22 @@ func TestSlowUploadHoldsNoSlot(t *testing.T) {
 	})
 }
 
-func TestSlowReadersHoldNoSlot(t *testing.T) {
-	const size = 32 << 20 // more than sockets and HTTP/2 windows hold
+// serveFile returns a handler for a file of zeros.
+func serveFile(t *testing.T, size int64) http.HandlerFunc {
 	path := filepath.Join(t.TempDir(), "large")
 	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, size)); err != nil {
 		t.Fatal(err)
 	}
+	return func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) }
+}
+
+// Only in a bubble is a handler that makes many writes sure to have blocked before its client reads.
+func TestSlowReadersHoldNoSlot(t *testing.T) {
+	const size = 256 << 10 // more than the window holds
 	piece := strings.Repeat("x", 1024)
-	ways := map[string]http.HandlerFunc{
+	for name, way := range map[string]http.HandlerFunc{
 		"write": func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, size)) },
-		"file":  func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) },
+		"file":  serveFile(t, size),
 		"strings": func(w http.ResponseWriter, _ *http.Request) {
 			for range size / len(piece) {
 				_, _ = io.WriteString(w, piece)
@@ -128,30 +135,44 @@ func TestSlowReadersHoldNoSlot(t *testing.T) {
 		"copy": func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.CopyN(w, strings.NewReader(strings.Repeat(piece, size/len(piece))), size)
 		},
-	}
-	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
-		for name, way := range ways {
-			gate := waggle.NewGate(waggle.Config{Limit: 1})
-			mux := muxOf(ok, "/short")
-			mux.Handle("/"+name, way)
-			s := serve(wagglehttp.Handler(gate, mux))
-			response, err := s.open("GET", "/"+name, nil)
-			if err != nil {
-				t.Fatal(name, err)
-			}
-			s.get("/short").want(t, 200, "ok")
-			awaitIdle(t, gate, 2)
-			stall()
-			if gate.Stats().Finished == 2 {
-				t.Errorf("%s: the handler did not have to wait", name)
-			}
-			if n, err := io.Copy(io.Discard, response.Body); n != size {
-				t.Errorf("%s: got %d bytes, %v", name, n, err)
-			}
-			response.Body.Close()
-			wantSamples(t, gate, "GET /"+name, 0)
+	} {
+		for protocol, http2 := range protocols {
+			t.Run(name+"/"+protocol, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					testSlowReader(t, way, size, func(h http.Handler) (http.RoundTripper, string) {
+						return connectInMemory(t, h, http2), "http://app.test"
+					})
+				})
+			})
 		}
+	}
+	t.Run("sendfile", func(t *testing.T) {
+		const size = 32 << 20 // more than sockets hold
+		testSlowReader(t, serveFile(t, size), size, func(h http.Handler) (http.RoundTripper, string) {
+			s := serve(t, h)
+			return s.Client().Transport, s.URL
+		})
 	})
+}
+
+func testSlowReader(t *testing.T, way http.Handler, size int64, connect func(http.Handler) (_ http.RoundTripper, url string)) {
+	gate := waggle.NewGate(waggle.Config{Limit: 1})
+	transport, url := connect(wagglehttp.Handler(gate, muxOf(way, "/large")))
+	r, _ := http.NewRequestWithContext(t.Context(), "GET", url+"/large", nil)
+	response, err := transport.RoundTrip(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	occupy(t, gate).Leave()
+	awaitIdle(t, gate, 2)
+	if stall(); gate.Stats().InProgress != 1 {
+		t.Error("the handler did not have to wait")
+	}
+	if n, err := io.Copy(io.Discard, response.Body); n != size {
+		t.Errorf("got %d bytes, %v", n, err)
+	}
+	wantSamples(t, gate, "GET /large", 0)
 }
 
 func TestStreamsHoldNoSlot(t *testing.T) {

@@ -41,7 +41,7 @@ func (p pipes) Accept() (net.Conn, error) {
 type poster func(ctx context.Context, path string, body io.Reader, header ...string) string
 
 func eachProtocolInBubble(t *testing.T, test func(t *testing.T, serve func(http.Handler) poster)) {
-	for name, http2 := range map[string]bool{"http1": false, "http2": true} {
+	for name, http2 := range protocols {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				test(t, func(h http.Handler) poster { return serveInMemory(t, h, http2) })
@@ -50,13 +50,14 @@ func eachProtocolInBubble(t *testing.T, test func(t *testing.T, serve func(http.
 	}
 }
 
-func serveInMemory(t *testing.T, h http.Handler, http2 bool) poster {
+// connectInMemory starts a server, and returns the way to it. Its HTTP/2 window is 64 KiB.
+func connectInMemory(t *testing.T, h http.Handler, http2 bool) http.RoundTripper {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!http2)
 	protocols.SetUnencryptedHTTP2(http2)
 	listener, s := make(pipes), &http.Server{Handler: h, Protocols: &protocols}
 	go func() { _ = s.Serve(listener) }()
-	transport := &http.Transport{Protocols: &protocols, ExpectContinueTimeout: time.Hour}
+	transport := &http.Transport{Protocols: &protocols, ExpectContinueTimeout: time.Hour, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}}
 	transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		listener <- far
@@ -67,6 +68,11 @@ func serveInMemory(t *testing.T, h http.Handler, http2 bool) poster {
 		s.Close()
 		time.Sleep(time.Minute) // a closing connection lingers
 	})
+	return transport
+}
+
+func serveInMemory(t *testing.T, h http.Handler, http2 bool) poster {
+	transport := connectInMemory(t, h, http2)
 	return func(ctx context.Context, path string, body io.Reader, header ...string) string {
 		r, _ := http.NewRequestWithContext(ctx, "POST", "http://app.test"+path, body)
 		r.Header.Set("Content-Type", "application/json")
@@ -148,6 +154,7 @@ func TestJSONKeepsItsErrorAndItsLimit(t *testing.T) {
 	for limit, want := range map[int64]string{100: sent + " broken", 4: `{"me http: request body too large`} {
 		r := httptest.NewRequestWithContext(t.Context(), "POST", "/", io.MultiReader(strings.NewReader(sent), iotest.ErrReader(broken)))
 		r.Header.Set("Content-Type", "application/json")
+		r.ContentLength = 50 // or it would not be read early
 		var got string
 		wagglehttp.Handler(waggle.NewGate(waggle.Config{}), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))

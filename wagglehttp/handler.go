@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/exchange"
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/wire"
 )
@@ -72,7 +73,7 @@ func (c Config) Middleware(gate *waggle.Gate) func(http.Handler) http.Handler {
 		panic(err)
 	}
 	m := &middleware{
-		exchanger: exchanger{gate: gate, timing: c.ServerTiming},
+		runner:    exchange.Runner{Gate: gate, ServerTiming: c.ServerTiming},
 		describer: httpwork.Describer[*http.Request]{Classify: c.Classify, Bypass: c.Bypass, Trusted: slices.Clone(c.TrustedPeers)},
 		routes:    routes,
 		refuse:    c.Refuse,
@@ -107,7 +108,7 @@ func (c Config) check() (httpwork.Routes, error) {
 
 // A middleware is what the handlers from one call of Middleware share.
 type middleware struct {
-	exchanger
+	runner    exchange.Runner
 	describer httpwork.Describer[*http.Request]
 	routes    httpwork.Routes
 	classes   httpwork.Classes
@@ -135,7 +136,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if d.Class.Name == "" {
 		d.Class = h.classes.Of(r, pattern, route.Pattern)
 	}
-	err := h.Exchange(w, r, d, func(w http.ResponseWriter, r *http.Request) (int, error) {
+	err := h.runner.Run(w, r, d, func(w http.ResponseWriter, r *http.Request) (int, error) {
 		h.next.ServeHTTP(w, r)
 		return 0, nil
 	})

@@ -25,7 +25,7 @@ func TestMiddlewareMayWrapAgainForEachRequest(t *testing.T) {
 	for _, class := range once.Stats().Classes {
 		want = append(want, class.Name)
 	}
-	wantClasses(t, each, want...)
+	routertest.WantClasses(t, each, want...)
 	if n := testing.AllocsPerRun(10, func() { middleware(ok) }); n > 1 {
 		t.Errorf("wrapping takes %v allocations", n)
 	}

@@ -19,12 +19,12 @@ func OutsideTransport(next http.RoundTripper) http.RoundTripper {
 type outsideTransport struct{ wrapped }
 
 func (t outsideTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	ctx := r.Context()
-	if !slot.Holds(ctx) {
+	holder := slot.HolderOf(r.Context())
+	if !holder.Admitted() {
 		return t.next.RoundTrip(r)
 	}
 	var response *http.Response
-	err := slot.Outside(ctx, func() (err error) {
+	err := holder.Outside(func() (err error) {
 		response, err = t.next.RoundTrip(r) //nolint:bodyclose // the caller does
 		return err
 	})
@@ -37,7 +37,7 @@ func (t outsideTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	// The body of a 101 is the connection, and its user needs its other methods.
 	if hasBody && response.StatusCode != http.StatusSwitchingProtocols {
-		response.Body = &outsideBody{response.Body, slot.Calls{Context: ctx}}
+		response.Body = &outsideBody{response.Body, slot.Calls{Holder: holder}}
 	}
 	return response, nil
 }

@@ -133,6 +133,27 @@ func TestACallFailsIfItsSlotNeverComesBack(t *testing.T) {
 	}
 }
 
+// Gin gives a request's context to another request, while the slower of two hedged calls may go on.
+func TestACallThatOutlastsItsRequestFreesNoOtherSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := waggle.NewGate(waggle.Config{Limit: 1})
+		first := admit(t, gate)
+		pooled := &struct{ context.Context }{first.Context()}
+		r, _ := http.NewRequestWithContext(pooled, "GET", "http://partner.invalid/", nil)
+		response, err := wagglehttp.OutsideTransport(&partner{body: time.Second}).RoundTrip(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		first.Leave()
+		pooled.Context = admit(t, gate).Context()
+		time.AfterFunc(time.Second/2, func() { wantRunning(t, gate, 1) })
+		if _, err := io.ReadAll(response.Body); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestAServiceCanCallItselfAtALimitOfOne(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, serve func(http.Handler) server) {
 		var s server

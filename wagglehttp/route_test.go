@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/routertest"
 	"github.com/waggle/waggle/wagglehttp"
 )
 
@@ -61,7 +62,7 @@ func TestClassIsMethodAndPattern(t *testing.T) {
 				s.get("/api/users/1").want(t, 200, "ok")
 				s.get("/api/users/22?full=1").want(t, 200, "ok")
 			}
-			wantClasses(t, g, c.want)
+			routertest.WantClasses(t, g, c.want)
 			wantSamples(t, g, c.want, 20)
 		})
 	}
@@ -88,7 +89,7 @@ func TestStrangersMakeNoClasses(t *testing.T) {
 	}
 	s.do("HEAD", "/a", nil).want(t, 200, "")
 	s.do("PURGE", "/a", nil).want(t, 200, "ok")
-	wantClasses(t, gate, "HEAD /a", "OTHER /any", "PURGE /a")
+	routertest.WantClasses(t, gate, "HEAD /a", "OTHER /any", "PURGE /a")
 }
 
 func TestLearnedClassesLevelOff(t *testing.T) {
@@ -119,7 +120,7 @@ func TestTargets(t *testing.T) {
 	} {
 		s.get(path).want(t, 200, want)
 	}
-	wantClasses(t, gate, "GET /a/{id}", "GET /b/c", "GET /b", "GET /d")
+	routertest.WantClasses(t, gate, "GET /a/{id}", "GET /b/c", "GET /b", "GET /d")
 }
 
 func TestBadTargets(t *testing.T) {

@@ -29,9 +29,11 @@ type server struct {
 
 func serve(t testing.TB, h http.Handler) server { return start(t, h, false) }
 
+var protocols = map[string]bool{"http1": false, "http2": true}
+
 // eachProtocol runs a test over HTTP/1.1 and HTTP/2.
 func eachProtocol(t *testing.T, test func(t *testing.T, serve func(http.Handler) server)) {
-	for name, http2 := range map[string]bool{"http1": false, "http2": true} {
+	for name, http2 := range protocols {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(h http.Handler) server { return start(t, h, http2) })
 		})
@@ -144,17 +146,6 @@ func occupy(t *testing.T, gate *waggle.Gate) *waggle.Permit {
 	}
 	t.Cleanup(permit.Leave)
 	return permit
-}
-
-func wantClasses(t *testing.T, gate *waggle.Gate, want ...string) {
-	t.Helper()
-	var got []string
-	for _, c := range gate.Stats().Classes {
-		got = append(got, c.Name)
-	}
-	if slices.Sort(want); !slices.Equal(got, want) {
-		t.Errorf("classes are %q, want %q", got, want)
-	}
 }
 
 func wantSamples(t *testing.T, gate *waggle.Gate, class string, want uint64) {

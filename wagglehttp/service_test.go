@@ -16,6 +16,7 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/load"
+	"github.com/waggle/waggle/internal/routertest"
 	"github.com/waggle/waggle/wagglehttp"
 )
 
@@ -79,7 +80,7 @@ func TestAuthenticationOnEitherSide(t *testing.T) {
 					t.Errorf("the tenant is %q", got)
 				}
 			}
-			wantClasses(t, gate, "GET /api/users/{id}", "GET /api/report")
+			routertest.WantClasses(t, gate, "GET /api/users/{id}", "GET /api/report")
 			wantSamples(t, gate, "GET /api/report", 20)
 		})
 	}

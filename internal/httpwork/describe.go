@@ -58,21 +58,3 @@ func (d *Describer[C]) Describe(c C, r *http.Request, route Route) Description {
 	}
 	return Description{ctx, work, Class{Name: cmp.Or(work.Class, given.Class)}}
 }
-
-// Next serves an admitted request. A router may leave the response unwritten for its
-// error handler. It then returns the status to expect, and any error that its handler gave.
-type Next func(http.ResponseWriter, *http.Request) (status int, err error)
-
-// A Detacher is the writer that Next is given.
-type Detacher interface {
-	// Detach frees the request's slot for good. Its class learns nothing from it.
-	Detach()
-}
-
-// An Exchanger runs requests under a gate. The handlers of wagglehttp are Exchangers,
-// which lets the routers' modules build on them with no name that users would see.
-type Exchanger interface {
-	// Exchange calls next once the gate has admitted r. Otherwise it returns the
-	// gate's error, having set the headers of a refusal and written nothing.
-	Exchange(w http.ResponseWriter, r *http.Request, d Description, next Next) error
-}

@@ -1,7 +1,6 @@
 package httpwork
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -55,9 +54,6 @@ func cutContentType(h http.Header, prefix string) (rest string, ok bool) {
 	}
 	return values[0][len(prefix):], strings.EqualFold(values[0][:len(prefix)], prefix)
 }
-
-// ErrStatus is what a gate is told of work that answered with a server's error.
-var ErrStatus = errors.New("the response's status is an error")
 
 // AddTiming adds to h how long a request waited at the gate, and has run since.
 func AddTiming(h http.Header, waited, ran time.Duration) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,19 +14,38 @@ import (
 	"github.com/waggle/waggle/internal/httpwork"
 )
 
-// A Syntax returns a pattern that a user wrote as the router reports it, or says why it never would.
-type Syntax func(pattern string) (string, error)
+// A Route is a pattern as its router reports it. An empty method stands for any.
+type Route struct{ Method, Pattern string }
+
+// A Syntax returns the route that a key of Targets names, or says why the router could have none such.
+type Syntax func(key string) (Route, error)
+
+var keyForm = regexp.MustCompile(`^(?:([A-Z-]+)\s+)?(/\S*)$`)
+
+// ParseKey reads a pattern after an optional method.
+func ParseKey(key string) (Route, error) {
+	parts := keyForm.FindStringSubmatch(key)
+	if parts == nil {
+		return Route{}, errors.New("want a route that begins with a slash, after any method in capitals")
+	}
+	return Route{Method: parts[1], Pattern: parts[2]}, nil
+}
 
 // Colons is the Syntax of Gin and Echo.
-func Colons(pattern string) (string, error) {
-	if strings.Contains(pattern, "/{") || httpwork.HasForeignWildcard(pattern) {
-		return "", errors.New("write a parameter as the router does, as in /users/:id")
+func Colons(key string) (Route, error) {
+	if strings.Contains(key, "/{") || httpwork.HasForeignWildcard(key) {
+		return Route{}, errors.New("write a parameter as the router does, as in /users/:id")
 	}
-	return pattern, nil
+	return ParseKey(key)
 }
 
 // targets are found by the router's pattern and not by the path, so they apply to just what the router matches.
-type targets map[key]time.Duration
+type targets map[key]target
+
+type target struct {
+	within time.Duration
+	text   string // its key as the user wrote it
+}
 
 type key struct {
 	method  string // empty for any
@@ -33,7 +53,11 @@ type key struct {
 	subtree bool // it stands for the pattern and all below it
 }
 
-var keyForm = regexp.MustCompile(`^(?:([A-Z-]+)\s+)?(/\S*)$`)
+// covers reports whether k applies to the route. Middleware may serve HEAD with the route for GET.
+func (k key) covers(r Route) bool {
+	method := k.method == "" || r.Method == "" || k.method == r.Method || k.method == http.MethodHead && r.Method == http.MethodGet
+	return method && (k.pattern == r.Pattern || k.subtree && strings.HasPrefix(r.Pattern, k.pattern+"/"))
+}
 
 func newTargets(pkg string, syntax Syntax, given map[string]time.Duration) (targets, error) {
 	t := targets{}
@@ -47,23 +71,19 @@ func newTargets(pkg string, syntax Syntax, given map[string]time.Duration) (targ
 }
 
 func (t targets) add(syntax Syntax, text string, within time.Duration) error {
-	parts := keyForm.FindStringSubmatch(text)
-	if parts == nil {
-		return errors.New("want a route that begins with a slash, after any method in capitals")
-	}
-	pattern, err := syntax(parts[2])
+	route, err := syntax(text)
 	if err != nil {
 		return err
 	}
-	k := key{method: parts[1]}
-	k.pattern, k.subtree = strings.CutSuffix(pattern, "/*")
+	k := key{method: route.Method}
+	k.pattern, k.subtree = strings.CutSuffix(route.Pattern, "/*")
 	switch {
 	case within <= 0:
 		return fmt.Errorf("%v is not positive", within)
-	case t[k] != 0:
+	case t[k].within != 0:
 		return errors.New("another key names the same route")
 	}
-	t[k] = within
+	t[k] = target{within, text}
 	return nil
 }
 
@@ -84,5 +104,16 @@ func (t targets) find(method, pattern string) httpwork.Route {
 }
 
 func (t targets) get(method, pattern string, subtree bool) time.Duration {
-	return cmp.Or(t[key{method, pattern, subtree}], t[key{"", pattern, subtree}])
+	return cmp.Or(t[key{method, pattern, subtree}].within, t[key{"", pattern, subtree}].within)
+}
+
+// unused returns the keys that apply to none of the routes.
+func (t targets) unused(routes []Route) (keys []string) {
+	for k, target := range t {
+		if !slices.ContainsFunc(routes, k.covers) {
+			keys = append(keys, target.text)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }

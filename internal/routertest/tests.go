@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -21,6 +22,7 @@ import (
 func (rt Router) Run(t *testing.T) {
 	t.Run("thirty routes are thirty classes", rt.classes)
 	t.Run("targets and settings", rt.settings)
+	t.Run("targets that match no route are logged once", rt.unusedTargets)
 	t.Run("earlier middleware sees a refusal", rt.refusal)
 	t.Run("statuses and panics", rt.statuses)
 	t.Run("streams and slow clients hold no slot", rt.streams)
@@ -94,6 +96,30 @@ func (rt Router) settings(t *testing.T) {
 	r.Header.Set("Waggle-Target-Ms", "20")
 	if h.ServeHTTP(w, r); w.Body.String() != "20ms" {
 		t.Errorf("a trusted peer's target became %q", w.Body)
+	}
+}
+
+func (rt Router) unusedTargets(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged) // where the default slog logger writes
+	product := "/shop/products/" + rt.Param
+	used := map[string]time.Duration{"GET " + product: 1, product: 1, "HEAD " + product: 1, "/shop/*": 1, "POST /*": 1, "GET /": 1, "/about/*": 1}
+	unused := []string{"/products/" + rt.Param, "/sho/*", "/shop/", "PUT " + product}
+	for _, keys := range [][]string{nil, unused} {
+		app := App{Gate: waggle.NewGate(waggle.Config{}), Targets: used, Routes: map[string]http.HandlerFunc{"/": ok, "/about": ok, product: ok}}
+		for _, key := range keys {
+			app.Targets[key] = 1
+		}
+		s := rt.serve(t, app)
+		for _, path := range []string{"/nowhere", "/about", "/", "/shop/products/7", "/about"} {
+			response, err := http.ReadResponse(bufio.NewReader(send(t, s, "GET "+path)), nil)
+			check(t, err)
+			response.Body.Close()
+		}
+	}
+	if got := logged.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "Config.Targets") || !strings.Contains(got, fmt.Sprint(unused)) {
+		t.Errorf("want one warning of %q, got %s", unused, got)
 	}
 }
 
@@ -178,9 +204,12 @@ func (rt Router) abort(t *testing.T) {
 	}}})
 	conn := send(t, s, "GET /download")
 	<-began
-	Await(t, gate, func(s waggle.Stats) bool { return s.Running == 0 })
-	holder, err := gate.Enter(waggle.With(t.Context(), waggle.Work{Within: -time.Hour}))
-	check(t, err)
+	// The handler takes the slot again until the socket is full, and may keep it for all of MaxWait.
+	var holder *waggle.Permit
+	Await(t, gate, func(waggle.Stats) bool {
+		holder, _ = gate.Enter(waggle.With(t.Context(), waggle.Work{Within: -time.Hour}))
+		return holder != nil
+	})
 	defer holder.Leave()
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	check(t, err)

@@ -1,7 +1,6 @@
 package slot
 
 import (
-	"context"
 	"sync"
 	"time"
 )
@@ -14,11 +13,11 @@ const Grace = time.Millisecond
 // Whether a call will block cannot be known beforehand, and giving the slot back
 // around each would send a busy server's requests through the queue many times.
 // So a timer looks in on them. If it finds one in progress, its goroutine goes
-// [Outside] until a call returns, and that call then waits until the slot
+// [Holder.Outside] until a call returns, and that call then waits until the slot
 // is back. If the gate stalls first, that call and all later ones fail.
 type Calls struct {
-	// Context is that of the admitted work.
-	Context context.Context
+	// Holder is the work that makes the calls.
+	Holder Holder
 	// Own is the request's slot if the calls are to its own client, and otherwise nil.
 	Own *Slot
 
@@ -81,7 +80,7 @@ func (c *Calls) Err() error {
 	return c.lost
 }
 
-func (c *Calls) watchable() bool { return c.lost == nil && Holds(c.Context) }
+func (c *Calls) watchable() bool { return c.lost == nil && c.Holder.Admitted() }
 
 func (c *Calls) look() {
 	c.mu.Lock()
@@ -95,7 +94,7 @@ func (c *Calls) look() {
 	c.mu.Unlock()
 
 	var slow bool
-	lost := Outside(c.Context, func() error {
+	lost := c.Holder.Outside(func() error {
 		since := time.Now()
 		<-p.resume
 		// The timer may only have caught a quick call in the act.

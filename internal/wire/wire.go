@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -94,4 +95,14 @@ func (ps Peers) Trust(local net.Addr, remote string) bool {
 		addr = peer.Addr().Unmap().WithZone("")
 	}
 	return slices.ContainsFunc(ps, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+var methodOrService = regexp.MustCompile(`^/[^/\s*]+/[^/\s*]*$`)
+
+// CheckMethod returns an error unless key names an RPC's method, or a whole service.
+func CheckMethod(key string) error {
+	if !methodOrService.MatchString(key) {
+		return errors.New("want /package.Service/Method or /package.Service/")
+	}
+	return nil
 }

@@ -47,6 +47,15 @@ func With(ctx context.Context, l Labels) context.Context {
 	return &labelled{ctx, l}
 }
 
+// Derive returns a context with a copy of the labels that apply to ctx. The caller
+// may change them until it shares that context.
+func Derive(ctx context.Context) (context.Context, *Labels) {
+	v, scoped := Read(ctx)
+	c := &labelled{ctx, v.Labels()}
+	c.labels.scoped = scoped
+	return c, &c.labels
+}
+
 // A View is the labels that apply to one context. The zero View has none.
 type View struct {
 	own       *Labels // for class, features and length
@@ -143,6 +152,7 @@ type Scope interface {
 
 // A Permit is a gate's Scope.
 type Permit interface {
+	context.Context
 	Scope
 
 	// Target returns the target that its work has at the gate, be it only the

@@ -1,4 +1,4 @@
-package wagglehttp
+package exchange
 
 import (
 	"bytes"
@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/slot"
 )
 
 // maxReadAhead bounds how much of a waiting request's body is held in memory.
@@ -23,9 +25,14 @@ const maxReadAhead = 64 << 10
 // beside the wait, not before it. Otherwise a handler could not set its own read
 // deadline, or answer a client that sends only after the answer has begun.
 // The start of a body that may name an operation is read in the same way.
+//
+// Only the server's own body may be read while other code has the request. What
+// middleware has put in its place may set a header, as [http.MaxBytesReader] does, or
+// go back to a pool. So a request with such a body goes on only once no read is in progress.
 type body struct {
-	source io.ReadCloser
-	io     *clientIO
+	source  io.ReadCloser
+	wrapped bool // source is not the server's own
+	calls   *slot.Calls
 
 	http1   http.ResponseWriter // set only if this is an HTTP/1 body that may be read early
 	chunked bool
@@ -42,13 +49,35 @@ type body struct {
 	err    error        // what came after that
 }
 
+// newBody returns nil if r has no body.
+func newBody(r *http.Request, calls *slot.Calls) *body {
+	if r.Body == nil || r.Body == http.NoBody {
+		return nil
+	}
+	return &body{source: r.Body, wrapped: isWrapped(r.Body), calls: calls}
+}
+
+// isWrapped goes by name, as the servers do not export these types. One that it does not know is taken for a wrapper.
+func isWrapped(source io.ReadCloser) bool {
+	if outerGates, ok := source.(*body); ok {
+		return outerGates.wrapped
+	}
+	switch reflect.TypeOf(source).String() {
+	case "*http.body", "*http.http2requestBody", "*http2.requestBody":
+		return false
+	}
+	return true
+}
+
 // mayReadEarly reports whether the body can be read before the handler asks for it.
 // A read would tell a client that expects 100 Continue to send, race with the handler
 // for an upgraded connection or the trailers, and delay the refusal of a large upload.
-func mayReadEarly(r *http.Request) bool {
+func (b *body) mayReadEarly(r *http.Request) bool {
 	switch {
-	case r.Body == nil || r.ContentLength == 0 || r.Header["Expect"] != nil || r.Header["Upgrade"] != nil || r.Trailer != nil:
+	case b == nil || r.ContentLength == 0 || r.Header["Expect"] != nil || r.Header["Upgrade"] != nil || r.Trailer != nil:
 		return false
+	case b.wrapped && r.ContentLength < 0:
+		return false // its client may send nothing until it has an answer
 	case r.ProtoMajor == 1:
 		return r.ContentLength <= maxReadAhead
 	}
@@ -60,7 +89,7 @@ func mayReadEarly(r *http.Request) bool {
 // peek returns as much of a body that may name an operation as comes within the grace.
 // The bytes are valid until the body is read.
 func (b *body) peek(r *http.Request) []byte {
-	if !httpwork.MayNameOperation(r) || !mayReadEarly(r) {
+	if !httpwork.MayNameOperation(r) || !b.mayReadEarly(r) {
 		return nil
 	}
 	done := make(chan struct{})
@@ -70,7 +99,7 @@ func (b *body) peek(r *http.Request) []byte {
 	}()
 	select {
 	case <-done:
-	case <-time.After(grace):
+	case <-time.After(slot.Grace):
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -78,18 +107,32 @@ func (b *body) peek(r *http.Request) []byte {
 }
 
 func (b *body) startReadAhead(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor == 1 && mayReadEarly(r) {
+	if r.ProtoMajor == 1 && b.mayReadEarly(r) {
 		b.http1, b.chunked = w, r.ContentLength < 0
-		b.timer = time.AfterFunc(grace, func() { b.readAhead(maxReadAhead) })
+		b.timer = time.AfterFunc(slot.Grace, func() { b.readAhead(maxReadAhead) })
 	}
 }
 
-// stopReadAhead does not wait: a read in progress may be blocked on the client.
-func (b *body) stopReadAhead() {
+// stopReadAhead waits for a read in progress only if the body is wrapped, since that read
+// may be blocked on the client. The error says why the request has lost its slot meanwhile.
+func (b *body) stopReadAhead() error {
+	if b == nil {
+		return nil
+	}
 	b.stopped.Store(true)
 	if b.timer != nil {
 		b.timer.Stop()
 	}
+	if !b.wrapped {
+		return nil
+	}
+	defer b.reading.Unlock()
+	if b.reading.TryLock() {
+		return nil
+	}
+	b.calls.Begin(0)
+	b.reading.Lock()
+	return b.calls.End()
 }
 
 func (b *body) readAhead(most int) {
@@ -110,9 +153,9 @@ func (b *body) Read(p []byte) (int, error) {
 	if n, err := b.readBuffer(p); n > 0 || err != nil {
 		return n, err
 	}
-	b.io.begin(0) // or a trickle of bytes would hold the slot by their graces
+	b.calls.Begin(0) // or a trickle of bytes would hold the slot by their graces
 	n, err := b.readSource(p)
-	if lost := b.io.end(); lost != nil {
+	if lost := b.calls.End(); lost != nil {
 		return 0, lost // a decoder that got its last bytes would not look at the error
 	}
 	return n, err
@@ -143,6 +186,6 @@ func (b *body) readSource(p []byte) (int, error) {
 
 // Close can block too: it reads what is left, so that the connection can be reused.
 func (b *body) Close() error {
-	b.io.begin(0)
-	return cmp.Or(b.source.Close(), b.io.end())
+	b.calls.Begin(0)
+	return cmp.Or(b.source.Close(), b.calls.End())
 }

@@ -1,4 +1,4 @@
-package wagglehttp
+package exchange
 
 import (
 	"bufio"
@@ -16,11 +16,12 @@ import (
 const buffered = 2048
 
 // A response is a ResponseWriter that frees the slot of a stream or a slow reader.
+// It has all that a request without a body needs, in one allocation.
 type response struct {
 	http.ResponseWriter
-	slot        *slot.Slot
-	io          *clientIO
-	body        *body
+	slot        slot.Slot
+	calls       slot.Calls // to the client
+	body        *body      // nil if the request has none
 	streams     *slot.Streams
 	class       string
 	hadLostSlot bool      // before its header: the handler was told by a read, and may answer with an error
@@ -33,7 +34,7 @@ type response struct {
 // sent ends a call to the client that wrote n bytes.
 func (w *response) sent(n int, err error) error {
 	w.slot.Sent(n)
-	if lost := w.io.end(); lost != nil && !w.hadLostSlot {
+	if lost := w.calls.End(); lost != nil && !w.hadLostSlot {
 		w.cut = true
 		return lost
 	}
@@ -49,9 +50,9 @@ func (w *response) WriteHeader(status int) {
 		w.ResponseWriter.WriteHeader(status)
 		return
 	}
-	w.io.begin(grace) // an informational header is sent at once
+	w.calls.Begin(slot.Grace) // an informational header is sent at once
 	w.ResponseWriter.WriteHeader(status)
-	_ = w.io.end() // the next read or write tells of a failure
+	_ = w.calls.End() // the next read or write tells of a failure
 }
 
 // start notes the final status, and lets go of a response that will not end soon.
@@ -59,7 +60,7 @@ func (w *response) start(status int) {
 	if w.status != 0 {
 		return
 	}
-	w.status, w.hadLostSlot = status, w.io.Err() != nil
+	w.status, w.hadLostSlot = status, w.calls.Err() != nil
 	w.addTiming()
 	w.slot.SetStatus(status)
 	if status == http.StatusSwitchingProtocols || httpwork.IsEventStream(w.Header()) {
@@ -67,7 +68,7 @@ func (w *response) start(status int) {
 	}
 }
 
-// Detach makes it an [httpwork.Detacher].
+// Detach makes it an [Detacher].
 func (w *response) Detach() { w.slot.Detach() }
 
 func (w *response) addTiming() {
@@ -88,7 +89,7 @@ func (w *response) Write(p []byte) (int, error) {
 	if !w.mayBlock(len(p)) {
 		return w.ResponseWriter.Write(p)
 	}
-	w.io.begin(grace)
+	w.calls.Begin(slot.Grace)
 	n, err := w.ResponseWriter.Write(p)
 	return n, w.sent(n, err)
 }
@@ -97,7 +98,7 @@ func (w *response) WriteString(s string) (int, error) {
 	if !w.mayBlock(len(s)) {
 		return io.WriteString(w.ResponseWriter, s)
 	}
-	w.io.begin(grace)
+	w.calls.Begin(slot.Grace)
 	n, err := io.WriteString(w.ResponseWriter, s)
 	return n, w.sent(n, err)
 }
@@ -110,7 +111,7 @@ func (w *response) ReadFrom(src io.Reader) (int64, error) {
 		return io.Copy(struct{ io.Writer }{w}, src)
 	}
 	w.mayBlock(buffered)
-	w.io.begin(grace)
+	w.calls.Begin(slot.Grace)
 	n, err := to.ReadFrom(src)
 	return n, w.sent(int(n), err)
 }
@@ -141,7 +142,7 @@ func (w *response) FlushError() error {
 	default:
 		w.slot.Release()
 	}
-	w.io.begin(grace)
+	w.calls.Begin(slot.Grace)
 	return w.sent(0, http.NewResponseController(w.ResponseWriter).Flush())
 }
 

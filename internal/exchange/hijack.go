@@ -1,4 +1,4 @@
-package wagglehttp
+package exchange
 
 // A handler that takes over its connection must not notice that its body was read ahead.
 
@@ -17,7 +17,7 @@ import (
 // If the client keeps a read ahead waiting, a Hijack has to end that read with an error. The
 // server cancels the request's context for any such error, and the handler's must stay live.
 func (b *body) shield(ctx context.Context) (context.Context, func()) {
-	if b.http1 == nil {
+	if b == nil || b.http1 == nil {
 		return ctx, func() {}
 	}
 	if b.reading.TryLock() {
@@ -35,23 +35,25 @@ func (b *body) shield(ctx context.Context) (context.Context, func()) {
 		}
 	})
 	return shielded, func() {
-		stop()
-		stopTimer()
-		cancel(nil)
+		if b.interrupted.Load() { // otherwise the server ends the context, which a router's error handler still needs
+			stop()
+			stopTimer()
+			cancel(nil)
+		}
 	}
 }
 
 // hijack takes over the connection, and gives back what was read ahead of the handler.
 func (b *body) hijack(w *http.ResponseController) (net.Conn, *bufio.ReadWriter, error) {
-	if b.http1 == nil {
+	if b == nil || b.http1 == nil {
 		return w.Hijack()
 	}
 	if !b.reading.TryLock() {
 		b.interrupted.Store(true)
 		_ = w.SetReadDeadline(time.Unix(1, 0)) // if a wrapper hides this, the client's next bytes end the read
-		b.io.begin(0)
+		b.calls.Begin(0)
 		b.reading.Lock()
-		_ = b.io.end() // a hijacked connection needs no slot
+		_ = b.calls.End() // a hijacked connection needs no slot
 	}
 	defer b.reading.Unlock()
 	conn, rw, err := w.Hijack() // which clears the deadline
