@@ -217,3 +217,31 @@ func TestOverloadIsRefusedAtTheEntrance(t *testing.T) {
 		}
 	})
 }
+
+// Work that has paused counts as begun, but its deadline still tells of overload.
+func TestOverloadIsSeenThoughWorkGoesOutside(t *testing.T) {
+	withGate(t, waggle.Config{}, func(t *testing.T, g *waggle.Gate) {
+		const span, capacity = 10 * time.Second, 4
+		backend := make(workers, capacity)
+		var onTime atomic.Int64
+		do := func(length time.Duration) {
+			ctx, cancel := context.WithTimeout(background, 500*ms)
+			defer cancel()
+			if g.Do(ctx, func(ctx context.Context) error {
+				if err := waggle.Outside(ctx, sleep(ms)); err != nil {
+					return err
+				}
+				backend.serve(length)
+				return ctx.Err()
+			}) == nil {
+				onTime.Add(int64(length))
+			}
+		}
+		send(capacity/2, 3*time.Second, do)
+		send(2*capacity, 5*time.Second, do)
+		onTime.Store(0)
+		if send(2*capacity, span, do); onTime.Load() < int64(capacity*span)*8/10 {
+			t.Errorf("%v of %v went to work that was on time", time.Duration(onTime.Load()), capacity*span)
+		}
+	})
+}

@@ -127,6 +127,7 @@ func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 			j.Band = policy.Unmeasured
 		}
 	}
+	j.soonest, j.resumed = now+j.Length, false
 	given := r.Target != policy.Never
 	if !given {
 		r.Target = now + policy.Allowance(j.Length)
@@ -178,9 +179,7 @@ func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 	}
 	refusal := a.refusal(j, now)
 	if refusal == NotRefused {
-		if a.enqueue(j, now); a.slots.budget.Level > 0 && j.Band != policy.Unheld {
-			a.held.add(j, a.passTime(j, now))
-		}
+		a.enqueue(j, now)
 		a.setAlarm(now)
 	}
 	return refusal
@@ -189,7 +188,7 @@ func (a *Admitter[T]) Arrive(j *Job[T], now time.Duration) Refusal {
 // Enqueue makes an idle job wait, even if it could start or the room is full.
 func (a *Admitter[T]) Enqueue(j *Job[T], now time.Duration) {
 	a.prepare(j)
-	j.startBy, j.deadline = 0, policy.Never
+	j.startBy = 0
 	a.enqueue(j, now)
 }
 
@@ -199,6 +198,8 @@ func (a *Admitter[T]) enqueue(j *Job[T], now time.Duration) {
 	}
 	if a.slots.unproven(j) {
 		j.Band = policy.Unheld
+	} else if a.slots.budget.Level > 0 && j.soonest != 0 && a.WithinLimits(j) {
+		a.held.add(j, a.passTime(j, now))
 	}
 	a.slots.stayContested = a.slots.contested(now)
 	j.state, j.Target = j.state|waiting, j.Target-j.lead
@@ -280,7 +281,7 @@ func (a *Admitter[T]) Moved(now time.Duration) { a.slots.moved = now }
 func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {
 	service := a.capacity.Pause(&j.run, now)
 	a.stop(j, service.Last, now)
-	j.Kind, j.startBy = Begun, 0
+	j.Kind, j.startBy, j.resumed = Begun, 0, true
 	if j.Length -= service.Last; j.Length <= 0 {
 		// Most work that outruns its estimate is nearly done, but some is far from it.
 		j.Length = min(max(service.Total/4, 1), policy.MaxLength)
@@ -293,7 +294,7 @@ func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o policy.Outcome) {
 	if j.Running() && took > j.allowance && !j.run.Exempt() {
 		a.slots.noteLate(took, now)
 	}
-	missed := j.Kind == HasDeadline && now >= j.deadline && 2*took >= j.timeout // and not mostly by waiting here
+	missed := j.hasDeadline() && now >= j.deadline && 2*took >= j.timeout // and not mostly by waiting here
 	service := a.capacity.End(&j.run, j.timed(o, now), missed, now)
 	if j.Running() {
 		a.stop(j, service.Last, now)

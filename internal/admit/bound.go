@@ -16,7 +16,7 @@ const mostWait = 3
 // addToBacklog takes in a job's arrival, whatever then becomes of it.
 func (a *Admitter[T]) addToBacklog(j *Job[T], now time.Duration) {
 	b, budget, jobs := &a.slots.backlog, a.slots.budget, a.Waiting()+a.slots.counted
-	if budget.Level == 0 || j.exempt() {
+	if budget.Level == 0 || j.exempt() || j.resumed {
 		return
 	}
 	// Refusals empty the queue for a moment, though the overload goes on.
@@ -24,8 +24,9 @@ func (a *Admitter[T]) addToBacklog(j *Job[T], now time.Duration) {
 		b.queued = now
 	} else if now >= min(a.slots.pressedUntil, b.queued+suspectAfter) {
 		b.reset(budget.Busy(), jobs, now)
+		a.slots.pressedUntil = 0
 	}
-	if b.add(budget.Cost(j.baseline()), jobs, now); j.Kind == HasDeadline && budget.Missing && 2*b.work >= j.timeout {
+	if b.add(budget.Cost(j.baseline()), jobs, now); j.hasDeadline() && budget.Missing && 2*b.noGateWait(now) >= j.timeout {
 		a.slots.pressedUntil = max(a.slots.pressedUntil, now+2*b.work)
 	}
 }
@@ -33,16 +34,16 @@ func (a *Admitter[T]) addToBacklog(j *Job[T], now time.Duration) {
 // wouldFail reports whether a job would run out of time with no gate too. An estimate
 // alone never says so: the back end must have missed some deadline, or the user have set MaxWait.
 func (a *Admitter[T]) wouldFail(j *Job[T], now time.Duration) bool {
-	if j.deadline == policy.Never {
-		return a.waitIsGiven && a.slots.backlog.workAt(now) >= a.config.MaxWait
+	if !j.hasDeadline() {
+		return a.waitIsGiven && a.slots.backlog.noGateWait(now) >= a.config.MaxWait
 	}
-	return a.slots.budget.Missing && a.slots.backlog.workAt(now) >= j.timeout
+	return a.slots.budget.Missing && a.slots.backlog.noGateWait(now) >= j.timeout
 }
 
 // passTime returns when a job that begins to wait now has used half of its time to
 // spare, or nearly all of MaxWait.
 func (a *Admitter[T]) passTime(j *Job[T], now time.Duration) time.Duration {
-	if j.deadline == policy.Never {
+	if !j.hasDeadline() {
 		return now + min(a.config.MaxWait, policy.MaxLength)/8*7
 	}
 	return now + max(j.deadline-now-j.baseline().Elapsed(), 0)/2
@@ -50,24 +51,25 @@ func (a *Admitter[T]) passTime(j *Job[T], now time.Duration) time.Duration {
 
 // nextOverdue returns the job that has waited longest, and when a found level will have held it too long.
 func (a *Admitter[T]) nextOverdue() (*Job[T], time.Duration) {
-	j := a.expiring[NoDeadline].First()
-	if k := a.expiring[HasDeadline].First(); j == nil || k != nil && k.Arrived < j.Arrived {
-		j = k
-	}
-	if j == nil || j.heldIndex == 0 || a.slots.budget.Level == 0 {
+	j := a.held.byAge.First()
+	if j == nil || a.slots.budget.Level == 0 {
 		return nil, policy.Never
 	}
 	wait := mostWait * a.slots.backlog.wait
 	if a.slots.budget.Workers > 0 {
 		wait /= 2 // with no gate, long work would get a worker as soon as short work
+		// Closed loops turn each moment of delay into more long work, so its age would tell too late.
+		if a.slots.backlog.closed && a.Backlog() > wait {
+			return j, 0
+		}
 	}
-	return j, j.Arrived + j.Length + wait
+	return j, j.soonest + wait
 }
 
 // passOverdue frees the jobs that a found level may hold no longer.
 func (a *Admitter[T]) passOverdue(now time.Duration) {
 	for a.held.nextTime() <= now {
-		j := a.held[0]
+		j := a.held.byTime[0]
 		if a.held.remove(j); !a.wouldFail(j, now) {
 			j.startBy = 0
 			a.queue.Update(&j.Job, func() { j.Band = policy.Unheld })

@@ -37,7 +37,7 @@ func (a *Admitter[T]) Dispatch(now time.Duration) {
 		if j == nil {
 			break
 		}
-		if j.startBy != 0 && now > j.startBy && !a.Shadow() && (a.slots.budget.Level == 0 || a.wouldFail(j, now)) {
+		if j.startBy != 0 && now > j.startBy && !a.Shadow() && (!j.held() || a.wouldFail(j, now)) {
 			a.Withdraw(j)
 			a.driver.Refused(j, TooLate)
 		} else if a.driver.Offer(j); j.Waiting() {

@@ -30,7 +30,10 @@ type Job[T any] struct {
 	allowance time.Duration       // from its arrival to its target
 	lead      time.Duration       // by which its Target is early while it waits
 	passAt    time.Duration       // when it passes a found level
-	heldIndex int32               // in heldJobs, from 1
+	heldLink  policy.Link[Job[T]]
+	soonest   time.Duration // when it would have ended had it never waited; zero unless it was planned
+	resumed   bool          // it has been paused
+	heldIndex int32         // in heldJobs, from 1
 	state     state
 	Kind      Kind
 }
@@ -74,6 +77,8 @@ func (j *Job[T]) Due() time.Duration {
 // Running reports whether the job holds a slot.
 func (j *Job[T]) Running() bool { return j.state&running != 0 }
 
+func (j *Job[T]) hasDeadline() bool { return j.soonest != 0 && j.deadline != policy.Never }
+
 func (j *Job[T]) baseline() *capacity.Baseline {
 	if j.Class == nil {
 		return nil
@@ -105,7 +110,7 @@ func (j *Job[T]) timed(o policy.Outcome, now time.Duration) policy.Outcome {
 	switch {
 	case o != policy.CutOff:
 		return o
-	case j.Kind == HasDeadline && (now-j.deadline).Abs() <= took/16:
+	case j.hasDeadline() && (now-j.deadline).Abs() <= took/16:
 		return policy.CutOff
 	case took < j.Length/4:
 		return policy.Void

@@ -6,16 +6,18 @@ import "time"
 // back end does less with a smaller crowd, however its times look.
 type batches struct {
 	last   time.Duration // when a job ended
+	gap    time.Duration // the mean time between ends
 	before int           // how many ended together with it, and before it
 	mean   float64       // of that
 }
 
 // add takes in the end of a job. Ends are together if they are far closer than usual.
-func (b *batches) add(now, usual time.Duration) {
-	if b.before++; now-b.last > usual/enough {
+func (b *batches) add(now, latency time.Duration, crowd int) {
+	gap := now - b.last
+	if b.before++; gap > min(b.gap, latency/time.Duration(crowd))/enough {
 		b.before = 0
 	}
-	b.last = now
+	b.last, b.gap = now, b.gap+(min(gap, latency)-b.gap)/enough
 	b.mean += (float64(b.before) - b.mean) / enough
 }
 

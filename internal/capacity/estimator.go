@@ -33,14 +33,16 @@ type Estimator struct {
 	crowd    crowd
 	demand   demand
 	batches  batches
-	missedAt time.Duration // when a job last missed its deadline in the back end; zero if that is long past
+	misses   float64       // of deadlines in the back end, among recent jobs
+	missedAt time.Duration // when there were last several; zero if that is long past
 	holding  bool          // some job waits
 
-	clock   crowdClock
-	service float64       // the chosen model's clock, in nanoseconds
-	tick    time.Duration // when the clocks were brought up to date
-	probes  int
-	spare   []*probe
+	clock     crowdClock
+	service   float64       // the chosen model's clock, in nanoseconds
+	tick      time.Duration // when the clocks were brought up to date
+	probes    int
+	nextProbe time.Duration // of a class that has a sample
+	spare     []*probe
 
 	scores   scores // with the best at zero
 	best     int    // of the models of contention
@@ -67,6 +69,7 @@ type Run struct {
 	cost     time.Duration // that the floor was given
 
 	running   bool
+	aside     bool // see floor
 	exempt    bool // it is not counted
 	served    bool // see crowd
 	nearFront bool // see sample
@@ -124,6 +127,9 @@ func (e *Estimator) advance(now time.Duration) {
 // Its class's baseline may be nil.
 func (e *Estimator) Start(j *Run, b *Baseline, length, now time.Duration) {
 	e.advance(now)
+	if e.missedAt != 0 && !e.holding && now > e.missedAt+time.Minute {
+		e.missedAt, e.misses, e.budget.Missing = 0, 0, false
+	}
 	if j.length = length; j.baseline == nil && b != nil {
 		j.baseline, j.exempt = b, b.exempt
 		e.startProbe(j, now)
@@ -159,7 +165,9 @@ func (e *Estimator) serve() {
 // Pause takes in that a running job has stopped for now.
 func (e *Estimator) Pause(j *Run, now time.Duration) Service {
 	service := e.measure(j, now)
-	e.remove(j, now)
+	if e.remove(j, now); j.probe != nil && e.probes > maxProbes/2 { // it may be away for long
+		e.endProbe(j)
+	}
 	return service
 }
 
@@ -184,12 +192,12 @@ func (e *Estimator) End(j *Run, o policy.Outcome, missed bool, now time.Duration
 }
 
 func (e *Estimator) noteEnd(took time.Duration, missed bool, now time.Duration) {
-	e.batches.add(now, e.budget.latency/time.Duration(e.crowd.size))
+	e.batches.add(now, e.budget.latency, e.crowd.size)
 	e.budget.latency += (took - e.budget.latency) / enough
-	if missed {
-		e.missedAt = now
-	} else if !e.holding && now > e.missedAt+time.Minute {
-		e.missedAt = 0
+	if e.misses -= e.misses / enough; missed {
+		if e.misses++; e.misses > 2 { // a caller or two may just be impatient
+			e.missedAt = now
+		}
 	}
 }
 
@@ -211,10 +219,7 @@ func (e *Estimator) measure(j *Run, now time.Duration) Service {
 
 func (e *Estimator) remove(j *Run, now time.Duration) {
 	if !j.exempt {
-		if j.cost > 0 {
-			e.budget.floor.remove(j.cost, now)
-			j.cost = 0
-		}
+		e.budget.floor.remove(j, now)
 		e.crowd.remove(j)
 		e.serve()
 	}

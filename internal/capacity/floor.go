@@ -22,6 +22,7 @@ type floor struct {
 	share  float64       // of the real one's rate
 	size   float64       // of the real one, when nothing was held
 	busy   time.Duration // the cost of the running jobs
+	aside  int           // running jobs so long that each is taken to use a core, and is not given
 	idleAt time.Duration // when it will have done all that it was given
 
 	auditAt time.Duration // zero unless it has opened since it was last well fed
@@ -31,12 +32,16 @@ type floor struct {
 func (f *floor) opens() time.Duration { return f.idleAt + floorSlack }
 
 func (f *floor) timeFor(cost time.Duration) time.Duration {
-	return time.Duration(float64(cost) / f.share)
+	return time.Duration(float64(cost) / max(f.share-float64(f.aside)/f.size, f.share/8))
 }
 
 // feed gives the floor a job that starts.
 func (e *Estimator) feed(j *Run, now time.Duration) {
 	b, f := &e.budget, &e.budget.floor
+	if j.aside = j.length > max(enough*b.latency, time.Second); j.aside {
+		f.aside++
+		return
+	}
 	j.cost = cmp.Or(b.Cost(j.baseline), b.timeFor(j.length))
 	f.busy += j.cost
 	if f.idleAt = max(f.idleAt, now-2*floorSlack) + f.timeFor(j.cost); f.idleAt-now > f.busy/2 {
@@ -45,9 +50,14 @@ func (e *Estimator) feed(j *Run, now time.Duration) {
 }
 
 // remove takes out a job that stops. The floor cannot have more to do than the real back end has.
-func (f *floor) remove(cost, now time.Duration) {
-	f.busy -= cost
-	f.idleAt = min(f.idleAt, now+f.timeFor(f.busy))
+func (f *floor) remove(j *Run, now time.Duration) {
+	if j.aside {
+		f.aside--
+	} else if j.cost > 0 {
+		f.busy -= j.cost
+		f.idleAt = min(f.idleAt, now+f.timeFor(f.busy))
+	}
+	j.cost, j.aside = 0, false
 }
 
 func (e *Estimator) setRate(now time.Duration) {

@@ -73,7 +73,7 @@ func (e *Estimator) level(now time.Duration) int {
 func (e *Estimator) dropBudget() {
 	e.budget = Budget{latency: e.budget.latency}
 	for j := e.crowd.jobs.First(); j != nil; j = j.link.Next() {
-		j.cost = 0
+		j.cost, j.aside = 0, false
 	}
 }
 

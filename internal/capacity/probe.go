@@ -8,7 +8,7 @@ import (
 
 // Scoring a job takes a few microseconds, so only some are probed.
 const (
-	// probeEvery is the least time between probes of one class.
+	// probeEvery is the least time between probes of one class, and an eighth of it between any two.
 	probeEvery = 2 * time.Millisecond
 	// maxProbes bounds those that run at once. One class may have a quarter of them.
 	maxProbes = 256
@@ -61,11 +61,12 @@ func (s *sample) workIn(spells []spell, m model) (work float64) {
 
 func (e *Estimator) startProbe(j *Run, now time.Duration) {
 	b := j.baseline
-	if now < b.nextProbe || e.given > 0 || e.probes == maxProbes || b.probes == maxProbes/4 {
+	if now < b.nextProbe || now < e.nextProbe && b.fits != nil || e.given > 0 || e.probes == maxProbes || b.probes == maxProbes/4 {
 		return
 	}
 	// Jobs that run side by side meet the same luck, so more of them would prove no more.
 	b.nextProbe = now + max(probeEvery, max(j.length, e.budget.latency)/enough)
+	e.nextProbe = now + probeEvery/8
 	b.probes++
 	e.probes++
 	if n := len(e.spare); n > 0 {
@@ -81,6 +82,7 @@ func (e *Estimator) startProbe(j *Run, now time.Duration) {
 
 func (e *Estimator) endProbe(j *Run) {
 	e.spare = append(e.spare, j.probe)
+	j.probe = nil
 	e.probes--
 	j.baseline.probes--
 }

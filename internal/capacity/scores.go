@@ -34,6 +34,10 @@ func (b *Baseline) predict(s *sample, now time.Duration) (likelihoods scores) {
 	b.learnFree(s.elapsed, gain, s.finished)
 	for i := noContention + 1; i < len(models); i++ {
 		m, f := models[i], &b.fits[i]
+		if m.shape == firstCome && s.workers == maxWorkers {
+			likelihoods[i] = math.Inf(-1) // jobs end from as deep as we look
+			continue
+		}
 		if m.shape == firstCome && !s.wasServed {
 			if likelihoods[i] = likelihoods[noContention]; s.finished && !s.nearlyServed {
 				likelihoods[i] = math.Inf(-1) // it could not have finished from the queue

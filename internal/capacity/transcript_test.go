@@ -41,6 +41,13 @@ type job struct {
 	left  float64
 }
 
+func newBackend() *backend {
+	return &backend{
+		estimator: capacity.New(capacity.Config{OnDecision: func(capacity.Decision) {}}),
+		random:    rand.New(rand.NewPCG(1, 1)), classes: map[string]*class{},
+	}
+}
+
 // step runs the back end until a job ends.
 func (b *backend) step() {
 	var served []*job
@@ -115,10 +122,7 @@ func TestTranscripts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		b := &backend{
-			estimator: capacity.New(capacity.Config{OnDecision: func(capacity.Decision) {}}),
-			random:    rand.New(rand.NewPCG(1, 1)), classes: map[string]*class{},
-		}
+		b := newBackend()
 		var got strings.Builder
 		for line := range strings.Lines(string(want)) {
 			command, _, _ := strings.Cut(strings.TrimSpace(line), " => ")
