@@ -28,7 +28,7 @@ const (
 )
 
 // Config sets up a [Gate]. The zero value finds its own level: it holds nothing
-// back until work slows down, and lets go if that does not help.
+// back until a crowd is shown to slow the work, and lets go if that does not help.
 type Config struct {
 	// Name tells the gate from others in metrics, spans and logs. The default is "gate".
 	Name string
