@@ -55,6 +55,7 @@ type Config struct {
 
 	// MaxWait is the longest that new work with no deadline waits. Work that
 	// has begun waits until nothing has moved for this long. The default is 30 s.
+	// Unless it is set, work that only a found level holds is then let in, not refused.
 	MaxWait time.Duration
 
 	// Order is the rule for who goes next. The default is ASETS. The others

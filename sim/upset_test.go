@@ -115,3 +115,15 @@ func TestABriefLossOfCapacityIsNotBlamedOnOthers(t *testing.T) {
 		}
 	})
 }
+
+// Work with no deadline passes a found level in the end, but a flood must not.
+func TestALastingFloodStaysBehindTheOtherTenant(t *testing.T) {
+	modest, flood := busy("page", 1, 20*ms), busy("page", 12, 20*ms)
+	flood.Tenant, flood.Name = 1, "flood"
+	traffic := sim.Traffic{Classes: []sim.Class{modest, flood}, Duration: 70 * second}
+	requests := edited(traffic, 1, func(r *sim.Request) bool { return r.Class == 0 || r.Arrival > 10*second })
+	s := sim.Scenario{Classes: traffic.Names(), Tenants: []string{"modest", "flood"}, Gates: []*sim.Gate{{}}, Backend: sim.Backend{Kind: sim.FirstCome, Capacity: 4}}
+	if got := s.Run(requests).Tenants[0]; got.LateShare() > 0.05 || got.Refused > 0 {
+		t.Errorf("of the modest tenant's requests, %.2f are late and %d refused", got.LateShare(), got.Refused)
+	}
+}

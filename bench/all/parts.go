@@ -16,6 +16,7 @@ var parts = []part{
 	{"demo", []step{{strings.Fields("run ./cmd/waggle demo --runs 10"), verbatim}}},
 	{"scheduler", []step{program("./scheduler"), benchmark(". ./internal/sched -bench Yield|Poll")}},
 	{"proxy-bursts", []step{program("./proxy -rounds 2 -cycles 2 bursts")}},
+	{"apps", slices.Concat(application("redmine"), application("wordpress"), application("gitea"))},
 	{"sql-bursts", append(seeds(3, program("./sql -row burst")), program("./sql -row half -time 4s"))},
 	{"service", []step{program("./service -row bursts"), program("./service -row partner")}},
 	{"overload", []step{program("./overload")}},
@@ -47,6 +48,15 @@ func benchmark(line string) step {
 
 func soak(what string) step {
 	return step{[]string{"run", "./cmd/waggle/internal/soak", what}, verbatim}
+}
+
+// application tunes HAProxy on one seed, and then compares the sides on another.
+func application(name string) []step {
+	command := "./apps --app " + name
+	return []step{
+		program(command + " --tune --duration 10s --seeds 201"),
+		program(command + " --seeds 301 --loads bursts,0.3,0.8"),
+	}
 }
 
 // seeds returns a step once for each seed from 1 to n.

@@ -35,7 +35,8 @@ func (a *Admitter[T]) addToBacklog(j *Job[T], now time.Duration) {
 // alone never says so: the back end must have missed some deadline, or the user have set MaxWait.
 func (a *Admitter[T]) wouldFail(j *Job[T], now time.Duration) bool {
 	if !j.hasDeadline() {
-		return a.waitIsGiven && a.slots.backlog.noGateWait(now) >= a.config.MaxWait
+		// To let a flood pass would put it in front of every other tenant.
+		return (a.waitIsGiven || a.queue.Floods(&j.Job)) && a.slots.backlog.noGateWait(now) >= a.config.MaxWait
 	}
 	return a.slots.budget.Missing && a.slots.backlog.noGateWait(now) >= j.timeout
 }

@@ -69,6 +69,11 @@ func (s *Scheduler[T]) Backlog() float64 { return max(s.backlog, 0) }
 // Shared reports whether several named tenants have work in progress.
 func (s *Scheduler[T]) Shared() bool { return len(s.tenants.byName) > 1 }
 
+// Floods reports whether j's tenant is one of several, and has nearly all the waiting jobs.
+func (s *Scheduler[T]) Floods(j *Job[T]) bool {
+	return s.Shared() && 4*j.group.tenant.waiting > 3*s.jobs
+}
+
 // Assign says whose a job is and what it weighs. Its class matters only for ClassLimits.
 func (s *Scheduler[T]) Assign(j *Job[T], tenant, class string, weight float64) {
 	t := &s.tenants
