@@ -19,7 +19,7 @@ var parts = []part{
 	{"apps", slices.Concat(application("redmine"), application("wordpress"), application("gitea"))},
 	{"sql-bursts", append(seeds(3, program("./sql -row burst")), program("./sql -row half -time 4s"))},
 	{"service", []step{program("./service -row bursts"), program("./service -row partner")}},
-	{"overload", []step{program("./overload")}},
+	{"overload", []step{program("./overload -calm 5s -length 30s -seed 11")}},
 	{"core", []step{program(". -rows ^(send|call|lone|counters|children|tables|realistic|waiting|gate) -plot ../docs/img/cohorts.svg")}},
 	{"sizes", []step{program(". -rows ^(kinds|values|stages|labels|procs) -repeats 3")}},
 	{"commits", []step{benchmark("./cmd/waggle/internal/shop -bench Commit -benchtime 8192x -count 3")}},

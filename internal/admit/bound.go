@@ -8,7 +8,8 @@ import (
 
 // A found level must leave no job much worse off than it would be with no gate. A job
 // that has waited too long beside that goes out of turn, and one that might fail by
-// waiting on passes the level.
+// waiting on passes the level. A tenant's flood gets neither, as that would put it
+// in front of every other tenant.
 
 // mostWait is how many times the wait with no gate a job may be held.
 const mostWait = 3
@@ -33,10 +34,10 @@ func (a *Admitter[T]) addToBacklog(j *Job[T], now time.Duration) {
 
 // wouldFail reports whether a job would run out of time with no gate too. An estimate
 // alone never says so: the back end must have missed some deadline, or the user have set MaxWait.
+// A flood counts as failing.
 func (a *Admitter[T]) wouldFail(j *Job[T], now time.Duration) bool {
 	if !j.hasDeadline() {
-		// To let a flood pass would put it in front of every other tenant.
-		return (a.waitIsGiven || a.queue.Floods(&j.Job)) && a.slots.backlog.noGateWait(now) >= a.config.MaxWait
+		return a.queue.Floods(&j.Job) || a.waitIsGiven && a.slots.backlog.noGateWait(now) >= a.config.MaxWait
 	}
 	return a.slots.budget.Missing && a.slots.backlog.noGateWait(now) >= j.timeout
 }
@@ -53,7 +54,7 @@ func (a *Admitter[T]) passTime(j *Job[T], now time.Duration) time.Duration {
 // nextOverdue returns the job that has waited longest, and when a found level will have held it too long.
 func (a *Admitter[T]) nextOverdue() (*Job[T], time.Duration) {
 	j := a.held.byAge.First()
-	if j == nil || a.slots.budget.Level == 0 {
+	if j == nil || a.slots.budget.Level == 0 || a.queue.Floods(&j.Job) {
 		return nil, policy.Never
 	}
 	wait := mostWait * a.slots.backlog.wait

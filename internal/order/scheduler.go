@@ -69,9 +69,10 @@ func (s *Scheduler[T]) Backlog() float64 { return max(s.backlog, 0) }
 // Shared reports whether several named tenants have work in progress.
 func (s *Scheduler[T]) Shared() bool { return len(s.tenants.byName) > 1 }
 
-// Floods reports whether j's tenant is one of several, and has nearly all the waiting jobs.
+// Floods reports whether j's tenant is one of several, and has nearly all of a long queue.
 func (s *Scheduler[T]) Floods(j *Job[T]) bool {
-	return s.Shared() && 4*j.group.tenant.waiting > 3*s.jobs
+	const longQueue = 64 // a short one can be all one tenant's by chance
+	return s.Shared() && s.jobs >= longQueue && 4*j.group.tenant.waiting > 3*s.jobs
 }
 
 // Assign says whose a job is and what it weighs. Its class matters only for ClassLimits.
