@@ -19,7 +19,6 @@ import (
 var knownMisses = []string{
 	"mix, sharing, 2: tardiness against no queue",
 	"mix at sigma 1, sharing, 2: tardiness against no queue",
-	"mix at sigma 1, first come, 2: tardiness against no queue",
 	"mix, short work favoured, sharing, 2: tardiness against by hand",
 	"mix, short work favoured, sharing, 8: tardiness against by hand",
 	"twelve gates, sharing, 2: tardiness against no queue",
@@ -33,8 +32,6 @@ var knownMisses = []string{
 	"dip with traffic, first come, 2: tardiness against by hand",
 	"dip with traffic, first come, 8: tardiness against by hand",
 	"flood at half load, first come, 8: late share against no flood",
-	"calls itself, 4: latency against no queue",
-	"calls itself, deadlines, 4: latency against no queue",
 	"calls itself, tenants, 4: latency against no queue",
 	"calls itself, tenants, deadlines, 4: latency against no queue",
 	"retries, workers, 8: bystander p99 against no queue",
