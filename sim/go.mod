@@ -3,6 +3,6 @@ module github.com/waggle/waggle/sim
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270104183138-441e311f1f3c
+	github.com/waggle/waggle v0.0.0-20270104184455-74fff7bb733c
 	gonum.org/v1/gonum v0.17.0
 )

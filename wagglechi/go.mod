@@ -4,5 +4,5 @@ go 1.26.0
 
 require (
 	github.com/go-chi/chi/v5 v5.1.0
-	github.com/waggle/waggle v0.0.0-20270104183138-441e311f1f3c
+	github.com/waggle/waggle v0.0.0-20270104184455-74fff7bb733c
 )

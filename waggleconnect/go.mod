@@ -4,6 +4,6 @@ go 1.26.0
 
 require (
 	connectrpc.com/connect v1.17.0
-	github.com/waggle/waggle v0.0.0-20270104183138-441e311f1f3c
+	github.com/waggle/waggle v0.0.0-20270104184455-74fff7bb733c
 	google.golang.org/protobuf v1.34.2
 )
