@@ -3,6 +3,6 @@ module github.com/waggle/waggle/sim
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270104184455-74fff7bb733c
+	github.com/waggle/waggle v0.0.0-20270104185155-934054f78572
 	gonum.org/v1/gonum v0.17.0
 )

@@ -4,6 +4,6 @@ go 1.26.0
 
 require (
 	connectrpc.com/connect v1.17.0
-	github.com/waggle/waggle v0.0.0-20270104184455-74fff7bb733c
+	github.com/waggle/waggle v0.0.0-20270104185155-934054f78572
 	google.golang.org/protobuf v1.34.2
 )
