@@ -113,7 +113,7 @@ linters:
           files:
             - "${config-path}/waggle*/**"
             - "${config-path}/dashboard/**"
-            - "${config-path}/internal/{exchange,httpwork,pathclass,router,series,slot,sqlclass,sqlslot,wire}/**"
+            - "${config-path}/internal/{exchange,httpwork,pathclass,router,series,slot,spool,sqlclass,sqlslot,wire}/**"
             - "!$test"
           deny:
             - { pkg: github.com/waggle/waggle/bench, desc: adapters are below commands and the simulator }

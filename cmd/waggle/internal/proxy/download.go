@@ -7,14 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
-)
 
-const (
-	// maxAhead bounds what is fetched for one slow client.
-	maxAhead = 1 << 30
-	// maxDiscard bounds what is read for a client that has left. An upstream that
-	// has sent this much more is only sending, and stops when we close.
-	maxDiscard = 16 << 20
+	"github.com/waggle/waggle/internal/spool"
 )
 
 var errDraining = errors.New("the proxy is stopping")
@@ -39,13 +33,13 @@ type download struct {
 	full     bool // it stopped for want of space
 	closed   bool
 	topUp    bool // the first Read may wait for a second piece
-	ahead    spool
+	ahead    spool.Spool
 	taken    int64 // bytes of ahead that the client has had
 	err      error // what came after ahead
 }
 
 func (d *download) open(x *exchange, from *upstream, res *http.Response) {
-	d.x, d.from, d.res, d.ahead.quota = x, from, res, &x.server.quota
+	d.x, d.from, d.res, d.ahead.Quota = x, from, res, &x.server.quota
 	d.changed.L = &d.mu
 	d.topUp = res.ContentLength > 0 && x.upstreamConn != nil && !x.record.stream
 	if res.ContentLength < 0 && from.breaks.Load() > 0 {
@@ -56,11 +50,11 @@ func (d *download) open(x *exchange, from *upstream, res *http.Response) {
 func (d *download) Read(p []byte) (n int, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for d.fetching && d.taken == d.ahead.size() {
+	for d.fetching && d.taken == d.ahead.Size() {
 		d.changed.Wait()
 	}
-	if d.taken < d.ahead.size() {
-		n, err = d.ahead.readAt(p, d.taken)
+	if d.taken < d.ahead.Size() {
+		n, err = d.ahead.ReadPart(p, d.taken)
 		d.taken += int64(n)
 		return n, err
 	}
@@ -68,7 +62,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 		return 0, d.err
 	}
 	if d.full {
-		d.ahead.reset()
+		d.ahead.Reset()
 		d.full, d.taken = false, 0
 		d.x.resetTimeout()
 	}
@@ -132,7 +126,7 @@ func (d *download) fetch() {
 	defer putBuffer(chunk)
 	for x.slot.Held() && !d.closed && !d.full {
 		n := d.readUpstream(chunk)
-		d.full = d.ahead.add(chunk[:n]) != nil || d.ahead.size() >= maxAhead
+		d.full = d.ahead.Add(chunk[:n]) != nil || d.ahead.Size() >= spool.MaxAhead
 		d.changed.Broadcast()
 	}
 	// The upstream has not finished, so under a limit the request keeps its slot.
@@ -158,7 +152,7 @@ func (d *download) Close() error {
 		x.resetTimeout()
 		chunk := getBuffer(chunkSize)
 		defer putBuffer(chunk)
-		for left := maxDiscard; left > 0 && x.slot.Held(); {
+		for left := spool.MaxDiscard; left > 0 && x.slot.Held(); {
 			left -= d.readUpstream(chunk)
 		}
 	}
@@ -171,7 +165,7 @@ func (d *download) Close() error {
 		x.record.fault = d.err
 	}
 	d.err = http.ErrBodyReadAfterClose
-	d.ahead.close()
+	d.ahead.Close()
 	return d.res.Body.Close()
 }
 

@@ -104,8 +104,8 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		x.rejectBody(err)
 		return
 	}
-	if spool := &x.upload.spool; spool.size() > 0 {
-		x.record.features = httpwork.Features(r, "", httpwork.Body{Size: max(r.ContentLength, spool.size()), Start: spool.memory})
+	if body := &x.upload.spool; body.Size() > 0 {
+		x.record.features = httpwork.Features(r, "", httpwork.Body{Size: max(r.ContentLength, body.Size()), Start: body.Start()})
 		x.work = class.With(x.work, waggle.Work{Features: x.record.features})
 	}
 	if route.Probe && s.probes.Enter() {

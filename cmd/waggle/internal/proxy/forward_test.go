@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/waggle/waggle/internal/spool"
 )
 
 var loopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
@@ -103,7 +105,7 @@ func TestBodiesArriveWhole(t *testing.T) {
 		roomy, cramped := limit(1), limit(1)
 		cramped.bounds.spool = 100_000
 		for _, f := range []front{start(roomy, upstream), start(cramped, upstream)} {
-			for _, size := range []int{0, 1, 3 * spoolMemory} {
+			for _, size := range []int{0, 1, 3 * spool.Memory} {
 				want := numbered(size)
 				f.do("POST", "/", strings.NewReader(want), "Expect", "100-continue").want(t, 200, want)
 				a := f.do("PUT", "/", io.MultiReader(strings.NewReader(want))) // of unknown length
@@ -119,7 +121,7 @@ func TestBodiesArriveWhole(t *testing.T) {
 func TestBodyArrivesWithNoTemporaryDirectory(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir()+"/missing")
 	f := start(t, Config{}, app(t, func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(must(io.ReadAll(r.Body))) }))
-	want := numbered(2 * spoolMemory)
+	want := numbered(2 * spool.Memory)
 	f.do("POST", "/", strings.NewReader(want)).want(t, 200, want)
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/waggle/waggle/internal/spool"
 )
 
 // A grpcUpload is the body of a gRPC call, which may never end.
@@ -27,7 +29,7 @@ type grpcUpload struct {
 	dropped  atomic.Int64 // bytes that came before those in spool; written under mu
 
 	mu       sync.Mutex // a reader holds it for a whole Read
-	spool    spool
+	spool    spool.Spool
 	full     bool  // spool takes no more
 	messages int   // that have come whole
 	end      error // io.EOF, or why no more will come
@@ -43,7 +45,7 @@ type piece struct {
 const (
 	grpcPrefix = 5 // bytes before each message: a flag, and its length
 	// maxReplay is how much of a stream is kept, in case the upstream turns it away.
-	maxReplay = spoolMemory / 2
+	maxReplay = spool.Memory / 2
 )
 
 // readPieces runs in its own goroutine, since a read from the client cannot be
@@ -80,7 +82,7 @@ func (g *grpcUpload) readPieces(body io.Reader) {
 func (g *grpcUpload) next(timeout <-chan time.Time, closed <-chan struct{}) error {
 	select {
 	case p := <-g.pieces:
-		g.full = g.spool.add(p.data) != nil || g.spool.size() > g.x.server.config.MaxBody
+		g.full = g.spool.Add(p.data) != nil || g.spool.Size() > g.x.server.config.MaxBody
 		if g.end = p.err; p.endsMessage {
 			g.messages++
 		}
@@ -102,7 +104,7 @@ func (g *grpcUpload) nextOfFirst(closed <-chan struct{}) error {
 }
 
 func (g *grpcUpload) wantsMore() bool  { return g.end == nil && !g.full }
-func (g *grpcUpload) nothingYet() bool { return g.end == nil && g.dropped.Load()+g.spool.size() == 0 }
+func (g *grpcUpload) nothingYet() bool { return g.end == nil && g.dropped.Load()+g.spool.Size() == 0 }
 
 // broken returns the client's error, if the body ended with one.
 func (g *grpcUpload) broken() error {
@@ -128,7 +130,7 @@ func (g *grpcUpload) gather(closed <-chan struct{}) error {
 }
 
 func (g *grpcUpload) receive(x *exchange) error {
-	g.x, g.pieces, g.spool.quota = x, make(chan piece), &x.server.quota
+	g.x, g.pieces, g.spool.Quota = x, make(chan piece), &x.server.quota
 	go g.readPieces(x.request.Body)
 	if begun := g.next(time.After(grace), nil) == nil; begun {
 		return g.gather(nil)
@@ -178,9 +180,9 @@ func (g *grpcUpload) fill(closed <-chan struct{}) error {
 	if g.nothingYet() && g.x.slot.Held() {
 		return g.awaitFirst(closed)
 	}
-	if size := g.spool.size(); g.full || size >= maxReplay || g.answered.Load() {
+	if size := g.spool.Size(); g.full || size >= maxReplay || g.answered.Load() {
 		g.dropped.Add(size)
-		g.spool.reset()
+		g.spool.Reset()
 		g.full = false
 	}
 	if g.messages == 0 && !g.nothingYet() {
@@ -211,7 +213,7 @@ func (g *grpcUpload) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.dropped.Store(math.MaxInt64)
-	g.spool.close()
+	g.spool.Close()
 }
 
 // A grpcReader gives the body to one attempt.
@@ -238,9 +240,9 @@ func (r *grpcReader) Read(p []byte) (int, error) {
 			}
 			g.failed.Store(new(g.end))
 			return 0, g.end
-		case at < g.spool.size():
-			n, err := g.spool.readAt(p, at)
-			if r.at += int64(n); err == nil && at+int64(n) == g.spool.size() {
+		case at < g.spool.Size():
+			n, err := g.spool.ReadPart(p, at)
+			if r.at += int64(n); err == nil && at+int64(n) == g.spool.Size() {
 				err = g.end
 			}
 			return n, err

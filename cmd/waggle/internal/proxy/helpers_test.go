@@ -85,7 +85,7 @@ func start(t *testing.T, c Config, upstreams ...string) front {
 		f.client.CloseIdleConnections()
 		_ = f.stop() // tests of the drain check it themselves
 		f.await("empty", func(s waggle.Stats) bool {
-			return s.Running == 0 && f.quota.total.Load() == f.config.bounds.spool && f.quota.memory.Load() == totalMemory
+			return s.Running == 0 && f.quota.Left() == f.config.bounds.spool && f.quota.InMemory() == 0
 		})
 	})
 	return f

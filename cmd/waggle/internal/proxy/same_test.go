@@ -20,6 +20,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/waggle/waggle/internal/spool"
 )
 
 // These tests send the same bytes to an upstream directly and through the proxy,
@@ -192,7 +194,7 @@ func (g generator) fields(most int, more ...string) string {
 
 // body returns the end of a header, and what follows it.
 func (g generator) body(framing string) string {
-	body := make([]byte, []int{0, 1, 100, 5000, 70_000, spoolMemory + 1}[min(g.IntN(6), g.IntN(7))])
+	body := make([]byte, []int{0, 1, 100, 5000, 70_000, spool.Memory + 1}[min(g.IntN(6), g.IntN(7))])
 	for i := range body {
 		body[i] = byte(g.Uint32())
 	}

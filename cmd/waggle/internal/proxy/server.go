@@ -25,6 +25,7 @@ import (
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/internal/slot"
+	"github.com/waggle/waggle/internal/spool"
 )
 
 // Defaults for a [Config].
@@ -85,7 +86,7 @@ var defaultBounds = bounds{
 	idle:    2 * time.Minute,
 	stream:  slot.Patience,
 	backoff: time.Second,
-	spool:   4 << 30,
+	spool:   spool.Total,
 	clients: openFiles() / filesEach,
 }
 
@@ -107,7 +108,7 @@ type Server struct {
 	classes     httpwork.Classes
 	streams     slot.Streams
 	upstreams   *upstreams
-	quota       quota
+	quota       spool.Quota
 	connections connections
 	access      *accessLog // nil for none
 	listener    *net.TCPListener
@@ -138,7 +139,7 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	}
 	s := &Server{config: c, gate: waggle.NewGate(c.Gate), upstreams: upstreams}
 	s.connections.most, s.connections.log = c.bounds.clients, c.Log
-	s.quota.init(c.bounds.spool)
+	s.quota.Init(c.bounds.spool)
 	s.streams.Patience = c.bounds.stream
 	if c.Gate.Limit > 0 {
 		s.streams.LongestCall = c.Timeout - c.bounds.stream // so that a stream is not timed out

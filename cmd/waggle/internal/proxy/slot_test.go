@@ -14,12 +14,13 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/spool"
 )
 
 func TestWaitingPostEndsWithItsClient(t *testing.T) {
 	f := start(t, limit(1), app(t, func(http.ResponseWriter, *http.Request) { t.Error("the upstream was called") }))
 	f.occupy()
-	for i, size := range []int{5, 2 * spoolMemory} {
+	for i, size := range []int{5, 2 * spool.Memory} {
 		conn := f.dial("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("x", size))
 		f.awaitWaiting(1)
 		conn.Close()
@@ -30,7 +31,7 @@ func TestWaitingPostEndsWithItsClient(t *testing.T) {
 func TestSlowUploadHoldsNoSlot(t *testing.T) {
 	f := start(t, limit(1), app(t, func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(must(io.ReadAll(r.Body))) }))
 	slow := f.dial("POST / HTTP/1.0\r\nContent-Length: 4\r\n\r\nab")
-	f.await("receiving", func(waggle.Stats) bool { return f.quota.memory.Load() < totalMemory })
+	f.await("receiving", func(waggle.Stats) bool { return f.quota.InMemory() > 0 })
 	f.get("/").want(t, 200, "")
 	fmt.Fprint(slow, "cd")
 	wantIn(t, string(must(io.ReadAll(slow))), "abcd")

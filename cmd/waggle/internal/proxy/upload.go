@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/waggle/waggle/internal/spool"
 )
 
 // grace is how long the proxy waits on a client before it takes that for a pause.
@@ -46,7 +48,7 @@ func (f *clientFault) fault() error {
 type upload struct {
 	clientFault
 	x      *exchange
-	spool  spool
+	spool  spool.Spool
 	rest   io.Reader   // what the client has still to send; nil for nothing
 	due    int         // bytes that must come before the read deadline moves
 	read   atomic.Bool // some of rest has been passed on
@@ -63,7 +65,7 @@ func (u *upload) receive(x *exchange) error {
 		return &http.MaxBytesError{Limit: limit}
 	}
 	u.rest = http.MaxBytesReader(x.response.ResponseWriter, r.Body, limit)
-	u.spool.quota = &x.server.quota
+	u.spool.Quota = &x.server.quota
 	chunk := getBuffer(chunkSize)
 	defer putBuffer(chunk)
 	for u.rest != nil {
@@ -73,7 +75,7 @@ func (u *upload) receive(x *exchange) error {
 		} else if err != nil {
 			return err
 		}
-		if err := u.spool.add(chunk[:n]); err != nil {
+		if err := u.spool.Add(chunk[:n]); err != nil {
 			x.server.config.Log.Warn("passing on a request's body as it comes", "error", err)
 			// Otherwise an early response would make an HTTP/1 server discard the rest.
 			_ = x.response.control().EnableFullDuplex() // both of its protocols can
@@ -98,18 +100,18 @@ func (u *upload) readClient(p []byte) (int, error) {
 func (u *upload) attach(out *http.Request) {
 	switch {
 	case u.rest != nil:
-		out.Body = liveBody{io.MultiReader(u.spool.reader(), u), u}
+		out.Body = liveBody{io.MultiReader(u.spool.Reader(), u), u}
 	case len(out.Trailer) > 0: // only a body of unknown length can have one in HTTP/1
-		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(u.spool.reader()), -1, []string{"chunked"}
-	case u.spool.size() > 0: // many application servers cannot read a chunked body
-		out.Body, out.ContentLength = io.NopCloser(u.spool.reader()), u.spool.size()
+		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(u.spool.Reader()), -1, []string{"chunked"}
+	case u.spool.Size() > 0: // many application servers cannot read a chunked body
+		out.Body, out.ContentLength = io.NopCloser(u.spool.Reader()), u.spool.Size()
 	default:
 		out.ContentLength = 0
 	}
 }
 
 func (u *upload) repeatable() bool { return !u.read.Load() }
-func (u *upload) close()           { u.spool.close() }
+func (u *upload) close()           { u.spool.Close() }
 
 // Read passes on the rest of the body. The upstream has begun the request, so
 // under a limit it keeps its slot. Otherwise a client that pauses loses it.
