@@ -103,8 +103,13 @@ func (g *Gate) enter(ctx context.Context, e *arrival) (*Permit, error) {
 		return p, err
 	}
 	// Few frames lie under the wait, so that it fits a new goroutine's stack.
+	var expired <-chan time.Time
+	if e.maxWait > 0 {
+		expired = time.After(e.maxWait)
+	}
 	select {
 	case <-e.wake:
+	case <-expired:
 	case <-ctx.Done():
 	}
 	return g.endWait(ctx, e)
@@ -118,6 +123,7 @@ type arrival struct {
 	untimed  bool
 	traced   bool // it is inside tracedEnter
 	deadline time.Duration
+	maxWait  time.Duration // its route's, or zero
 	arrived  time.Duration
 	job      *job // set if it has to wait
 	wake     <-chan struct{}
@@ -133,6 +139,9 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	request := admit.Request{Features: labels.Features(), Target: g.clock.Target(labels), Deadline: e.deadline}
 	request.Class, request.Length = labels.Kind()
 	request.Tenant, request.Weight = labels.Tenant(), labels.Weight()
+	if route := labels.Route(); route != nil {
+		request.Quota, e.maxWait = route.Quota, route.MaxWait
+	}
 	var scope work.Scope
 	if scoped {
 		scope = work.ScopeOf(ctx) // a carrier has none once its request is over
@@ -191,7 +200,9 @@ func (g *Gate) endWait(ctx context.Context, e *arrival) (*Permit, error) {
 		g.releaseLocked(e.job, e.given, policy.Void)
 		return nil, err
 	}
-	g.totals.end(failed)
+	if g.totals.end(failed); e.job.Waiting() { // its route's MaxWait has passed
+		e.job.Owner.refusal = admit.WaitedTooLong
+	}
 	return nil, g.refuseLocked(e.job, e.job.Owner.refusal)
 }
 

@@ -26,8 +26,13 @@ func (g *Gate) Lease(ctx context.Context) (*Lease, error) {
 func (g *Gate) Supply(n int) {
 	g.lock()
 	defer g.mu.Unlock()
+	g.supply += n
+	g.limitToSupplyLocked()
+}
+
+func (g *Gate) limitToSupplyLocked() {
 	limit := g.config.Limit
-	if g.supply += n; g.supply > 0 {
+	if g.supply > 0 {
 		limit = min(limit, g.supply)
 	}
 	g.admitter.SetLimit(limit)

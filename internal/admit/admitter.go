@@ -106,6 +106,7 @@ type Request struct {
 	Deadline time.Duration // Never for none
 	Weight   float64       // zero for 1
 	Tenant   string
+	Quota    string // the key of ClassLimits that it counts against, if not its class
 	Begun    bool
 }
 
@@ -142,10 +143,11 @@ func (a *Admitter[T]) Plan(j *Job[T], r Request, now time.Duration) {
 	if r.Begun {
 		j.Kind = Begun
 	}
-	a.Assign(j, r.Tenant, r.Weight)
+	j.Job.Owner = j
+	a.queue.Assign(&j.Job, r.Tenant, cmp.Or(r.Quota, j.Class.Name()), r.Weight)
 }
 
-// Assign says whose an idle job is and what it weighs, until it leaves. Plan does this too.
+// Assign says whose an idle job is and what it weighs, until it leaves. Plan does the same.
 func (a *Admitter[T]) Assign(j *Job[T], tenant string, weight float64) {
 	var class string
 	if j.Job.Owner = j; j.Class != nil {

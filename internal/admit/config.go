@@ -36,3 +36,14 @@ func (c Config) WithDefaults() Config {
 	c.MaxWait = cmp.Or(c.MaxWait, defaultMaxWait)
 	return c
 }
+
+// SetLimits takes Limit, Level, MaxWait and ClassLimits from c, and undoes SetLimit.
+// A level that was found stays, unless c gives one.
+func (a *Admitter[T]) SetLimits(c Config) {
+	a.waitIsGiven, c = c.MaxWait != 0, c.WithDefaults()
+	a.config.Limit, a.config.MaxWait, a.config.ClassLimits = c.Limit, c.MaxWait, c.ClassLimits
+	a.queue.SetClassLimits(c.ClassLimits)
+	if a.SetLimit(c.Limit); c.Level != a.config.Level {
+		a.SetLevel(c.Level)
+	}
+}

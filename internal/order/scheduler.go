@@ -1,6 +1,7 @@
 package order
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -51,13 +52,25 @@ func NewScheduler[T any](c Config, rules Rules[T]) *Scheduler[T] {
 	t.nobody.groups = []*group[T]{&t.plain}
 	t.nobody.quota.limit = c.TenantLimits[""]
 	t.tenantLimits = maps.Clone(c.TenantLimits)
-	for name, limit := range c.ClassLimits {
-		if t.classLimits == nil {
-			t.classLimits = map[string]*quota{}
-		}
-		t.classLimits[name[:min(len(name), policy.MaxClassName)]] = &quota{limit: limit}
-	}
+	s.SetClassLimits(c.ClassLimits)
 	return s
+}
+
+// SetClassLimits replaces Config.ClassLimits. A limit that is new counts only the jobs assigned from now on.
+func (s *Scheduler[T]) SetClassLimits(limits map[string]int) {
+	t := &s.tenants
+	old := t.classLimits
+	for _, q := range old {
+		q.limit = 0
+	}
+	if t.classLimits = nil; len(limits) > 0 {
+		t.classLimits = map[string]*quota{}
+	}
+	for name, limit := range limits {
+		name = name[:min(len(name), policy.MaxClassName)]
+		q := cmp.Or(old[name], new(quota))
+		q.limit, t.classLimits[name] = limit, q
+	}
 }
 
 // Len returns the number of waiting jobs.

@@ -16,6 +16,7 @@ type Labels struct {
 	Target   time.Time     // zero for none
 	Weight   float64
 	Tenant   string
+	Route    *Route // nil for none
 
 	scoped bool // their context derives from a Scope
 }
@@ -140,7 +141,7 @@ func (v View) Labels() Labels {
 		l = *v.inherited
 	}
 	l.Class, l.Length = v.Kind()
-	l.Features, l.Masker = v.Features(), v.Masker()
+	l.Features, l.Masker, l.Route = v.Features(), v.Masker(), v.Route()
 	return l
 }
 
