@@ -1,6 +1,7 @@
 package httpwork
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -46,6 +47,16 @@ func IsGRPC(r *http.Request) bool {
 	rest, ok := cutContentType(r.Header, "application/grpc")
 	return ok && !strings.HasPrefix(rest, "-")
 }
+
+// GRPCError returns an error if h, a header or a trailer, says that a call failed.
+func GRPCError(h http.Header) error {
+	if status := h["Grpc-Status"]; len(status) > 0 && status[0] != "0" {
+		return errGRPCStatus
+	}
+	return nil
+}
+
+var errGRPCStatus = errors.New("the call's status is an error")
 
 func cutContentType(h http.Header, prefix string) (rest string, ok bool) {
 	values := h["Content-Type"]

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"errors"
 	"net/http"
 	"strconv"
 	"time"
@@ -28,13 +27,3 @@ func grpcTimeout(h http.Header) time.Duration {
 	}
 	return max(time.Duration(n)*unit, 1)
 }
-
-// grpcError returns an error if h, a header or a trailer, says that a call failed.
-func grpcError(h http.Header) error {
-	if status := h["Grpc-Status"]; len(status) > 0 && status[0] != "0" {
-		return errGRPCStatus
-	}
-	return nil
-}
-
-var errGRPCStatus = errors.New("the call's status is an error")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/httpwork"
 )
 
 // While an exchange holds a slot, it counts towards its upstream's load, the
@@ -104,7 +105,7 @@ func (x *exchange) failSlot(err error) {
 
 // finishCall gives up the slot of a gRPC call whose response has ended.
 func (x *exchange) finishCall(res *http.Response) {
-	err := cmp.Or(grpcError(res.Header), grpcError(res.Trailer))
+	err := cmp.Or(httpwork.GRPCError(res.Header), httpwork.GRPCError(res.Trailer))
 	if err != nil {
 		x.slot.IgnoreLength()
 	}
