@@ -37,19 +37,24 @@ func measureCost(ctx context.Context, l lab) error {
 		return err
 	}
 	defer stop()
-	servers := l.chosen(
+	return l.compareRates(ctx, upstream, l.chosen(
 		l.waggleProxy("waggle"),
 		server{name: "ReverseProxy", command: []string{self, "reverseproxy", "ADDR", "UPSTREAM"}},
 		nginxProxy,
 		haproxy("HAProxy", "", ""),
-	)
+	))
+}
+
+// compareRates asks each server for paths that name a size, and puts a file of that size in the lab.
+func (l lab) compareRates(ctx context.Context, upstream string, servers []server) error {
 	header, addrs := table.Row{"Requests a second"}, make([]string, len(servers))
 	for i, s := range servers {
-		if addrs[i], stop, err = l.start(ctx, s, upstream); err != nil {
+		addr, stop, err := l.start(ctx, s, upstream)
+		if err != nil {
 			return err
 		}
 		defer stop()
-		header = append(header, s.name)
+		header, addrs[i] = append(header, s.name), addr
 	}
 
 	var rows []table.Row

@@ -4,7 +4,9 @@
 //	go run ./proxy cost     # throughput with no contention
 //	go run ./proxy grpc     # the interceptor's cost
 //
-// It needs gunicorn, haproxy, nginx and wrk.
+// With caddy-bursts or caddy-cost it measures the Caddy module in front of PHP-FPM.
+//
+// It needs gunicorn, haproxy, nginx, php-fpm and wrk.
 package main
 
 import (
@@ -52,10 +54,14 @@ func run(ctx context.Context) error {
 		return reverseProxy(ctx, flag.Arg(1), flag.Arg(2))
 	case "bursts":
 		return inLab(ctx, measureBursts)
+	case "caddy-bursts":
+		return inLab(ctx, measureCaddyBursts)
+	case "caddy-cost":
+		return inLab(ctx, measureCaddyCost)
 	case "cost":
 		return inLab(ctx, measureCost)
 	}
-	return errors.New("want bursts, cost or grpc, after any flags")
+	return errors.New("want bursts, cost, caddy-bursts, caddy-cost or grpc, after any flags")
 }
 
 func inLab(ctx context.Context, measure func(context.Context, lab) error) error {
