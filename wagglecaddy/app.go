@@ -26,6 +26,7 @@ type app struct {
 	once     sync.Once
 	settings map[string]waggle.Config // by the gate's name
 	backends map[string]*backend
+	users    map[*backend]int // how many proxies lead to each
 }
 
 func (*app) CaddyModule() caddy.ModuleInfo {
@@ -34,7 +35,7 @@ func (*app) CaddyModule() caddy.ModuleInfo {
 
 func (a *app) Provision(ctx caddy.Context) error {
 	a.ctx, a.log = ctx, ctx.Slogger()
-	a.settings, a.backends = map[string]waggle.Config{}, map[string]*backend{}
+	a.settings, a.backends, a.users = map[string]waggle.Config{}, map[string]*backend{}, map[*backend]int{}
 	return nil
 }
 
@@ -98,7 +99,9 @@ func (a *app) connect(h *Handler, following caddyhttp.RouteList) {
 		h.next.proxies = []proxy{{}}
 	}
 	for i, p := range h.next.proxies {
-		h.next.proxies[i].backend = a.backendFor(cmp.Or(h.Name, p.upstreams, "caddy"), h.settings())
+		b := a.backendFor(cmp.Or(h.Name, p.upstreams, "caddy"), h.settings())
+		h.next.proxies[i].backend = b
+		a.users[b]++
 	}
 }
 

@@ -6,6 +6,7 @@ package wagglecaddy
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -65,8 +66,9 @@ func (d *destinations) of(r *http.Request) *backend {
 	return nil
 }
 
+// isFile looks only for names with an extension, which saves most pages a system call.
 func (d *destinations) isFile(r *http.Request) bool {
-	if d.files == nil {
+	if d.files == nil || path.Ext(r.URL.Path) == "" {
 		return false
 	}
 	found, _ := d.files.MatchWithError(r) // only a try_files that ends in a status has errors

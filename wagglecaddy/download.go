@@ -10,8 +10,12 @@ import (
 	"github.com/waggle/waggle/internal/spool"
 )
 
-// window is how far the upstream may get ahead of a client that keeps up.
-const window = spool.Memory / 2
+const (
+	// window is how far the upstream may get ahead of a client that keeps up.
+	window = spool.Memory / 2
+	// buffered is how much of a response net/http would itself keep until a flush.
+	buffered = 2048
+)
 
 // A download is a response's body on its way to the client.
 //
@@ -26,19 +30,22 @@ type download struct {
 	mu       sync.Mutex
 	changed  sync.Cond
 	ahead    spool.Spool
-	taken    int64       // bytes of ahead that the client has had
-	flushDue bool        // once it has had them all
-	starter  *time.Timer // of the sender
-	starting bool        // that is set
-	sending  bool        // some goroutine is using the client
-	slow     bool        // the client has failed to keep up
-	err      error       // why the client takes no more
-	dropped  int         // bytes since then
-	broken   bool        // err is a fault on this side, for which the response is aborted
+	taken    int64         // bytes of ahead that the client has had
+	flushDue bool          // once it has had them all
+	starter  *time.Timer   // of the sender
+	starting time.Duration // what that is set to, or zero
+	header   http.Header   // see standIn
+	closed   bool          // nothing more will be written
+	sending  bool          // some goroutine is using the client
+	slow     bool          // the client has failed to keep up
+	err      error         // why the client takes no more
+	dropped  int           // bytes since then
+	broken   bool          // err is a fault on this side, for which the response is aborted
 }
 
 func (d *download) open(s *slot.Slot, client http.ResponseWriter) {
-	d.slot, d.client, d.ahead.Quota, d.changed.L = s, client, quota, &d.mu
+	d.slot, d.client, d.changed.L = s, client, &d.mu
+	d.ahead.Quota, d.ahead.Recycle = quota, true
 }
 
 func (d *download) write(p []byte) (int, error) {
@@ -57,7 +64,9 @@ func (d *download) write(p []byte) (int, error) {
 		return d.drop(p)
 	}
 	if d.ahead.Add(p) == nil && d.ahead.Size() < spool.MaxAhead {
-		d.startSoon()
+		if d.ahead.Size() > buffered {
+			d.startIn(grace)
+		}
 		return len(p), nil
 	}
 	// There is no more space. The upstream has not finished, so under a limit it keeps its slot.
@@ -70,6 +79,7 @@ func (d *download) write(p []byte) (int, error) {
 
 // catchUp gives the client a grace to take what is ahead, so that a fast one needs no file.
 func (d *download) catchUp() {
+	d.copyHeader()
 	go d.send()
 	late := false
 	defer time.AfterFunc(grace, func() {
@@ -99,7 +109,7 @@ func (d *download) flush() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.flushDue = true; d.slot.Held() {
-		d.startSoon()
+		d.startIn(slot.Grace)
 		return nil
 	}
 	d.empty()
@@ -118,7 +128,7 @@ func (d *download) wait() error {
 func (d *download) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.starter != nil {
+	if d.closed = true; d.starter != nil {
 		d.starter.Stop()
 	}
 	d.empty()
@@ -127,23 +137,38 @@ func (d *download) close() {
 	}
 }
 
-func (d *download) startSoon() {
+func (d *download) startIn(wait time.Duration) {
 	switch {
-	case d.sending || d.starting:
+	case d.sending || 0 < d.starting && d.starting <= wait:
 		return
 	case d.starter == nil:
-		d.starter = time.AfterFunc(slot.Grace, d.send)
+		d.copyHeader()
+		d.starter = time.AfterFunc(wait, d.send)
 	default:
-		d.starter.Reset(slot.Grace)
+		d.starter.Reset(wait)
 	}
-	d.starting = true
+	d.starting = wait
+}
+
+// standIn returns the header to use once there is a sender, and until then nil. Earlier
+// middleware, such as encode, may read and change the client's own at any write.
+func (d *download) standIn() http.Header {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.header
+}
+
+func (d *download) copyHeader() {
+	if d.header == nil {
+		d.header = d.client.Header().Clone()
+	}
 }
 
 // send is the sender.
 func (d *download) send() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.starting = false; !d.sending {
+	if d.starting = 0; !d.sending {
 		d.empty()
 	}
 }
@@ -173,16 +198,25 @@ func (d *download) sendNext(chunk []byte) {
 		d.unlocked(http.NewResponseController(d.client).Flush)
 		return
 	}
-	n, err := d.ahead.ReadPart(chunk, d.taken)
+	part, err := d.nextPart(chunk)
 	if err != nil {
 		d.err, d.broken = fmt.Errorf("waggle: reading back a response: %w", err), true
 		return
 	}
-	d.taken += int64(n)
+	d.taken += int64(len(part))
 	d.unlocked(func() error {
-		_, err := d.client.Write(chunk[:n])
+		_, err := d.client.Write(part)
 		return err
 	})
+}
+
+// nextPart makes a copy, unless no write can move the spool's memory.
+func (d *download) nextPart(chunk []byte) ([]byte, error) {
+	if start := d.ahead.Start(); d.closed && d.taken < int64(len(start)) {
+		return start[d.taken:], nil
+	}
+	n, err := d.ahead.ReadPart(chunk, d.taken)
+	return chunk[:n], err
 }
 
 // unlocked uses the client. A panic of earlier middleware is kept for the

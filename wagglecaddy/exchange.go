@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -35,6 +36,7 @@ type exchange struct {
 	// call is the context of the handlers that follow. It outlives the client while the slot is held.
 	call   context.Context
 	cancel context.CancelFunc
+	over   atomic.Bool // those handlers have returned
 }
 
 type exchangeKey struct{}
@@ -44,9 +46,13 @@ func hasSlot(r *http.Request) bool { return r.Context().Value(exchangeKey{}) != 
 
 func (x *exchange) serve(w http.ResponseWriter, r *http.Request, d description, next caddyhttp.Handler) error {
 	x.class, x.grpc, x.tunnel, x.client = d.class.Name, httpwork.IsGRPC(r), r.Method == http.MethodConnect, r.Context()
+	work := d.with(x.client, httpwork.Body{Size: r.ContentLength}) // before any wait for the body, as the target counts from here
 	defer x.upload.spool.Close()
 	if err := x.upload.receive(x, r); err != nil {
 		return err
+	}
+	if body := &x.upload.spool; body.Size() > 0 {
+		work = d.with(work, httpwork.Body{Size: max(r.ContentLength, body.Size()), Start: body.Start()})
 	}
 	x.call, x.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(x.client), exchangeKey{}, x))
 	defer x.cancel()
@@ -54,10 +60,10 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request, d description, 
 		x.queued = time.Now()
 	}
 	x.slot.OnRelease = x.released
-	if err := x.slot.Enter(d.with(x.upload.body(r)), x.backend.gate); err != nil {
+	if err := x.slot.Enter(work, x.backend.gate); err != nil {
 		return x.refuse(w, r, err)
 	}
-	defer context.AfterFunc(x.client, x.clientLeft)()
+	defer time.AfterFunc(x.abandonAfter, x.overdue).Stop()
 	x.response.open(x, w)
 	defer func() { // also after the panic that aborts a broken response
 		x.slot.Abort()
@@ -76,6 +82,7 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request, d description, 
 
 // finish frees the slot. If there is an error, Caddy has yet to write its response.
 func (x *exchange) finish(err error) {
+	x.over.Store(true)
 	if err != nil {
 		status := http.StatusInternalServerError
 		if known, ok := errors.AsType[caddyhttp.HandlerError](err); ok {
@@ -134,20 +141,12 @@ func (x *exchange) addTiming(h http.Header) {
 	}
 }
 
-// released and clientLeft end the call between them, whichever comes last.
+// released has a call that goes on without its slot end when its client leaves.
 func (x *exchange) released() {
-	if x.client.Err() != nil {
-		x.cancel()
+	if !x.over.Load() {
+		context.AfterFunc(x.client, x.cancel)
 	}
 }
 
-func (x *exchange) clientLeft() {
-	if x.slot.Held() {
-		select {
-		case <-x.call.Done():
-		case <-time.After(x.abandonAfter):
-			x.slot.Detach()
-		}
-	}
-	x.cancel()
-}
+// overdue frees the slot itself, because the FastCGI transport does not heed its context.
+func (x *exchange) overdue() { context.AfterFunc(x.client, func() { x.slot.Detach() }) }

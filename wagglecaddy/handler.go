@@ -63,7 +63,7 @@ type Handler struct {
 	// Whose request it is, usually as a placeholder. Tenants share service time evenly.
 	Tenant string `json:"tenant,omitempty"`
 
-	// How long a request may keep its slot once its client has left. The default is 5m.
+	// How long a request may run before it is given up, if its client has left. The default is 5m.
 	AbandonAfter caddy.Duration `json:"abandon_after,omitempty"`
 
 	// Add a Server-Timing header, with the wait and the time until the upstream's header.
@@ -165,7 +165,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return err
 	}
 	sent := asSent(r)
-	switch skip := route.markProbe(&sent); {
+	switch skip := route.markProbe(sent); {
 	case skip.Bypass:
 		return next.ServeHTTP(w, r)
 	case skip.Probe && to.probes.Enter():
@@ -173,7 +173,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return next.ServeHTTP(w, r)
 	}
 	x := &exchange{backend: to, abandonAfter: cmp.Or(time.Duration(h.AbandonAfter), defaultAbandonAfter), timed: h.ServerTiming}
-	return x.serve(w, r, h.describe(&sent, route, to), next)
+	return x.serve(w, r, h.describe(sent, route, to), next)
 }
 
 var (

@@ -12,8 +12,7 @@ import (
 type response struct {
 	x        *exchange
 	client   http.ResponseWriter
-	status   int         // zero until the final header
-	late     http.Header // stands in for the client's after that, which the download may be using
+	status   int // zero until the final header
 	download download
 }
 
@@ -22,18 +21,18 @@ func (w *response) open(x *exchange, client http.ResponseWriter) {
 	w.download.open(&x.slot, client)
 }
 
-// close returns once the client has all that was written, or has gone.
+// close returns once the client has all that was written, or has gone. It then passes on the trailers.
 func (w *response) close() {
 	w.download.close()
-	h := w.client.Header()
-	for _, announced := range w.late["Trailer"] {
+	h, late := w.client.Header(), w.download.standIn()
+	for _, announced := range late["Trailer"] {
 		for name := range strings.SplitSeq(announced, ",") {
-			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); w.late[name] != nil {
-				h[name] = w.late[name]
+			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); late[name] != nil {
+				h[name] = late[name]
 			}
 		}
 	}
-	for name, values := range w.late {
+	for name, values := range late {
 		if strings.HasPrefix(name, http.TrailerPrefix) {
 			h[name] = values
 		}
@@ -44,8 +43,8 @@ func (w *response) close() {
 func (w *response) Unwrap() http.ResponseWriter { return w.client }
 
 func (w *response) Header() http.Header {
-	if w.late != nil {
-		return w.late
+	if late := w.download.standIn(); late != nil {
+		return late
 	}
 	return w.client.Header()
 }
@@ -59,7 +58,6 @@ func (w *response) WriteHeader(status int) {
 		w.status = status
 		w.x.answered(status, w.client.Header())
 		w.client.WriteHeader(status)
-		w.late = w.client.Header().Clone()
 	}
 }
 

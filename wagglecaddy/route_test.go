@@ -10,6 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/httpwork"
 )
 
 func TestRequestsStartInTheOrderOfTheirTargets(t *testing.T) {
@@ -42,11 +43,13 @@ func TestARoutesLimitHoldsOnlyItsOwnRequests(t *testing.T) {
 	f.next("/export/users")
 }
 
-func TestTheGateIsToldTheTenantWeightAndClass(t *testing.T) {
-	h := &Handler{Tenant: "{http.request.uri.query.team}"}
+func TestTheGateIsToldTheTenantWeightClassAndFeatures(t *testing.T) {
+	to := new(backend)
+	h := &Handler{Tenant: "{http.request.uri.query.team}", app: &app{users: map[*backend]int{to: 2}}}
 	r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/?team=blue", nil)
 	caddyhttp.NewTestReplacer(r)
-	if got := waggle.From(h.describe(r, &Route{Weight: 2, Class: "pages"}, new(backend)).work); got.Tenant != "blue" || got.Weight != 2 || got.Class != "pages" {
+	got := waggle.From(h.describe(r, &Route{Weight: 2, Class: "pages"}, to).with(t.Context(), httpwork.Body{Size: 5}))
+	if got != (waggle.Work{Tenant: "blue", Weight: 2, Class: "pages", Features: "(body)=5&(host)=example.com&team=blue"}) {
 		t.Errorf("the gate is told %+v", got)
 	}
 }

@@ -77,10 +77,6 @@ func (u *upload) receive(x *exchange, r *http.Request) error {
 	return nil
 }
 
-func (u *upload) body(r *http.Request) httpwork.Body {
-	return httpwork.Body{Size: max(r.ContentLength, u.spool.Size()), Start: u.spool.Start()}
-}
-
 func (u *upload) attach(r *http.Request) {
 	switch {
 	case u.x == nil:

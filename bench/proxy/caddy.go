@@ -16,12 +16,15 @@ import (
 	"github.com/waggle/waggle/internal/load"
 )
 
-var caddyProgram = flag.String("caddy", "", "a Caddy `program` that has the module (default: build it)")
+var (
+	caddyProgram = flag.String("caddy", "", "a Caddy `program` that has the module (default: build it)")
+	hashes       = flag.Int("hashes", 0, "caddy-cost: how many MD5 hashes PHP computes for each request")
+)
 
 // The scripts do what the applications of bursts and cost do.
 const (
 	sleepScript = `<?php usleep((int) ($_SERVER['QUERY_STRING'] * 1e6)); echo 'ok';`
-	sizeScript  = `<?php echo str_repeat('x', (int) substr($_SERVER['REQUEST_URI'], 1));`
+	sizeScript  = `<?php for ($i = 0, $h = ''; $i < %d; $i++) $h = md5($h); echo str_repeat('x', (int) substr($_SERVER['REQUEST_URI'], 1));`
 )
 
 // A php is PHP-FPM with one script, and the Caddy to put before it.
@@ -147,7 +150,7 @@ func (l lab) runThrough(ctx context.Context, chain []server, requests []load.Req
 
 // measureCaddyCost runs one build of Caddy with and without the directive.
 func measureCaddyCost(ctx context.Context, l lab) error {
-	p, stop, err := l.startPHP(ctx, sizeScript)
+	p, stop, err := l.startPHP(ctx, fmt.Sprintf(sizeScript, *hashes))
 	if err != nil {
 		return err
 	}

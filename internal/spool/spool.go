@@ -50,11 +50,15 @@ var errQuota = errors.New("the space for bodies is full")
 
 // A Spool holds a body: its start in memory, and the rest in a file with no name.
 type Spool struct {
-	Quota  *Quota
-	memory []byte
-	file   *os.File
-	filed  int64
-	last   []byte // what Add could not store
+	Quota *Quota
+	// Recycle has spools reuse their memory. What Start and Reader return then lasts only until the next change.
+	Recycle bool
+
+	memory   []byte
+	borrowed *[]byte // the buffer under that, if it is recycled
+	file     *os.File
+	filed    int64
+	last     []byte // what Add could not store
 }
 
 // Start returns the part that is in memory.
@@ -82,6 +86,9 @@ func (s *Spool) Add(p []byte) error {
 func (s *Spool) store(p []byte) (err error) {
 	if s.file == nil {
 		if len(s.memory)+len(p) <= Memory && s.Quota.memory.take(len(p)) {
+			if s.Recycle {
+				s.grow(len(p))
+			}
 			s.memory = append(s.memory, p...)
 			return nil
 		}
@@ -119,7 +126,7 @@ func (s *Spool) Reader() io.Reader {
 func (s *Spool) Reset() {
 	quota := s.Quota
 	s.Close()
-	*s = Spool{Quota: quota}
+	*s = Spool{Quota: quota, Recycle: s.Recycle}
 }
 
 // Close gives back the space.
@@ -130,6 +137,7 @@ func (s *Spool) Close() {
 	s.Quota.memory.Add(int64(len(s.memory)))
 	s.Quota.total.Add(int64(len(s.memory)) + s.filed)
 	s.Quota = nil
+	s.giveBack()
 	if s.file != nil {
 		s.file.Close()
 		_ = os.Remove(s.file.Name()) // for Windows
