@@ -152,7 +152,7 @@ linters:
           list-mode: strict
           files:
             - "$all"
-            - "!${config-path}/{bench,cmd,examples,integration,sim,wagglechi,waggleconnect,waggleecho,waggleecho5,wagglegin,wagglegrpc,wagglenats,waggleotel,wagglepgx,waggleprom}/**"
+            - "!${config-path}/{bench,cmd,examples,integration,sim,wagglecaddy,wagglechi,waggleconnect,waggleecho,waggleecho5,wagglegin,wagglegrpc,wagglenats,waggleotel,wagglepgx,waggleprom}/**"
           allow:
             - $gostd
             - golang.org/x/sys

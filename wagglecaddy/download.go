@@ -1,6 +1,7 @@
 package wagglecaddy
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -40,7 +41,7 @@ type download struct {
 	slow     bool          // the client has failed to keep up
 	err      error         // why the client takes no more
 	dropped  int           // bytes since then
-	broken   bool          // err is a fault on this side, for which the response is aborted
+	broken   bool          // err is a fault on this side, which the server should log
 }
 
 func (d *download) open(s *slot.Slot, client http.ResponseWriter) {
@@ -132,8 +133,11 @@ func (d *download) close() {
 		d.starter.Stop()
 	}
 	d.empty()
-	if d.ahead.Close(); d.broken {
+	switch d.ahead.Close(); {
+	case d.broken:
 		panic(d.err)
+	case d.err != nil && !errors.Is(d.err, http.ErrBodyNotAllowed):
+		panic(http.ErrAbortHandler)
 	}
 }
 
@@ -195,7 +199,12 @@ func (d *download) empty() {
 func (d *download) sendNext(chunk []byte) {
 	if d.taken == d.ahead.Size() {
 		d.flushDue = false
-		d.unlocked(http.NewResponseController(d.client).Flush)
+		d.unlocked(func() error {
+			if err := http.NewResponseController(d.client).Flush(); !errors.Is(err, http.ErrNotSupported) {
+				return err
+			}
+			return nil
+		})
 		return
 	}
 	part, err := d.nextPart(chunk)

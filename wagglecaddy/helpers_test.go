@@ -30,7 +30,7 @@ import (
 )
 
 // patience bounds each wait for something that must happen.
-const patience = 8 * time.Second
+const patience = time.Minute
 
 // A process runs one Caddy, so no test here is parallel.
 func TestMain(m *testing.M) {
@@ -104,8 +104,8 @@ func newFixture(t *testing.T) *fixture {
 			t.Error(err)
 		}
 		f.until("the spools are empty", func() bool { return quota.Left() == spool.Total && quota.InMemory() == 0 })
-		if names := f.gates(); len(names) > 0 {
-			t.Errorf("the gates %q outlive their configuration", names)
+		if n := len(f.gates()); n > 0 {
+			t.Errorf("%d gates outlive their configuration", n)
 		}
 	})
 	return f

@@ -30,7 +30,10 @@ var parts = []part{
 	{"grpc", []step{program("./proxy -rounds 12 grpc")}},
 	{"sql-cost", []step{program("./sql -row cost")}},
 	{"proxy-cost", []step{program("./proxy -rounds 5 cost")}},
-	{"caddy", []step{program("./proxy -rounds 3 -cycles 2 -seed 11 caddy-bursts"), program("./proxy -rounds 15 caddy-cost")}},
+	{"caddy", []step{
+		program("./proxy -rounds 4 -cycles 2 -seed 11 caddy-bursts"),
+		program("./proxy -rounds 6 caddy-cost"), program("./proxy -rounds 6 -hashes 5000 caddy-cost"),
+	}},
 	{"serve", []step{program("./serve -seconds 1 -plot ../docs/img/serve.svg")}},
 	{"cluster", []step{program("./nats -rounds 21 -length 150ms cost"), program("./nats scale"), program("./nats faults")}},
 	{"simulator", []step{

@@ -93,14 +93,11 @@ func measureCaddyBursts(ctx context.Context, l lab) error {
 		return err
 	}
 	defer stop()
-	limit := fmt.Sprint(*workers)
 	alone := p.caddy("Caddy alone", "")
 	sides := slices.DeleteFunc([][]server{
 		{p.caddy("Caddy, waggle", "waggle")},
 		{nginxPHP, l.waggleProxy("waggle proxy, nginx")},
 		{alone, l.waggleProxy("waggle proxy, Caddy")},
-		{p.caddy("Caddy, waggle with limit "+limit, "waggle {\nlimit "+limit+"\n}")},
-		{nginxPHP, l.waggleProxy("waggle proxy --limit "+limit+", nginx", "--limit", limit)},
 		{alone},
 	}, func(chain []server) bool { return !l.only.MatchString(chain[len(chain)-1].name) })
 
@@ -155,5 +152,5 @@ func measureCaddyCost(ctx context.Context, l lab) error {
 		return err
 	}
 	defer stop()
-	return l.compareRates(ctx, "", l.chosen(p.caddy("Caddy, waggle", "waggle"), p.caddy("Caddy alone", "")))
+	return l.compareRates(ctx, "", l.chosen(p.caddy("Caddy, waggle", "waggle"), p.caddy("Caddy alone", ""), p.caddy("Caddy, waggle in shadow", "waggle {\nshadow\n}")))
 }

@@ -96,7 +96,8 @@ func TestEveryPublicPackageIsImportedHere(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range publicPackages(t) {
-		if !slices.Contains(here.XTestImports, p) {
+		// A Caddy module is for Caddy alone, which no other module here may depend on.
+		if !slices.Contains(here.XTestImports, p) && p != module+"/wagglecaddy" {
 			t.Errorf("add a blank import of %s to this file", p)
 		}
 	}
