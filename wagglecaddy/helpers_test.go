@@ -3,6 +3,7 @@ package wagglecaddy
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -51,6 +52,7 @@ func TestMain(m *testing.M) {
 type fixture struct {
 	*testing.T
 	addr, upstream, dir string
+	log                 string // not in dir, as Caddy may still write it while that is removed
 	admin               string // the global option
 	client              *http.Client
 	arrived             chan *call
@@ -80,7 +82,7 @@ func protocols(http2 bool) *http.Protocols {
 
 // newFixture's upstream answers at once under /quick.
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t, addr: address(t), dir: t.TempDir(), admin: "admin off", arrived: make(chan *call, 100)}
+	f := &fixture{T: t, dir: t.TempDir(), admin: "admin off", arrived: make(chan *call, 100)}
 	f.client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
 	upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/quick") {
@@ -97,6 +99,7 @@ func newFixture(t *testing.T) *fixture {
 	upstream.Config.Protocols = protocols(true)
 	upstream.Config.Protocols.SetHTTP1(true)
 	upstream.Start()
+	f.log = filepath.Join(caddy.DefaultStorage.Path, rand.Text()+".log")
 	f.upstream = upstream.Listener.Addr().String()
 	t.Cleanup(func() {
 		upstream.Close()
@@ -133,7 +136,7 @@ func (f *fixture) tryLoad(sites string) error {
 		auto_https off
 		default_bind 127.0.0.1
 		log {
-			output file DIR/caddy.log
+			output file ` + f.log + `
 		}
 		servers {
 			protocols h1 h2c
@@ -146,8 +149,10 @@ func (f *fixture) tryLoad(sites string) error {
 	return caddy.Load(config, true)
 }
 
+// loadSites moves the site to a new port. On the old one, a listener that is closing could take a connection.
 func (f *fixture) loadSites(sites string) {
 	f.Helper()
+	f.addr = address(f.T)
 	if err := f.tryLoad(sites); err != nil {
 		f.Fatal(err)
 	}
@@ -167,7 +172,7 @@ func (f *fixture) write(name, content string) {
 func (f *fixture) awaitLog(text string) {
 	f.Helper()
 	f.until("the log has "+text, func() bool {
-		log, _ := os.ReadFile(filepath.Join(f.dir, "caddy.log"))
+		log, _ := os.ReadFile(f.log)
 		return strings.Contains(string(log), text)
 	})
 }

@@ -181,8 +181,10 @@ func TestAGRPCCallStreamsBothWaysAndFreesItsSlotAtItsAnswer(t *testing.T) {
 	c.flush()
 	f.want(f.get("/quick"), http.StatusOK, "quick")
 	fmt.Fprint(sender, "bye")
-	f.read(c.Body, "bye")
 	sender.Close()
+	if rest, err := io.ReadAll(c.Body); err != nil || string(rest) != "bye" {
+		t.Errorf("the upstream got %q and %v", rest, err)
+	}
 	c.set(http.TrailerPrefix+"Grpc-Status", "0")
 	c.end()
 	if a := f.want(answered, http.StatusOK, "hi"); a.trailer.Get("Grpc-Status") != "0" {
