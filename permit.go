@@ -179,7 +179,7 @@ func (c *permitContext) Done() <-chan struct{}       { return c.parent.Done() }
 func (c *permitContext) Err() error                  { return c.parent.Err() }
 func (c *permitContext) Admitted() bool              { return !c.left.Load() }
 
-// Limited, Hurry and Target make it a work.Permit.
+// Limited, Hurry, SetWorkers and Target make it a work.Permit.
 
 func (c *permitContext) Limited() bool {
 	g := c.gate
@@ -197,6 +197,12 @@ func (c *permitContext) Hurry() {
 		startedLocked(p.job)
 		g.dispatchLocked()
 	}
+}
+
+func (c *permitContext) SetWorkers(n int) {
+	c.gate.mu.Lock()
+	defer c.gate.mu.Unlock()
+	c.gate.admitter.SetWorkers(n)
 }
 
 func (c *permitContext) Target(clock *work.Clock) time.Duration {

@@ -37,6 +37,9 @@ func (c Config) WithDefaults() Config {
 	return c
 }
 
+// SetWorkers is [capacity.Estimator.SetWorkers].
+func (a *Admitter[T]) SetWorkers(n int) { a.capacity.SetWorkers(n) }
+
 // SetLimits takes Limit, Level, MaxWait and ClassLimits from c, and undoes SetLimit.
 // A level that was found stays, unless c gives one.
 func (a *Admitter[T]) SetLimits(c Config) {

@@ -38,7 +38,8 @@ type crowd struct {
 	served  int  // how many are in service
 	queued  *Run // the first that is not, or nil
 	workers int
-	unseen  int // how many more there may be: jobs of one length end nearly in order, and so never deep
+	told    bool // that number was given, and is not to be counted
+	unseen  int  // how many more there may be: jobs of one length end nearly in order, and so never deep
 
 	finishes    [depthsKept]finish // a ring, of those in crowds above workers
 	next        int
@@ -74,8 +75,21 @@ func (c *crowd) serveNext() *Run {
 	return j
 }
 
+// SetWorkers gives the number of first-come workers, from a caller who sees each server of a pool.
+// Their crowd must still be shown to slow the work. With zero, they are counted again.
+func (e *Estimator) SetWorkers(n int) {
+	if c := &e.crowd; n > 0 {
+		c.workers, c.unseen, c.finishes = min(n, maxWorkers-1), 0, [depthsKept]finish{}
+		e.serve()
+	}
+	e.crowd.told = n > 0
+}
+
 // countWorkers takes in the depth of a job that is about to finish.
 func (c *crowd) countWorkers(depth int, class *Baseline) {
+	if c.told {
+		return
+	}
 	if c.size > c.workers { // or it could not have shown more workers, or fewer
 		c.finishes[c.next] = finish{depth, class}
 		c.next = (c.next + 1) % depthsKept

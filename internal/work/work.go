@@ -165,6 +165,9 @@ type Permit interface {
 
 	// Hurry starts its work above the level, if that waits to resume and the limits allow it.
 	Hurry()
+
+	// SetWorkers tells its gate how many first-come workers the back end has in all, or with zero that this is unknown.
+	SetWorkers(n int)
 }
 
 // ScopeValue is the Value method of a Scope s whose parent context is parent.
