@@ -16,6 +16,10 @@ var parts = []part{
 	{"demo", []step{{strings.Fields("run ./cmd/waggle demo --runs 10"), verbatim}}},
 	{"scheduler", []step{program("./scheduler"), benchmark(". ./internal/sched -bench Yield|Poll")}},
 	{"proxy-bursts", []step{program("./proxy -rounds 2 -cycles 2 bursts")}},
+	{"proxy-upstreams", []step{
+		program("./proxy -rounds 3 -cycles 2 -seed 21 unequal"), program("./proxy -seed 21 broken"),
+		{strings.Fields("test ./cmd/waggle -run NoRequestFails -count 10 -v"), verbatim},
+	}},
 	{"apps", slices.Concat(application("redmine"), application("wordpress"), application("gitea"))},
 	{"sql-bursts", append(seeds(3, program("./sql -row burst")), program("./sql -row half -time 4s"))},
 	{"service", []step{program("./service -row bursts"), program("./service -row partner")}},
@@ -41,7 +45,7 @@ var parts = []part{
 		benchmark("-C bench -bench AgainstRealTime"), benchmark("-C bench -bench Sim$ -count 3"),
 	}},
 	{"commands", []step{program("./commands"), benchmark("./cmd/waggle/internal/accesslog -bench Read")}},
-	{"soak", []step{soak("proxy"), soak("stages")}},
+	{"soak", []step{soak("proxy"), soak("-load 1.5 proxy"), soak("stages")}},
 }
 
 func program(line string) step { return step{args: strings.Fields("run -C bench " + line)} }
@@ -51,7 +55,7 @@ func benchmark(line string) step {
 }
 
 func soak(what string) step {
-	return step{[]string{"run", "./cmd/waggle/internal/soak", what}, verbatim}
+	return step{strings.Fields("run ./cmd/waggle/internal/soak " + what), verbatim}
 }
 
 // application tunes HAProxy on one seed, and then compares the sides on another.

@@ -43,13 +43,15 @@ const (
 	overhead = 400 * time.Microsecond
 )
 
-// traffic is load 0.5, and 2 for one second of each cycle.
-func traffic(seed uint64) []load.Request {
+// traffic is load 0.5 for so many workers, and 2 for one second of each cycle. More workers
+// get longer requests with later targets, so that the rate stays within what two cores can send.
+func traffic(seed uint64, workers int) []load.Request {
+	scale := max(float64(workers)/4, 1)
 	mean := overhead.Seconds()
 	for _, r := range routes {
-		mean += r.share * r.length.Seconds()
+		mean += r.share * scale * r.length.Seconds()
 	}
-	capacity := float64(*workers) / mean
+	capacity := float64(workers) / mean
 	random := rand.New(rand.NewPCG(seed, 0))
 	phases := []load.Phase{{Duration: time.Second, Rate: capacity / 2}, {Duration: time.Second, Rate: capacity * 2}, {Duration: 3 * time.Second, Rate: capacity / 2}}
 	var requests []load.Request
@@ -59,18 +61,23 @@ func traffic(seed uint64) []load.Request {
 			draw -= routes[i].share
 		}
 		r := routes[i]
-		seconds := r.length.Seconds() * math.Exp(sigma*random.NormFloat64()-sigma*sigma/2)
+		seconds := scale * r.length.Seconds() * math.Exp(sigma*random.NormFloat64()-sigma*sigma/2)
 		path := fmt.Sprintf("%s%d?%.6f", r.path, random.IntN(10_000), seconds)
-		requests = append(requests, load.Request{At: at, Route: r.path, Target: r.target, Method: "GET", Path: path})
+		requests = append(requests, load.Request{At: at, Route: r.path, Target: time.Duration(scale * float64(r.target)), Method: "GET", Path: path})
 	}
 	return requests
 }
 
-func (l lab) burstContenders() []server {
-	var priorities strings.Builder
+// priorities are HAProxy's rules for serving the shortest route first.
+func priorities() string {
+	var rules strings.Builder
 	for i, r := range routes {
-		fmt.Fprintf(&priorities, "\thttp-request set-priority-class int(%d) if { path_beg %s }\n", i, r.path)
+		fmt.Fprintf(&rules, "\thttp-request set-priority-class int(%d) if { path_beg %s }\n", i, r.path)
 	}
+	return rules.String()
+}
+
+func (l lab) burstContenders() []server {
 	all := []server{
 		l.waggleProxy("waggle"),
 		l.waggleProxy(fmt.Sprint("waggle --limit ", *workers), "--limit", fmt.Sprint(*workers)),
@@ -79,28 +86,36 @@ func (l lab) burstContenders() []server {
 	}
 	for _, n := range []int{*workers, *workers + 1, 2 * *workers} {
 		limit := fmt.Sprint("maxconn ", n)
-		all = append(all, haproxy("HAProxy "+limit, "", limit), haproxy("HAProxy priorities "+limit, priorities.String(), limit))
+		all = append(all, haproxy("HAProxy "+limit, "", limit), haproxy("HAProxy priorities "+limit, priorities(), limit))
 	}
 	return l.chosen(all...)
 }
 
-func measureBursts(ctx context.Context, l lab) error {
+func (l lab) gunicorn(ctx context.Context, workers int) (addr string, stop func(), _ error) {
 	if err := os.WriteFile(filepath.Join(l.dir, "app.py"), []byte(application), 0o600); err != nil {
-		return err
+		return "", nil, err
 	}
-	upstream, stop, err := l.start(ctx, server{name: "gunicorn", command: []string{
-		"gunicorn", "--chdir", "DIR", "--bind", "ADDR", "--workers", fmt.Sprint(*workers), "--backlog", "4096", "--preload", "app:app",
+	return l.start(ctx, server{name: "gunicorn", command: []string{
+		"gunicorn", "--chdir", "DIR", "--bind", "ADDR", "--workers", fmt.Sprint(workers), "--backlog", "4096", "--preload", "app:app",
 	}}, "")
+}
+
+func measureBursts(ctx context.Context, l lab) error {
+	upstream, stop, err := l.gunicorn(ctx, *workers)
 	if err != nil {
 		return err
 	}
 	defer stop()
+	return l.compareInBursts(ctx, l.burstContenders(), upstream, *workers)
+}
 
+// compareInBursts sends each contender the same traffic, which is for so many workers in all.
+func (l lab) compareInBursts(ctx context.Context, contenders []server, upstream string, workers int) error {
 	var rows []table.Row
 	for round := range uint64(*rounds) {
-		requests := traffic(*seed + round)
+		requests := traffic(*seed+round, workers)
 		warm := slices.IndexFunc(requests, func(r load.Request) bool { return r.At >= cycle })
-		for _, s := range l.burstContenders() {
+		for _, s := range contenders {
 			addr, stop, err := l.start(ctx, s, upstream)
 			if err != nil {
 				return err

@@ -103,7 +103,7 @@ func measureCaddyBursts(ctx context.Context, l lab) error {
 
 	runs := make([][]load.Summary, len(sides))
 	for round := range *rounds {
-		requests := traffic(*seed + uint64(round))
+		requests := traffic(*seed+uint64(round), *workers)
 		for i := range sides {
 			if round%2 == 1 {
 				i = len(sides) - 1 - i

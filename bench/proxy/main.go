@@ -1,6 +1,8 @@
 // Proxy measures waggle proxy and wagglegrpc beside their peers. Run it in bench/:
 //
 //	go run ./proxy bursts   # tardiness in front of gunicorn
+//	go run ./proxy unequal  # the same, with two of 2 and 8 workers
+//	go run ./proxy broken   # failures while one of two upstreams answers 500
 //	go run ./proxy cost     # throughput with no contention
 //	go run ./proxy grpc     # the interceptor's cost
 //
@@ -58,10 +60,14 @@ func run(ctx context.Context) error {
 		return inLab(ctx, measureCaddyBursts)
 	case "caddy-cost":
 		return inLab(ctx, measureCaddyCost)
+	case "unequal":
+		return inLab(ctx, measureUnequal)
+	case "broken":
+		return inLab(ctx, measureBroken)
 	case "cost":
 		return inLab(ctx, measureCost)
 	}
-	return errors.New("want bursts, cost, caddy-bursts, caddy-cost or grpc, after any flags")
+	return errors.New("want bursts, unequal, broken, cost, caddy-bursts, caddy-cost or grpc, after any flags")
 }
 
 func inLab(ctx context.Context, measure func(context.Context, lab) error) error {

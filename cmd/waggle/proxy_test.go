@@ -20,7 +20,7 @@ func TestProxyRefusesBadArguments(t *testing.T) {
 		"needs an upstream":         {},
 		"--to app":                  {"app"},
 		"may have no path":          {"--to", "http://app/api"},
-		"--limit -1":                {"--to", "app", "--limit", "-1"},
+		`--limit "-1"`:              {"--to", "app", "--limit", "-1"},
 		`--max-body "lots"`:         {"--to", "app", "--max-body", "lots"},
 		"go together":               {"--to", "app", "--tls-cert", "cert.pem"},
 		"want addresses or ranges":  {"--to", "app", "--trust-forwarded", "10.0.0.1,balancer"},

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/waggle/waggle/cmd/waggle/internal/admin"
+	"github.com/waggle/waggle/cmd/waggle/internal/socket"
 )
 
 // watchFlags are how an operator watches a command that serves.
@@ -21,6 +22,6 @@ func (w *watchFlags) addTo(cmd *cobra.Command) {
 
 func (w *watchFlags) start(cmd *cobra.Command) (*admin.Server, *slog.Logger, error) {
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: w.level}))
-	server, err := admin.Listen(cmd.Context(), w.addr, log)
-	return server, log, err
+	server := admin.New(log)
+	return server, log, server.Listen(cmd.Context(), socket.Address{Name: w.addr})
 }

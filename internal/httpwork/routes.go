@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/waggle/waggle/internal/work"
 )
 
 // A Route is what the user says of the requests that match a pattern.
@@ -21,6 +23,7 @@ type Route struct {
 	Within  time.Duration
 	Weight  float64
 	Tenant  string
+	Limits  *work.Route // nil for none
 	Bypass  bool
 	Probe   bool // the request is a health probe, which skips the gate if [Probes] has room
 }

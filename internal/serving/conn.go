@@ -14,36 +14,41 @@ import (
 
 // Conns returns a listener whose connections are each a [Conn]. Their server needs
 // [WithConn], and its handler must call [Use]. The drain begins when ctx ends.
-func Conns(ctx context.Context, l *net.TCPListener, stall time.Duration) net.Listener {
+func Conns(ctx context.Context, l net.Listener, stall time.Duration) net.Listener {
 	return listener{l, ctx, stall}
 }
 
 type listener struct {
-	*net.TCPListener
+	net.Listener
 	serving context.Context
 	stall   time.Duration
 }
 
 func (l listener) Accept() (net.Conn, error) {
-	tcp, err := l.AcceptTCP()
+	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{TCPConn: tcp, stall: l.stall}
+	return NewConn(l.serving, conn, l.stall), nil
+}
+
+// NewConn is [Conns] for one TCP or Unix connection.
+func NewConn(ctx context.Context, conn net.Conn, stall time.Duration) *Conn {
+	c := &Conn{Conn: conn, stall: stall}
 	c.renewDeadline()
 	// Browsers open spare connections, and Shutdown would wait 5 s for a request on each.
-	c.stopWatching = context.AfterFunc(l.serving, func() {
+	c.stopWatching = context.AfterFunc(ctx, func() {
 		if !c.used.Load() {
-			tcp.Close()
+			conn.Close()
 		}
 	})
-	return c, nil
+	return c
 }
 
 // A Conn is a client's connection. Its writes fail only if the client takes
 // nothing for a time, however long they last, and it can gather them into one.
 type Conn struct {
-	*net.TCPConn
+	net.Conn
 	stall        time.Duration
 	used         atomic.Bool // a request has arrived
 	stopWatching func() bool
@@ -73,8 +78,14 @@ func Use(r *http.Request) *Conn {
 // Close closes the connection.
 func (c *Conn) Close() error {
 	c.stopWatching()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }
+
+// CloseWrite ends the sending side.
+func (c *Conn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
+
+// NetConn returns the socket.
+func (c *Conn) NetConn() net.Conn { return c.Conn }
 
 // maxHeld is two of net/http's write buffers: the most that it writes in pieces.
 const maxHeld = 8 << 10
@@ -101,7 +112,7 @@ func (c *Conn) Gather(w http.ResponseWriter, respond func()) {
 func (c *Conn) Write(p []byte) (int, error) {
 	if c.held == nil {
 		n, err := c.retryWrite(func(sent int64) (int64, error) {
-			n, err := c.TCPConn.Write(p[sent:])
+			n, err := c.Conn.Write(p[sent:])
 			return int64(n), err
 		})
 		return int(n), err
@@ -122,7 +133,7 @@ func (c *Conn) send(p []byte) (int, error) {
 	}
 	c.parts = [2][]byte{held, p}
 	c.pending = c.parts[:]
-	n, err := c.retryWrite(func(int64) (int64, error) { return c.pending.WriteTo(c.TCPConn) })
+	n, err := c.retryWrite(func(int64) (int64, error) { return c.pending.WriteTo(c.Conn) })
 	return max(int(n)-len(held), 0), err
 }
 
@@ -149,7 +160,7 @@ func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 				return 0, err
 			}
 		}
-		return c.TCPConn.ReadFrom(part)
+		return io.Copy(c.Conn, part)
 	})
 }
 
@@ -179,5 +190,5 @@ func (c *Conn) retryWrite(write func(sent int64) (int64, error)) (sent int64, er
 func (c *Conn) SetWriteDeadline(time.Time) error { return nil }
 
 func (c *Conn) renewDeadline() {
-	_ = c.TCPConn.SetWriteDeadline(time.Now().Add(c.stall / stallChecks)) // if it is closed, the write says so
+	_ = c.Conn.SetWriteDeadline(time.Now().Add(c.stall / stallChecks)) // if it is closed, the write says so
 }

@@ -64,32 +64,27 @@ func ErrorLog(events *slog.Logger) *log.Logger {
 	return slog.NewLogLogger(events.Handler(), slog.LevelWarn)
 }
 
-// Run serves l, with TLS if web has a TLSConfig, until ctx ends. It then refuses
-// new connections and finishes the responses in progress. It is an error if
-// those outlast drain, and Run then calls each of beforeClose and closes their connections.
-func Run(ctx context.Context, web *http.Server, l net.Listener, drain time.Duration, beforeClose ...func()) error {
+// Run serves l until ctx ends, and then drains.
+func Run(ctx context.Context, web *http.Server, l net.Listener, drain time.Duration) error {
 	stopped := make(chan error, 1)
-	go func() {
-		if web.TLSConfig != nil {
-			stopped <- web.ServeTLS(l, "", "")
-		} else {
-			stopped <- web.Serve(l)
-		}
-	}()
+	go func() { stopped <- web.Serve(l) }()
 	var err error
 	select {
 	case err = <-stopped:
 	case <-ctx.Done():
 		defer func() { <-stopped }()
 	}
+	return errors.Join(err, Drain(ctx, web, drain, func() {}))
+}
 
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
+// Drain refuses new connections and finishes the responses in progress. It is an error if
+// those outlast the limit, and Drain then calls beforeClose and closes their connections.
+func Drain(ctx context.Context, web *http.Server, limit time.Duration, beforeClose func()) error {
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
-	if web.Shutdown(draining) != nil {
-		for _, f := range beforeClose {
-			f()
-		}
-		err = errors.Join(err, fmt.Errorf("cut off the responses that were unfinished after %v", drain), web.Close())
+	if web.Shutdown(draining) == nil {
+		return nil
 	}
-	return err
+	beforeClose()
+	return errors.Join(fmt.Errorf("cut off the responses that were unfinished after %v", limit), web.Close())
 }

@@ -34,8 +34,8 @@ type Streams struct {
 	// Patience replaces the constant of that name, in tests.
 	Patience time.Duration
 	// LongestCall replaces longestPatience, if it is more, after a call that ended
-	// with its first answer, as a unary one does.
-	LongestCall time.Duration
+	// with its first answer, as a unary one does. It is a Duration that may change.
+	LongestCall atomic.Int64
 
 	mu      sync.Mutex
 	classes map[string]*history
@@ -140,7 +140,7 @@ func (t *Streams) answered(class string, after time.Duration) {
 func (w *watch) finished(sent int64) {
 	t, after, longest := w.streams, time.Since(w.began), longestPatience
 	if answered := w.answered.Load(); answered > 0 && after-time.Duration(answered) < t.base() {
-		longest = max(longest, t.LongestCall)
+		longest = max(longest, time.Duration(t.LongestCall.Load()))
 	}
 	if after < longest {
 		t.update(w.class, func(h *history) {

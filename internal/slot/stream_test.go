@@ -111,7 +111,8 @@ func TestClassInWhichNothingFinishesIsTriedOnce(t *testing.T) {
 func TestLongCallIsWorkIfItEndsWithItsFirstAnswer(t *testing.T) {
 	for after, want := range map[time.Duration]time.Duration{0: 4 * time.Minute, time.Minute: 0} {
 		synctest.Test(t, func(t *testing.T) {
-			streams, s := Streams{LongestCall: 5 * time.Minute}, new(Slot)
+			streams, s := Streams{}, new(Slot)
+			streams.LongestCall.Store(int64(5 * time.Minute))
 			if err := s.Enter(t.Context(), waggle.NewGate(waggle.Config{Limit: 1})); err != nil {
 				t.Fatal(err)
 			}

@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/cmd/waggle/internal/socket"
 	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/waggleprom"
@@ -33,29 +34,34 @@ type Service interface {
 	Serve(ctx context.Context) error
 }
 
-// A Server serves the admin pages on a listener. A nil one runs only the service.
+// A Server serves the admin pages, while it has an address.
 type Server struct {
-	listener *net.TCPListener
+	// Ready, if set, says why the service should be sent no requests.
+	Ready func(context.Context) error
+	// Metrics, if set, adds to those of the service's snapshot.
+	Metrics prometheus.Collector
+
+	listener *socket.Listener
 	log      *slog.Logger
 }
 
-// Listen listens on addr, on loopback if it has no host. It returns nil for no address.
-func Listen(ctx context.Context, addr string, log *slog.Logger) (*Server, error) {
-	if addr == "" {
-		return nil, nil
+// New returns a Server with no address.
+func New(log *slog.Logger) *Server { return &Server{listener: socket.New(), log: log} }
+
+// Listen moves s to an address, or with none stops it listening. After an error it is where it was.
+func (s *Server) Listen(ctx context.Context, to socket.Address) error {
+	was := s.listener.Addr()
+	if err := s.listener.Move(ctx, to); err != nil {
+		return fmt.Errorf("--admin: %w", err)
 	}
-	l, err := serving.Listen(ctx, addr)
-	if err != nil {
-		return nil, fmt.Errorf("--admin: %w", err)
+	if addr := s.listener.Addr(); addr != nil && fmt.Sprint(addr) != fmt.Sprint(was) {
+		s.log.Info("serving the dashboard and /metrics", "url", "http://"+addr.String()+"/")
 	}
-	return &Server{l, log}, nil
+	return nil
 }
 
 // Serve runs service, and serves the admin pages until it has drained.
 func (s *Server) Serve(ctx context.Context, service Service) error {
-	if s == nil {
-		return service.Serve(ctx)
-	}
 	web := &http.Server{
 		Handler:        s.handler(ctx, service),
 		ReadTimeout:    timeout,
@@ -70,7 +76,6 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 			s.log.Error("the admin address failed", "error", err)
 		}
 	}()
-	s.log.Info("serving the dashboard and /metrics", "url", "http://"+s.listener.Addr().String()+"/")
 	err := service.Serve(ctx)
 	web.Close()
 	<-stopped
@@ -84,13 +89,22 @@ func (s *Server) handler(serving context.Context, source waggle.Source) http.Han
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+	if s.Metrics != nil {
+		metrics.MustRegister(s.Metrics)
+	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", s.checkHost(dashboard.Handler(source)))
 	mux.Handle("GET /metrics", s.checkHost(withLength(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		var err error
 		if serving.Err() != nil {
-			http.Error(w, "draining", http.StatusServiceUnavailable)
+			err = errors.New("draining")
+		} else if s.Ready != nil {
+			err = s.Ready(r.Context())
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")
@@ -101,12 +115,10 @@ func (s *Server) handler(serving context.Context, source waggle.Source) http.Han
 // checkHost guards a loopback address against DNS rebinding, in which a web page
 // points its own name at loopback and reads the answer through the operator's browser.
 func (s *Server) checkHost(next http.Handler) http.Handler {
-	if !s.listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		return next
-	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()
-		if _, err := netip.ParseAddr(host); err != nil && !strings.EqualFold(host, "localhost") {
+		addr, _ := s.listener.Addr().(*net.TCPAddr)
+		if _, err := netip.ParseAddr(host); (addr == nil || addr.IP.IsLoopback()) && err != nil && !strings.EqualFold(host, "localhost") {
 			http.Error(w, "On loopback, the Host header must be localhost or an IP address.", http.StatusForbidden)
 			return
 		}

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/cmd/waggle/internal/socket"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -30,15 +31,15 @@ func (s service) Serve(context.Context) error { return <-s.result }
 
 func TestPagesLastThroughTheDrain(t *testing.T) {
 	log := slog.New(slog.DiscardHandler)
-	s, err := Listen(t.Context(), "0", log)
-	if err != nil {
+	s := New(log)
+	if err := s.Listen(t.Context(), socket.Address{Name: "0"}); err != nil {
 		t.Fatal(err)
 	}
 	addr := s.listener.Addr().String()
 	if !strings.HasPrefix(addr, "127.0.0.1:") {
 		t.Errorf("a bare port is at %s", addr)
 	}
-	if _, err := Listen(t.Context(), addr, log); !strings.Contains(fmt.Sprint(err), "--admin: cannot listen") {
+	if err := New(log).Listen(t.Context(), socket.Address{Name: addr}); !strings.Contains(fmt.Sprint(err), "--admin: cannot listen") {
 		t.Errorf("an address in use gave %v", err)
 	}
 	ctx, drain := context.WithCancel(t.Context())
@@ -77,8 +78,8 @@ func TestPagesLastThroughTheDrain(t *testing.T) {
 
 // HTTP/1.0 has no chunks, so only the length shows that a response was cut short.
 func TestAnHTTP10ClientIsToldEachLength(t *testing.T) {
-	s, err := Listen(t.Context(), "0", slog.New(slog.DiscardHandler))
-	if err != nil {
+	s := New(slog.New(slog.DiscardHandler))
+	if err := s.Listen(t.Context(), socket.Address{Name: "0"}); err != nil {
 		t.Fatal(err)
 	}
 	shop := service{waggle.NewGate(waggle.Config{}), make(chan error)}

@@ -21,7 +21,8 @@ type record struct {
 	start            time.Time
 	queued, admitted time.Duration // since start; zero if it did not happen
 	released         atomic.Int64  // the same, but any goroutine may release a slot
-	class, upstream  string
+	id, class        string
+	upstream         *upstream   // the last that was tried, or nil
 	features         string      // with their values, so never to be shown unmasked
 	idled            atomic.Bool // a gRPC call gave back its slot to wait for its first message
 	reached          bool        // an upstream answered
@@ -29,16 +30,17 @@ type record struct {
 	fault            error
 }
 
-// elapsed returns zero, and reads no clock, for a request that is not timed.
-func (rec *record) elapsed() time.Duration {
-	if rec.start.IsZero() {
-		return 0
-	}
-	return time.Since(rec.start)
-}
+func (rec *record) elapsed() time.Duration { return time.Since(rec.start) }
 
 // statusClientLeft is nginx's status for a client that left before its answer.
 const statusClientLeft = 499
+
+func (x *exchange) status() int {
+	if rec := &x.record; rec.fault != nil && rec.upstream == nil && rec.admitted > 0 && x.request.Context().Err() != nil {
+		return statusClientLeft
+	}
+	return x.response.status
+}
 
 // A line has names that "waggle sim replay" knows. It has no tenant, and no
 // value from the query, as those may be secrets.
@@ -55,6 +57,7 @@ type line struct {
 	Wait         float64  `json:"wait_ms"`
 	UpstreamTime *float64 `json:"upstream_time_ms"`
 	RequestTime  float64  `json:"request_time_ms"`
+	RequestID    string   `json:"request_id"`
 	Error        string   `json:"error,omitempty"`
 	Features     string   `json:"features,omitempty"`
 }
@@ -70,8 +73,8 @@ func lineOf(x *exchange) line {
 	l := line{
 		Start:  rec.start.UTC().Format("2006-01-02T15:04:05.000000Z"),
 		Client: r.RemoteAddr, Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Class: rec.class,
-		Status: x.response.status, Bytes: x.response.written, Upstream: rec.upstream,
-		Wait: ms(rec.admitted - rec.queued), RequestTime: ms(rec.elapsed()),
+		Status: x.status(), Bytes: x.response.written, RequestID: rec.id,
+		Wait: ms(max(rec.admitted-rec.queued, 0)), RequestTime: ms(rec.elapsed()),
 		Features: string(length.AppendMasked(nil, length.Features{Query: rec.features}.Parse(new(length.FeatureBuffer)), mask)),
 	}
 	if released := time.Duration(rec.released.Load()); released > 0 && rec.reached && !rec.stream && !rec.idled.Load() {
@@ -79,17 +82,18 @@ func lineOf(x *exchange) line {
 	}
 	if rec.fault != nil {
 		l.Error = rec.fault.Error()
-		if rec.upstream == "" && rec.admitted > 0 && r.Context().Err() != nil {
-			l.Status = statusClientLeft
-		}
+	}
+	if rec.upstream != nil {
+		l.Upstream = rec.upstream.name
 	}
 	return l
 }
 
-// An accessLog writes one line of JSON for each request. A nil one writes nothing.
+// An accessLog writes one line of JSON for each request, while it is open.
 type accessLog struct {
-	path   string
+	stdout io.Writer
 	faults *slog.Logger
+	on     atomic.Bool
 
 	mu     sync.Mutex
 	to     io.Writer
@@ -97,23 +101,24 @@ type accessLog struct {
 	broken bool     // the last write failed
 }
 
-func (a *accessLog) reopen() error {
-	if a == nil || a.path == "-" {
-		return nil
+// open takes a file, "-" or nothing. After an error the log is where it was.
+func (a *accessLog) open(path string) error {
+	switch path {
+	case "":
+		a.close()
+	case "-":
+		a.replace(a.stdout, nil)
+	default:
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
+		if err != nil {
+			return fmt.Errorf("cannot write the access log %s: %w", path, serving.Cause(err))
+		}
+		a.replace(file, file)
 	}
-	file, err := os.OpenFile(a.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
-	if err != nil {
-		return fmt.Errorf("cannot write the access log %s: %w", a.path, serving.Cause(err))
-	}
-	a.replace(file, file)
 	return nil
 }
 
-func (a *accessLog) close() {
-	if a != nil {
-		a.replace(io.Discard, nil)
-	}
-}
+func (a *accessLog) close() { a.replace(io.Discard, nil) }
 
 func (a *accessLog) replace(to io.Writer, file *os.File) {
 	a.mu.Lock()
@@ -122,10 +127,11 @@ func (a *accessLog) replace(to io.Writer, file *os.File) {
 		a.file.Close()
 	}
 	a.to, a.file = to, file
+	a.on.Store(to != io.Discard)
 }
 
 func (a *accessLog) write(x *exchange) {
-	if a == nil {
+	if !a.on.Load() {
 		return
 	}
 	var text bytes.Buffer

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/waggle/waggle"
 )
 
 // A Transport has its own rules for sending a request again, and they are too free:
@@ -36,22 +39,26 @@ var (
 // not connect to that one.
 func (x *exchange) roundTrip() (res *http.Response, from *upstream, err error) {
 	login := x.findLogin()
-	for tried := []*upstream(nil); ; {
-		var u *upstream
-		if login != nil && login.upstream != nil && tried == nil {
-			u = login.upstream
-		} else {
-			u = x.server.upstreams.pick(tried)
+	var u *upstream
+	if login != nil && login.upstream != nil && !login.upstream.retired.Load() {
+		u = login.upstream
+	}
+	for ; ; u = nil {
+		if u = x.server.upstreams.assign(x.work, &x.visit, u); u == nil {
+			return nil, nil, cmp.Or(err, x.work.Err(), waggle.ErrWaitedTooLong)
 		}
-		x.record.upstream = u.name
-		x.countAt(u)
-		if res, err = x.send(u, x.transportTo(u, login)); err == nil || !x.blame(u, err) {
-			return res, u, err
+		if x.record.upstream = u; x.visit.standing.Load() {
+			x.resetTimeout()
+			x.visit.standing.Store(false)
 		}
-		tried = append(tried, u)
-		if _, unsent := errors.AsType[*dialError](err); !unsent || !x.body.repeatable() || len(tried) == len(x.server.upstreams.all) {
+		if res, err = x.send(u, x.transportTo(u, login)); err == nil {
+			return res, u, nil
+		}
+		err = u.explain(x.call, err)
+		if _, unsent := errors.AsType[*dialError](err); !x.blame(u, err) || !unsent || !x.body.repeatable() {
 			return nil, u, err
 		}
+		x.visit.tried = append(x.visit.tried, u)
 		x.slot.IgnoreLength() // the failed attempt would count as work
 	}
 }
@@ -114,7 +121,7 @@ func (a *attempt) Value(key any) any {
 
 // stopResend is a Transport's Proxy function, which it calls before it takes each connection.
 func stopResend(r *http.Request) (*url.URL, error) {
-	if r.Context().Value(attemptKey{}).(*attempt).conn != nil {
+	if a, ok := r.Context().Value(attemptKey{}).(*attempt); ok && a.conn != nil { // a health check is none
 		return nil, errResend
 	}
 	return nil, nil

@@ -31,7 +31,7 @@ func TestRoutesMatchOnQueryAndHeaders(t *testing.T) {
 		}
 	}
 	var printed strings.Builder
-	must(0, PrintRules(&printed, conditionRules))
+	must(0, PrintRules(&printed, Config{Rules: conditionRules}))
 	wantIn(t, strings.Join(strings.Fields(printed.String()), " "), `| history | query action in ["history" "info"] |`, "header X-Client is present")
 }
 
@@ -74,11 +74,11 @@ func TestBadConditionsNameTheirLine(t *testing.T) {
 		"class: a\n  /a:":                              "as a list under it",
 		strings.Repeat("-\n    ", maxShared+1) + "# .": "at most 1000 routes",
 	} {
-		wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, "routes:\n  /a:\n    "+text))), want)
+		wantIn(t, fmt.Sprint(PrintRules(io.Discard, Config{Rules: writeFile(t, "routes:\n  /a:\n    "+text)})), want)
 	}
 	many := []byte("routes:\n")
 	for n := range 257 {
 		many = fmt.Appendf(many, "  /%d: {query: {a: b}}\n", n)
 	}
-	wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, string(many)))), "line 258: more than 256 patterns")
+	wantIn(t, fmt.Sprint(PrintRules(io.Discard, Config{Rules: writeFile(t, string(many))})), "line 258: more than 256 patterns")
 }

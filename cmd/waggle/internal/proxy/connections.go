@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/http"
@@ -21,6 +20,7 @@ const (
 // A client is one connection to the proxy.
 type client struct {
 	conn     net.Conn
+	local    bool        // it is on a Unix socket
 	login    login       // used only by HTTP/1, whose requests come one at a time
 	unframed atomic.Bool // a response is in progress whose end is the connection's
 }
@@ -35,10 +35,10 @@ func (c *client) setUnframed(on bool) {
 	resetOnClose(c.conn, on)
 }
 
-// socketOf returns the connection beneath any TLS.
+// socketOf returns the connection beneath a [tls.Conn] or a [serving.Conn].
 func socketOf(c net.Conn) net.Conn {
-	if secure, ok := c.(*tls.Conn); ok {
-		return secure.NetConn()
+	if wrapper, ok := c.(interface{ NetConn() net.Conn }); ok {
+		return wrapper.NetConn()
 	}
 	return c
 }
@@ -72,7 +72,7 @@ type connections struct {
 
 // accept is an http.Server's ConnContext.
 func (cs *connections) accept(ctx context.Context, conn net.Conn) context.Context {
-	c := &client{conn: conn}
+	c := &client{conn: conn, local: conn.LocalAddr().Network() == "unix"}
 	cs.clients.Store(conn, c)
 	return context.WithValue(serving.WithConn(ctx, conn), clientKey{}, c)
 }

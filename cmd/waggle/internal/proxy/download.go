@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/spool"
 )
 
@@ -42,8 +43,8 @@ func (d *download) open(x *exchange, from *upstream, res *http.Response) {
 	d.x, d.from, d.res, d.ahead.Quota = x, from, res, &x.server.quota
 	d.changed.L = &d.mu
 	d.topUp = res.ContentLength > 0 && x.upstreamConn != nil && !x.record.stream
-	if res.ContentLength < 0 && from.breaks.Load() > 0 {
-		d.recovered = time.AfterFunc(x.server.config.bounds.stream, from.answered)
+	if res.ContentLength < 0 && x.server.upstreams.isFailing(from) {
+		d.recovered = time.AfterFunc(x.server.bounds.stream, func() { x.answered(from) })
 	}
 }
 
@@ -85,13 +86,14 @@ func (d *download) Read(p []byte) (n int, err error) {
 
 // readUpstream releases the lock while it reads, and leaves any error in d.err.
 func (d *download) readUpstream(p []byte) int {
-	x := d.x
+	x, delayed := d.x, d.fetching
 	d.mu.Unlock()
 	n, err := d.res.Body.Read(p)
 	x.slot.Sent(n)
 	switch {
 	case errors.Is(err, io.EOF):
-		d.from.answered()
+		x.answered(d.from)
+		x.worked.Store(d.res.StatusCode < http.StatusBadRequest && !delayed && httpwork.GRPCError(d.res.Header) == nil)
 		if x.grpc {
 			x.finishCall(d.res)
 		} else {
@@ -102,6 +104,7 @@ func (d *download) readUpstream(p []byte) int {
 		x.failSlot(err)
 	case x.grpc: // a unary call sends its message when its work is done
 		if x.slot.Held() {
+			x.worked.Store(true)
 			x.followClient()
 		}
 		x.slot.Answered()
@@ -126,7 +129,7 @@ func (d *download) fetch() {
 	defer putBuffer(chunk)
 	for x.slot.Held() && !d.closed && !d.full {
 		n := d.readUpstream(chunk)
-		d.full = d.ahead.Add(chunk[:n]) != nil || d.ahead.Size() >= spool.MaxAhead
+		d.full = !x.server.hold(&d.ahead, chunk[:n]) || d.ahead.Size() >= spool.MaxAhead
 		d.changed.Broadcast()
 	}
 	// The upstream has not finished, so under a limit the request keeps its slot.

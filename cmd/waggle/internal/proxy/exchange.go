@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -16,13 +17,14 @@ import (
 	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/wire"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // An exchange is one request on its way through the proxy.
 type exchange struct {
 	server   *Server
 	client   *client
-	rules    *rules
+	settings *settings
 	request  *http.Request
 	grpc     bool
 	work     context.Context // the request's, with its labels and deadline
@@ -44,23 +46,25 @@ type exchange struct {
 	cancel context.CancelCauseFunc
 
 	slot    slot.Slot
-	busyAt  atomic.Pointer[upstream] // where the slot is counted
-	timeout *time.Timer              // ends a call whose upstream is silent; nil on a bypassed route
+	visit   visit
+	worked  atomic.Bool // the slot's time was all the upstream's work
+	timeout *time.Timer // ends a call whose upstream is silent; nil on a bypassed route
 }
 
 var errSilent = errors.New("the upstream was silent for too long")
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, client: clientOf(r), rules: s.rules.Load(), request: r, grpc: httpwork.IsGRPC(r), work: r.Context()}
-	x.response = response{ResponseWriter: w, stall: s.config.bounds.stall}
+	x := &exchange{server: s, client: clientOf(r), settings: s.settings.Load(), request: r, grpc: httpwork.IsGRPC(r), work: r.Context()}
+	x.response = response{ResponseWriter: w, x: x, stall: s.bounds.stall}
 	if conn := serving.Use(r); r.ProtoMajor == 1 {
 		x.response.conn = conn
 	}
-	if s.access != nil || s.config.ServerTiming {
-		x.record.start = time.Now()
+	x.record.start, x.record.id = time.Now(), requestID(r.Header)
+	if x.client.local {
+		r.RemoteAddr = "127.0.0.1:0" // as --trust-forwarded takes it to be
 	}
 	x.call, x.cancel = context.WithCancelCause(context.Background())
-	x.body = &x.upload
+	x.body, x.visit.slot = &x.upload, &x.slot
 	defer x.finish()
 	x.path = keepEscapes(r.URL)
 	if r.Method == http.MethodConnect {
@@ -73,8 +77,13 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	route := x.rules.routes.Match(r)
-	within, timeout := httpwork.Asked(r, s.config.TrustTargets)
+	if x.client.local && !r.ProtoAtLeast(1, 1) {
+		x.refuseHTTP10()
+		return
+	}
+
+	route := x.settings.routes.Match(r)
+	within, timeout := httpwork.Asked(r, x.settings.TrustTargets)
 	var call *grpcUpload
 	if x.grpc {
 		call = new(grpcUpload)
@@ -90,14 +99,16 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		class = s.classes.Of(r, route.Pattern)
 	}
 	defer func() { class.Answered(x.response.status) }()
-	x.record.class = class.Name
+	x.record.class, x.visit.class = class.Name, class.Name[:min(len(class.Name), maxClass)]
 	x.record.features = httpwork.Features(r, "", httpwork.Body{Size: r.ContentLength})
 	x.work = class.With(x.work, waggle.Work{
 		Features: x.record.features,
 		Within:   wire.Tighter(route.Within, within),
 		Weight:   route.Weight,
-		Tenant:   x.rules.tenant(r, route),
+		Tenant:   x.settings.tenant(r, route),
 	})
+	limits := cmp.Or(route.Limits, x.settings.limits)
+	work.SetRoute(x.work, limits)
 
 	if err := x.body.receive(x); err != nil {
 		x.record.fault = err
@@ -113,7 +124,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		route.Bypass = true
 	}
 	var err error
-	if route.Bypass {
+	if x.record.queued = x.record.elapsed(); route.Bypass {
 		x.followClient()
 	} else if err = x.enter(); err == nil && x.grpc {
 		err = call.classify(nil)
@@ -124,6 +135,9 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		x.addTiming(w.Header())
 		httpwork.Refuse(&x.response, r, err)
 		return
+	}
+	if limits != nil && limits.MaxWait > 0 {
+		x.visit.waitUntil = x.record.start.Add(x.record.queued + limits.MaxWait)
 	}
 	x.rewrite()
 	res, from, err := x.roundTrip() //nolint:bodyclose // respond does
@@ -148,17 +162,32 @@ func (x *exchange) blame(u *upstream, err error) bool {
 	} else if x.grpc && x.work.Err() != nil { // a server resets the stream at its deadline
 		return false
 	}
-	u.broke(err)
+	x.server.upstreams.broke(&x.visit, u, err)
 	return true
+}
+
+func (x *exchange) answered(u *upstream) { x.server.upstreams.answered(&x.visit, u, nil) }
+
+// refuseHTTP10 is for a Unix socket. HTTP/1.0 can mark a broken response only by a reset, and that has none.
+func (x *exchange) refuseHTTP10() {
+	const message = "On a Unix socket this proxy needs HTTP/1.1. In nginx, set proxy_http_version 1.1."
+	x.server.refusedHTTP10.Do(func() { x.server.log.Warn("refusing HTTP/1.0", "cause", message) })
+	http.Error(&x.response, message, http.StatusHTTPVersionNotSupported)
 }
 
 // respond passes on a response, and decides from its header how long it keeps the slot.
 func (x *exchange) respond(u *upstream, res *http.Response) error {
 	x.record.reached = true
 	x.slot.SetStatus(res.StatusCode)
+	if !u.protocol.http.Load() {
+		u.protocol.http.Store(true)
+	}
+	if res.StatusCode >= http.StatusInternalServerError || x.grpc && grpcServerFailed(res.Header) {
+		x.server.upstreams.answered(&x.visit, u, errStatus)
+	}
 	switch {
 	case res.StatusCode == http.StatusSwitchingProtocols:
-		u.answered()
+		x.answered(u)
 		x.detach()
 		x.record.stream = true
 		return x.switchProtocols(res)
@@ -172,7 +201,7 @@ func (x *exchange) respond(u *upstream, res *http.Response) error {
 		x.watchForStream()
 	}
 	if x.grpc {
-		u.answered()
+		x.answered(u)
 	}
 	if res.ContentLength != 0 {
 		x.resetTimeout()
@@ -186,6 +215,11 @@ func (x *exchange) respond(u *upstream, res *http.Response) error {
 func (x *exchange) fail(err error) {
 	x.failSlot(err)
 	x.addTiming(x.response.Header())
+	if x.record.upstream == nil { // its time ran out while every upstream was full
+		x.record.fault = err
+		httpwork.Refuse(&x.response, x.request, err)
+		return
+	}
 	status := http.StatusBadGateway
 	if cause := context.Cause(x.call); errors.Is(cause, errSilent) {
 		status, err = http.StatusGatewayTimeout, cause
@@ -212,6 +246,7 @@ func (x *exchange) finish() {
 	if x.ownLogin != nil {
 		x.ownLogin.close()
 	}
+	x.count()
 	x.server.access.write(x)
 	if x.record.tunnel {
 		x.server.connections.open.Add(-1)

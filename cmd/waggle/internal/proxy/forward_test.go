@@ -18,7 +18,7 @@ var loopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
 
 func showRequest(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "<%s %s %s>\n", r.Method, r.Host, r.RequestURI)
-	_ = r.Header.Write(w)
+	_ = r.Header.WriteSubset(w, map[string]bool{requestIDHeader: true, requestStartHeader: true})
 }
 
 func TestApplicationSeesTheSameRequest(t *testing.T) {
@@ -110,7 +110,7 @@ func TestBodiesArriveWhole(t *testing.T) {
 				f.do("POST", "/", strings.NewReader(want), "Expect", "100-continue").want(t, 200, want)
 				a := f.do("PUT", "/", io.MultiReader(strings.NewReader(want))) // of unknown length
 				a.want(t, 200, want)
-				if got := a.header.Get("Length"); int64(size) < f.config.bounds.spool && got != strconv.Itoa(len(want)) {
+				if got := a.header.Get("Length"); int64(size) < f.bounds.spool && got != strconv.Itoa(len(want)) {
 					t.Errorf("%d bytes came with the length %s", len(want), got)
 				}
 			}

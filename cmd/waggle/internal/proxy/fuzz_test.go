@@ -49,12 +49,12 @@ func FuzzRequestHeaders(f *testing.F) {
 			t.Errorf("its timeout is %v", timeout)
 		}
 		in.RemoteAddr = "192.0.2.1:1"
-		server := &Server{config: Config{Log: slog.New(slog.DiscardHandler)}}
-		x := &exchange{server: server, rules: new(rules), request: in, work: t.Context()}
+		server := &Server{log: slog.New(slog.DiscardHandler)}
+		x := &exchange{server: server, settings: &settings{rules: new(rules)}, request: in, work: t.Context()}
 		x.path = keepEscapes(in.URL)
 		x.rewrite()
 		x.body = &x.upload
-		out := (&attempt{Context: t.Context(), x: x}).request(&upstream{scheme: "http", address: "app"})
+		out := (&attempt{Context: t.Context(), x: x}).request(&upstream{endpoint: endpoint{scheme: "http", authority: "app"}})
 		var sent strings.Builder
 		if out.Write(&sent) != nil {
 			return // the client gets 502
@@ -65,7 +65,7 @@ func FuzzRequestHeaders(f *testing.F) {
 			t.Fatalf("it became %q: %v", &sent, err)
 		}
 		for name, values := range got.Header {
-			ours := name == "X-Forwarded-Host" || name == "X-Forwarded-Proto" || name == "X-Forwarded-For" && values[0] == "192.0.2.1"
+			ours := name == requestStartHeader || name == "X-Forwarded-Host" || name == "X-Forwarded-Proto" || name == "X-Forwarded-For" && values[0] == "192.0.2.1"
 			if describesClient(name) && (!ours || len(values) > 1) || isAmbiguous(name) || name == wire.TargetHeader || name == httpwork.TimeoutHeader {
 				t.Errorf("%s: %q got through", name, values)
 			}

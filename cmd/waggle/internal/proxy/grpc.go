@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,4 +27,9 @@ func grpcTimeout(h http.Header) time.Duration {
 		return 0
 	}
 	return max(time.Duration(n)*unit, 1)
+}
+
+// grpcServerFailed reports whether h has Unknown, Unimplemented, Internal, Unavailable or DataLoss.
+func grpcServerFailed(h http.Header) bool {
+	return slices.Contains([]string{"2", "12", "13", "14", "15"}, h.Get("Grpc-Status"))
 }

@@ -82,7 +82,7 @@ func (g *grpcUpload) readPieces(body io.Reader) {
 func (g *grpcUpload) next(timeout <-chan time.Time, closed <-chan struct{}) error {
 	select {
 	case p := <-g.pieces:
-		g.full = g.spool.Add(p.data) != nil || g.spool.Size() > g.x.server.config.MaxBody
+		g.full = !g.x.server.hold(&g.spool, p.data) || g.spool.Size() > g.x.settings.MaxBody
 		if g.end = p.err; p.endsMessage {
 			g.messages++
 		}
@@ -96,7 +96,7 @@ func (g *grpcUpload) next(timeout <-chan time.Time, closed <-chan struct{}) erro
 
 // nextOfFirst is next for the rest of the first message, on which the client must not stall.
 func (g *grpcUpload) nextOfFirst(closed <-chan struct{}) error {
-	err := g.next(time.After(g.x.server.config.bounds.stall), closed)
+	err := g.next(time.After(g.x.server.bounds.stall), closed)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		g.end, err = err, nil
 	}
@@ -147,7 +147,7 @@ func (g *grpcUpload) classify(closed <-chan struct{}) error {
 	case g.nothingYet():
 	case g.end == nil && g.messages > 1:
 		x.detach()
-	case g.end == nil && g.messages == 1, !hasDeadline, left >= x.server.config.Timeout:
+	case g.end == nil && g.messages == 1, !hasDeadline, left >= x.settings.Timeout:
 		if err := x.awaitTrial(closed); err != nil {
 			return err
 		}

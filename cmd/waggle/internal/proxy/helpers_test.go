@@ -24,6 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	log.SetOutput(io.Discard) // as the command does
+	defaultBounds.linger = 0  // most tests leave idle connections
 	goleak.VerifyTestMain(m)
 }
 
@@ -85,7 +86,7 @@ func start(t *testing.T, c Config, upstreams ...string) front {
 		f.client.CloseIdleConnections()
 		_ = f.stop() // tests of the drain check it themselves
 		f.await("empty", func(s waggle.Stats) bool {
-			return s.Running == 0 && f.quota.Left() == f.config.bounds.spool && f.quota.InMemory() == 0
+			return s.Running == 0 && f.quota.Left() == f.bounds.spool && f.quota.InMemory() == 0
 		})
 	})
 	return f
@@ -163,7 +164,7 @@ func (f front) background(method, path string, body io.Reader) <-chan answer {
 
 // dial sends raw text on a connection of its own.
 func (f front) dial(format string, args ...any) net.Conn {
-	conn := must(new(net.Dialer).DialContext(f.t.Context(), "tcp", f.listener.Addr().String()))
+	conn := must(new(net.Dialer).DialContext(f.t.Context(), f.listener.Addr().Network(), f.listener.Addr().String()))
 	f.t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	fmt.Fprintf(conn, format, args...)
@@ -210,6 +211,17 @@ func (f front) awaitFinished(n uint64) {
 func (f front) awaitWaiting(n int) {
 	f.t.Helper()
 	f.await("waiting", func(s waggle.Stats) bool { return s.Waiting == n })
+}
+
+func (f front) upstream(i int) UpstreamStats {
+	all, _ := f.Upstreams()
+	return all[i]
+}
+
+// reload gives the file of rules a new text.
+func (f front) reload(format string, args ...any) error {
+	must(0, os.WriteFile(f.flags.Rules, fmt.Appendf(nil, format, args...), 0o600))
+	return f.Reload(f.t.Context())
 }
 
 func (f front) occupy() *waggle.Permit {

@@ -220,11 +220,11 @@ func TestBreakInMidBodyMarksTheUpstream(t *testing.T) {
 			c := limit(1)
 			c.bounds.backoff = time.Hour
 			f := start(t, c, broken, app(t, ok))
-			for range 10 {
+			for range 20 {
 				f.do("POST", "/", nil)
 			}
-			if n := accepted.Load(); n != breaksToFail {
-				t.Errorf("the broken upstream got %d requests in 10", n)
+			if n := accepted.Load(); n != strikesToFail {
+				t.Errorf("the broken upstream got %d requests in 20", n)
 			}
 		})
 	}
@@ -238,7 +238,7 @@ func TestClientThatLeavesMarksNoUpstream(t *testing.T) {
 	f.begin("/events").Body.Close()
 	f.begin("/watch").Body.Close()
 	f.await("closed", func(waggle.Stats) bool { return open.Load() == 0 && f.connections.open.Load() == 0 })
-	if f.upstreams.all[0].breaks.Load() > 0 {
+	if f.upstream(0).Failures > 0 {
 		t.Error("the upstream got the blame")
 	}
 }

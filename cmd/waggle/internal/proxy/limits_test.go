@@ -3,8 +3,10 @@ package proxy
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -126,5 +128,19 @@ func TestLimitHoldsWhenTheSpoolIsFull(t *testing.T) {
 		fmt.Fprint(slow, rest)
 		must(io.Copy(io.Discard, slow))
 		(<-next).want(t, 200, "1")
+	}
+}
+
+func TestBodiesPassWithNoTMPDIRAndTheLogSaysWhy(t *testing.T) {
+	nowhere, log := filepath.Join(t.TempDir(), "nowhere"), new(strings.Builder)
+	t.Setenv("TMPDIR", nowhere)
+	c := Config{Log: slog.New(slog.NewTextHandler(log, nil))}
+	f, body := start(t, c, app(t, func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(must(io.ReadAll(r.Body))) })), numbered(1<<20)
+	for range 3 {
+		f.do("POST", "/", strings.NewReader(body)).want(t, 200, body)
+	}
+	must(0, f.stop())
+	if n := strings.Count(log.String(), "TMPDIR="+nowhere+` error="no such file`); n != 1 {
+		t.Errorf("the log is %s", log)
 	}
 }

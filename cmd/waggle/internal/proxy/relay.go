@@ -107,7 +107,7 @@ func (x *exchange) copyBody(body io.Reader, length int64, stream bool) error {
 
 // addTiming counts as running the time until the upstream's header.
 func (x *exchange) addTiming(h http.Header) {
-	if rec := &x.record; x.server.config.ServerTiming && rec.admitted > 0 {
+	if rec := &x.record; x.settings.ServerTiming && rec.admitted > 0 {
 		httpwork.AddTiming(h, rec.admitted-rec.queued, rec.elapsed()-rec.admitted)
 	}
 }

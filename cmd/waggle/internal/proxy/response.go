@@ -12,6 +12,7 @@ import (
 // No deadline stands between writes, because over HTTP/2 it would end an idle stream.
 type response struct {
 	http.ResponseWriter
+	x       *exchange
 	conn    *serving.Conn // for HTTP/1 without TLS; it keeps the write deadline itself
 	stall   time.Duration
 	status  int // zero until the final header
@@ -32,6 +33,7 @@ func (w *response) WriteHeader(status int) {
 		defer w.clearDeadline()
 	} else {
 		w.status = status
+		w.x.announceClose()
 		if h := w.Header(); h["Content-Type"] == nil {
 			h["Content-Type"] = nil // or net/http would guess one
 		}
@@ -66,10 +68,11 @@ func (w *response) FlushError() error {
 func (w *response) finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.over {
-		w.over = true
+	// On an HTTP/2 stream that was reset, nothing would stop the timer, which keeps the stream in memory.
+	if r := w.x.request; !w.over && (r.ProtoMajor == 1 || r.Context().Err() == nil) {
 		w.allowWrite()
 	}
+	w.over = true
 }
 
 func (w *response) hijacked() {

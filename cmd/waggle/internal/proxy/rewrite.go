@@ -40,10 +40,7 @@ func keepEscapes(u *url.URL) (sent string) {
 // urlAt returns the request's URL at u.
 func (x *exchange) urlAt(u *upstream) url.URL {
 	in := x.request.URL
-	to := url.URL{Scheme: u.scheme, Host: u.address, Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery}
-	if u.network == "unix" {
-		to.Host = "localhost"
-	}
+	to := url.URL{Scheme: u.scheme, Host: u.authority, Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery}
 	// An opaque path is sent byte for byte, but one that starts with "//" would be read as a host.
 	if !strings.HasPrefix(x.path, "//") {
 		to.Opaque = x.path
@@ -61,7 +58,7 @@ func (x *exchange) rewrite() {
 	trailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	dropHopHeaders(h)
 	dropImpliedCacheControl(h)
-	x.filterHeader(h, httpwork.From(in, x.server.config.TrustForwarded))
+	x.filterHeader(h, httpwork.From(in, x.settings.TrustForwarded))
 	x.filterHeader(in.Trailer, false)
 	if trailers {
 		h["Te"] = []string{"trailers"}
@@ -76,6 +73,7 @@ func (x *exchange) rewrite() {
 	delete(h, "Expect") // the body is here already
 	x.setForwarded(h)
 	x.setTimes(h)
+	x.setTracing(h)
 }
 
 // filterHeader drops what could deceive the application: claims about the client,
@@ -92,29 +90,29 @@ func (x *exchange) filterHeader(h http.Header, trusted bool) {
 // gRPC's metadata often has such names, and never goes through CGI. Another
 // spelling of a header that the proxy acts on is dropped in any case.
 func (x *exchange) keepsAmbiguous(name string) bool {
-	s, tenant := x.server, x.rules.tenantHeader
+	s, tenant := x.server, x.settings.tenantHeader
 	switch usual := withHyphens(name); {
 	case name == tenant:
 		return true
-	case describesClient(usual), usual == withHyphens(tenant), usual == wire.TargetHeader, usual == httpwork.TimeoutHeader:
+	case describesClient(usual), usual == withHyphens(tenant), usual == requestIDHeader, usual == wire.TargetHeader, usual == httpwork.TimeoutHeader:
 		return false
-	case s.config.Underscores || x.grpc:
+	case x.settings.Underscores || x.grpc:
 		return true
 	}
 	s.droppedHeader.Do(func() {
-		s.config.Log.Warn("dropping headers with punctuation in their names: --underscores-in-headers keeps them", "first", name)
+		s.log.Warn("dropping headers with punctuation in their names: --underscores-in-headers keeps them", "first", name)
 	})
 	return false
 }
 
 func describesClient(name string) bool {
-	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == "Forwarded"
+	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == "Forwarded" || name == requestStartHeader
 }
 
 // setForwarded tells the upstream who asked, adding to what a trusted peer said.
 func (x *exchange) setForwarded(h http.Header) {
 	in := x.request
-	client, _, _ := net.SplitHostPort(in.RemoteAddr) // the listener is TCP
+	client, _, _ := net.SplitHostPort(in.RemoteAddr) // handle has given one to a Unix socket's peer
 	if earlier := h["X-Forwarded-For"]; earlier != nil {
 		client = strings.Join(earlier, ", ") + ", " + client
 	}

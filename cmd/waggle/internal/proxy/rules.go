@@ -17,12 +17,12 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/jedib0t/go-pretty/v6/table"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/serving"
+	"github.com/waggle/waggle/internal/work"
 )
 
 const (
@@ -37,8 +37,9 @@ type rules struct {
 	routes       httpwork.Routes
 	listed       []httpwork.Route // in the file's order
 	tenantHeader string
-	shadow       *bool    // nil if the file does not say
-	warnings     []string // mistakes that a stored file may have, so only a check fails on them
+	quotas       map[string]int  // the routes' limits, by quotaOf
+	given        map[key]rawNode // the keys at the top, for override
+	warnings     []string        // mistakes that a stored file may have, so only a check fails on them
 }
 
 func (rs *rules) tenant(r *http.Request, route httpwork.Route) string {
@@ -57,7 +58,7 @@ type (
 	rulesFile struct {
 		Routes       map[pattern]routeList `yaml:"routes"`
 		TenantHeader headerName            `yaml:"tenant_header"`
-		Shadow       *shadow               `yaml:"shadow"`
+		Flags        map[string]rawNode    `yaml:",inline"`
 	}
 	// A routeList is the routes of one pattern: a list, or one route alone.
 	routeList []routeRule
@@ -69,6 +70,8 @@ type (
 		Weight  weight     `yaml:"weight"`
 		Tenant  string     `yaml:"tenant"`
 		Bypass  bool       `yaml:"bypass"`
+		Limit   routeLimit `yaml:"limit"`
+		MaxWait maxWait    `yaml:"max_wait"`
 		line    int
 	}
 	pattern struct {
@@ -79,7 +82,8 @@ type (
 	weight     float64
 	headerName string
 	className  string
-	shadow     bool
+	routeLimit int
+	maxWait    time.Duration
 )
 
 func badValue(n *yaml.Node, what, want string) error { return badText(n.Line, what, n.Value, want) }
@@ -104,7 +108,7 @@ func (l *routeList) UnmarshalYAML(decode func(any) error) error {
 		return err
 	}
 	if n.Kind != yaml.SequenceNode {
-		*l = make(routeList, 1)
+		*l = routeList{{line: n.Line}}
 		return decode(&(*l)[0])
 	}
 	if len(n.Content) > maxShared {
@@ -122,8 +126,8 @@ func (l *routeList) UnmarshalYAML(decode func(any) error) error {
 	return nil
 }
 
-// routes returns the list's routes, and a fault for each that could never apply.
-func (l routeList) routes(pattern string) (routes []httpwork.Route, faults []string) {
+// routes returns the list's routes, and a fault for each that could never apply. It adds their limits to quotas.
+func (l routeList) routes(pattern string, quotas map[string]int) (routes []httpwork.Route, faults []string) {
 	if len(l) == 0 {
 		l = routeList{{}}
 	}
@@ -136,8 +140,19 @@ func (l routeList) routes(pattern string) (routes []httpwork.Route, faults []str
 			}
 			faults = append(faults, fmt.Sprintf("line %d: this route of %q can never apply, as the one on line %d takes all its requests: %s", r.line, pattern, l[i].line, fix))
 		}
+		var limits *work.Route
+		if r.Limit > 0 || r.MaxWait > 0 {
+			limits = &work.Route{MaxWait: time.Duration(r.MaxWait)}
+		}
+		if r.Limit > 0 {
+			limits.Quota = quotaOf(pattern, when)
+			quotas[limits.Quota] = int(r.Limit)
+		}
+		if r.Bypass && limits != nil {
+			faults = append(faults, fmt.Sprintf("line %d: this route of %q is bypassed, so it can have no limit or max_wait", r.line, pattern))
+		}
 		routes = append(routes, httpwork.Route{
-			Pattern: pattern, When: when, Class: string(r.Class),
+			Pattern: pattern, When: when, Class: string(r.Class), Limits: limits,
 			Within: time.Duration(r.Target), Weight: float64(r.Weight), Tenant: r.Tenant, Bypass: r.Bypass,
 		})
 	}
@@ -184,37 +199,20 @@ func (h *headerName) UnmarshalYAML(n *yaml.Node) error {
 	return nil
 }
 
-func (s *shadow) UnmarshalYAML(n *yaml.Node) error {
-	if n.Decode((*bool)(s)) != nil {
-		return badValue(n, "shadow", "true or false")
+func (l *routeLimit) UnmarshalYAML(n *yaml.Node) error {
+	count, err := parseCount(n.Value)
+	if *l = routeLimit(count); err != nil || count == 0 {
+		return badValue(n, "limit", "a whole number above zero, in digits alone")
 	}
 	return nil
 }
 
-// PrintRules writes out how the file at path is understood. It fails on warnings too.
-func PrintRules(w io.Writer, path string) error {
-	rs, err := readRules(path)
-	if err != nil {
-		return err
+func (w *maxWait) UnmarshalYAML(n *yaml.Node) error {
+	d, err := parseTime(n.Value)
+	if *w = maxWait(d); err != nil {
+		return badValue(n, "max_wait", strings.TrimPrefix(err.Error(), "want "))
 	}
-	if rs.warnings != nil {
-		return faultsIn(path, rs.warnings)
-	}
-	t := table.NewWriter()
-	t.AppendHeader(table.Row{"Route", "Target", "Weight", "Tenant", "Bypass", "Class", "When"})
-	for _, r := range rs.listed {
-		within := "default"
-		if r.Within > 0 {
-			within = r.Within.String()
-		}
-		t.AppendRow(table.Row{r.Pattern, within, cmp.Or(r.Weight, 1), r.Tenant, r.Bypass, r.Class, describe(r.When)})
-	}
-	mode := "as --shadow says"
-	if rs.shadow != nil {
-		mode = strconv.FormatBool(*rs.shadow)
-	}
-	_, err = fmt.Fprintf(w, "%s\nTenant header: %s\nShadow: %s\n", t.Render(), cmp.Or(rs.tenantHeader, "none"), mode)
-	return err
+	return nil
 }
 
 func readRules(path string) (*rules, error) {
@@ -250,8 +248,12 @@ func parseRules(text []byte) (_ *rules, faults []string) {
 	var file rulesFile
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
+	rs := &rules{quotas: map[string]int{}}
+	if yaml.Unmarshal(text, &rs.given) == nil { // this has the keys' lines; the decoder will give any error again
+		_, faults = override(new(Config), rs.given)
+	}
 	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, explain(err)
+		return nil, append(faults, explain(err)...)
 	}
 	for {
 		var more yaml.Node
@@ -264,9 +266,9 @@ func parseRules(text []byte) (_ *rules, faults []string) {
 		}
 	}
 
-	rs := &rules{tenantHeader: string(file.TenantHeader), shadow: (*bool)(file.Shadow)}
+	rs.tenantHeader = string(file.TenantHeader)
 	for _, p := range slices.SortedFunc(maps.Keys(file.Routes), func(a, b pattern) int { return cmp.Compare(a.line, b.line) }) {
-		routes, hidden := file.Routes[p].routes(p.text)
+		routes, hidden := file.Routes[p].routes(p.text, rs.quotas)
 		rs.listed, faults = append(rs.listed, routes...), append(faults, hidden...)
 		if httpwork.HasForeignWildcard(p.text) {
 			rs.warnings = append(rs.warnings, fmt.Sprintf("line %d: route %q matches only that very path: write a wildcard as {id}", p.line, p.text))
@@ -283,8 +285,7 @@ var plainWords = []struct {
 	theirs *regexp.Regexp
 	ours   string
 }{
-	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.rulesFile`), `unknown key "$1": want routes, tenant_header or shadow`},
-	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant, bypass, class, query or headers`},
+	{regexp.MustCompile(`(?s)field (.*) not found in type proxy.routeRule`), `unknown key "$1": want target, weight, tenant, limit, max_wait, bypass, class, query or headers`},
 	{regexp.MustCompile(`(mapping key "[^"]*/[^"]*" already defined at line \d+)`), `$1: write the routes of one pattern as a list under it`},
 	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.fieldName`), `want the name of one parameter or header`},
 	{regexp.MustCompile(`(?s)cannot unmarshal .* into proxy.rulesFile`), `want keys with values, such as "routes:", and a plain space after each colon`},
@@ -294,6 +295,8 @@ var plainWords = []struct {
 	{regexp.MustCompile(`(?s)cannot unmarshal .* into string`), `tenant: want one name`},
 	{regexp.MustCompile(`found character that cannot start any token`), `found a character that YAML forbids there, such as a tab or a backquote`},
 	{regexp.MustCompile(`mapping values are not allowed in this context`), `a key is out of place: check the indentation, and that a plain space follows each colon`},
+	{regexp.MustCompile(`block sequence entries are not allowed in this context`), `a dash is out of place: begin a list on the next line, and write standard output as "-"`},
+	{regexp.MustCompile(`could not find expected ':'`), `want a key, a colon and a plain space`},
 	{regexp.MustCompile(`^yaml: `), ``},
 }
 

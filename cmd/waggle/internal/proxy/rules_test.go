@@ -59,49 +59,64 @@ func TestRulesHoweverSaved(t *testing.T) {
 
 func TestBadRulesNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"rutes:":                                `line 1: unknown key "rutes"`,
-		"routes:\n  /a:\n    tagret: 1s":        `line 3: unknown key "tagret"`,
-		"routes:\n  /a:\n    target: 100":       `line 3: target "100": want a time`,
-		"routes:\n  /a:\n    target: 0s":        `line 3: target "0s"`,
-		"routes:\n  /a:\n    weight: 1,5":       `line 3: weight "1,5"`,
-		"routes:\n  /a:\n    weight: nan":       `line 3: weight "nan"`,
-		"routes:\n  /a:\n    bypass: maybe":     "line 3: bypass: want true or false",
-		"routes:\n  /a: 1s":                     "line 2: want a route's settings",
-		"routes:\n  - /a":                       "line 2: want a pattern as the key",
-		"routes:\n  get /a:":                    `line 2: route "get /a"`,
-		"routes:\n  api/users:":                 `line 2: route "api/users"`,
-		"routes:\n  /static/*:":                 `line 2: route "/static/*"`,
-		"routes:\n  /users/:id:":                `line 2: route "/users/:id"`,
-		"routes:\n  /users/<int:id>:":           `line 2: route "/users/<int:id>"`,
-		"routes:\n  /posts/[id]:":               `line 2: route "/posts/[id]"`,
-		"routes:\n  /{a:":                       "line 2: parsing",
-		"routes:\n  /a:\n  /a:":                 "line 3: mapping key",
-		"routes:\n  /{a}/x:\n  /x/{b}:":         `line 3: pattern "/x/{b}" conflicts with pattern "/{a}/x"`,
-		"routes:\n\t/a:":                        "line 2: found a character",
-		"tenant_header: X Tenant":               "line 1: tenant_header",
-		"routes:\n---\nroutes:":                 "line 2: a second document",
-		"shadow: maybe":                         `line 1: shadow "maybe": want true or false`,
-		"shadow:\u00a0true":                     "a plain space",
+		"rutes:":                                         `line 1: unknown key "rutes"`,
+		"routes:\n  /a:\n    tagret: 1s":                 `line 3: unknown key "tagret"`,
+		"routes:\n  /a:\n    target: 100":                `line 3: target "100": want a time`,
+		"routes:\n  /a:\n    target: 0s":                 `line 3: target "0s"`,
+		"routes:\n  /a:\n    weight: 1,5":                `line 3: weight "1,5"`,
+		"routes:\n  /a:\n    weight: nan":                `line 3: weight "nan"`,
+		"routes:\n  /a:\n    bypass: maybe":              "line 3: bypass: want true or false",
+		"routes:\n  /a: 1s":                              "line 2: want a route's settings",
+		"routes:\n  - /a":                                "line 2: want a pattern as the key",
+		"routes:\n  get /a:":                             `line 2: route "get /a"`,
+		"routes:\n  api/users:":                          `line 2: route "api/users"`,
+		"routes:\n  /static/*:":                          `line 2: route "/static/*"`,
+		"routes:\n  /users/:id:":                         `line 2: route "/users/:id"`,
+		"routes:\n  /users/<int:id>:":                    `line 2: route "/users/<int:id>"`,
+		"routes:\n  /posts/[id]:":                        `line 2: route "/posts/[id]"`,
+		"routes:\n  /{a:":                                "line 2: parsing",
+		"routes:\n  /a:\n  /a:":                          "line 3: mapping key",
+		"routes:\n  /{a}/x:\n  /x/{b}:":                  `line 3: pattern "/x/{b}" conflicts with pattern "/{a}/x"`,
+		"routes:\n\t/a:":                                 "line 2: found a character",
+		"tenant_header: X Tenant":                        "line 1: tenant_header",
+		"routes:\n---\nroutes:":                          "line 2: a second document",
+		"shadow: maybe":                                  `line 1: shadow "maybe": want true or false`,
+		"shadow:\u00a0true":                              "a plain space",
+		"max-wait: 1s":                                   `line 1: unknown key "max-wait": write max_wait`,
+		"\nmax_wait: 2":                                  `line 2: max_wait "2": want a time`,
+		"limit: 1,000":                                   `line 1: limit "1,000": want a whole number`,
+		"\naccess_log: -":                                `line 2: a dash is out of place`,
+		"limit: [1]":                                     "want one value",
+		"max_body: 1,5MB":                                `max_body "1,5MB": want a size`,
+		"to:\n  - 8000\n  - ftp://a":                     `line 3: to "ftp://a": want http`,
+		"health_path: healthz":                           "want a path",
+		"limit: 2\nlevel: 3":                             "--level 3 is above --limit 2",
+		"limit: 2\nlimit: 3":                             "line 2: mapping key",
+		"listen: unix:/a\nreuse_port: true":              "needs a port",
+		"routes:\n  /a:\n    limit: 0":                   `line 3: limit "0"`,
+		"routes:\n  /a:\n    max_wait: 5":                `line 3: max_wait "5": want a time`,
+		"routes:\n  /a:\n    max_wait: 1m":               "set max_wait for the other routes too",
+		"routes:\n  /a:\n    limit: 1\n    bypass: true": "line 3: this route of \"/a\" is bypassed",
 		"words":                                 "line 1: want keys",
 		strings.Repeat("#\n", maxRulesSize/2+1): "larger than",
 	} {
-		wantIn(t, fmt.Sprint(PrintRules(io.Discard, writeFile(t, text))), "waggle.yaml: ", want)
+		wantIn(t, fmt.Sprint(PrintRules(io.Discard, Config{Rules: writeFile(t, text)})), "waggle.yaml: ", want)
 	}
 }
 
 func TestStoredRulesOpenWholeThoughTheCheckFails(t *testing.T) {
 	const file = "testdata/rules-v1.yaml"
 	faults := []string{"line 7: route", "/users/<int:id>", "line 10: route", "/posts/[id]", "{id}"}
-	wantIn(t, fmt.Sprint(PrintRules(io.Discard, file)), faults...)
+	wantIn(t, fmt.Sprint(PrintRules(io.Discard, Config{Rules: file})), faults...)
 
 	var log strings.Builder
 	f := start(t, Config{Rules: file, Log: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, app(t, ok))
 	wantIn(t, log.String(), append(faults, "level=WARN")...)
 	log.Reset()
-	must(0, f.Reload())
+	must(0, f.Reload(t.Context()))
 	wantIn(t, log.String(), faults...)
 
-	rs := f.rules.Load()
+	rs := f.settings.Load()
 	for path, want := range map[string]string{
 		"/search": "100ms 2  false", "/users/<int:id>": "2s 0 staff false", "/posts/[id]": "0s 0  true", "/users/7": "0s 0  false",
 	} {
@@ -110,7 +125,7 @@ func TestStoredRulesOpenWholeThoughTheCheckFails(t *testing.T) {
 			t.Errorf("%s is %q, want %q", path, got, want)
 		}
 	}
-	if rs.tenantHeader != "X-Tenant" || !*rs.shadow {
+	if rs.tenantHeader != "X-Tenant" || !rs.Gate.Shadow {
 		t.Errorf("read as %+v", rs)
 	}
 }
@@ -123,11 +138,9 @@ func TestReloadDropsNothing(t *testing.T) {
 	waiter := f.background("GET", "/a", nil)
 	f.awaitWaiting(1)
 
-	must(0, os.WriteFile(c.Rules, []byte("routes: {/a: {bypass: true}}"), 0o600))
-	must(0, f.Reload())
+	must(0, f.reload("routes: {/a: {bypass: true}}"))
 	f.get("/a").want(t, 200, "ok")
-	must(0, os.WriteFile(c.Rules, []byte("routes: {/a: {bypas: false}}"), 0o600))
-	wantIn(t, fmt.Sprint(f.Reload()), "line 1: unknown key")
+	wantIn(t, fmt.Sprint(f.reload("routes: {/a: {bypas: false}}")), "line 1: unknown key")
 	f.get("/a").want(t, 200, "ok")
 
 	holder.Leave()
@@ -152,11 +165,11 @@ func TestRulesSetTheOrder(t *testing.T) {
 func TestAccessLogKeepsItsFormat(t *testing.T) {
 	c := Config{AccessLog: writeFile(t, "")}
 	f := start(t, c, app(t, ok))
-	f.get("/a").want(t, 200, "ok")
+	f.get("/a", "X-Request-Id", "7").want(t, 200, "ok")
 	must(0, f.stop())
 	got := regexp.MustCompile(`\d+(\.\d+)*`).ReplaceAllString(string(must(os.ReadFile(c.AccessLog))), "N")
 	const want = `{"start":"N-N-NTN:N:NZ","client":"N:N","method":"GET","host":"N:N","path":"/a","class":"GET /a","status":N,` +
-		`"bytes":N,"upstream":"http://N:N","wait_ms":N,"upstream_time_ms":N,"request_time_ms":N}` + "\n"
+		`"bytes":N,"upstream":"http://N:N","wait_ms":N,"upstream_time_ms":N,"request_time_ms":N,"request_id":"N"}` + "\n"
 	if got != want {
 		t.Errorf("got %s", got)
 	}
@@ -174,7 +187,7 @@ func TestReplayReadsTheAccessLog(t *testing.T) {
 	f.get("/users/1?token=secret").want(t, 200, "")
 	rotated := c.AccessLog + ".1"
 	must(0, os.Rename(c.AccessLog, rotated))
-	must(0, f.Reload())
+	must(0, f.Reload(t.Context()))
 	f.get("/users/22").want(t, 200, "")
 	f.do("POST", `/say/"hi"`, nil).want(t, 200, "")
 	must(0, f.stop())

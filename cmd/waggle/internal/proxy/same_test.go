@@ -337,6 +337,11 @@ func (r *rig) compare(name string, s script) {
 	seen, got := play(s, r.listener.Addr())
 	scheme, _, _ := strings.Cut(r.URL(), ":")
 	request := asForwarded(sent[0], scheme)
+	for _, name := range []string{requestIDHeader, requestStartHeader} { // the proxy chooses their values
+		if len(seen) == 1 {
+			request.header[name] = []string{seen[0].header.Get(name)}
+		}
+	}
 	if len(seen) != 1 || !seen[0].equal(request) {
 		r.t.Errorf("%s: the upstream read\n%.900v, want\n%.900v", name, seen, request)
 	}
@@ -382,6 +387,8 @@ func TestGeneratedMessagesArriveAsTheyDoDirect(t *testing.T) {
 
 func TestBreakAtEveryPointOfAResponse(t *testing.T) {
 	eachRig(t, func(r *rig) {
+		// An upstream that has never answered would also be asked whether it speaks FastCGI.
+		r.compare("whole", script{method: "POST", request: "POST / HTTP/1.1\r\nHost: h\r\n\r\n", response: okResponse})
 		for _, response := range []string{
 			"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nbody",
 			"HTTP/1.1 103 E\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nbo\r\n2\r\ndy\r\n0\r\nSum: 1\r\n\r\n",

@@ -7,31 +7,21 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/cmd/waggle/internal/socket"
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/serving"
 	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/spool"
-)
-
-// Defaults for a [Config].
-const (
-	DefaultMaxBody = 1 << 30
-	DefaultTimeout = 5 * time.Minute
 )
 
 const (
@@ -43,192 +33,110 @@ const (
 	connectionWindow = 64 << 20
 )
 
-// Config sets up a [Server]. Only Upstreams is needed.
-type Config struct {
-	Upstreams  []string      // as URLs
-	UpstreamCA string        // a PEM file, in place of the system's roots
-	Addr       string        // with no host, loopback
-	Cert, Key  string        // PEM files, to serve TLS
-	Rules      string        // a YAML file
-	Gate       waggle.Config // its Shadow holds unless Rules says otherwise
-
-	TrustForwarded []netip.Prefix // peers whose X-Forwarded-* headers are kept
-	TrustTargets   []netip.Prefix // peers whose targets are believed
-
-	Underscores bool // pass on headers with an underscore or other punctuation in their names
-
-	MaxBody int64         // in bytes, of a request
-	Timeout time.Duration // how long an upstream may be silent
-	Drain   time.Duration // how long a stopping server waits for its responses
-
-	ServerTiming bool // add a Server-Timing header to responses
-
-	AccessLog string       // a file, or "-" for Stdout
-	Stdout    io.Writer    // needed only for that
-	Log       *slog.Logger // for events; by default, slog's own
-
-	bounds bounds // tests shorten them
-}
-
-type bounds struct {
-	header  time.Duration // for a client to send its request's header
-	stall   time.Duration // for a client to send or take one chunk
-	idle    time.Duration // between a client's requests
-	stream  time.Duration // after which a silent request of a new class is a stream
-	backoff time.Duration // for which a failed upstream is first avoided
-	spool   int64         // bytes of all bodies held for clients
-	clients int64         // connections from them
-}
-
-var defaultBounds = bounds{
-	header:  30 * time.Second,
-	stall:   time.Minute,
-	idle:    2 * time.Minute,
-	stream:  slot.Patience,
-	backoff: time.Second,
-	spool:   spool.Total,
-	clients: openFiles() / filesEach,
-}
-
-// Validate returns the first fault that c shows with no file read, or nil.
-func (c Config) Validate() error {
-	if err := c.Gate.Validate(); err != nil {
-		return err
-	}
-	c.UpstreamCA = ""
-	_, err := newUpstreams(c)
-	return err
-}
-
 // A Server proxies one address to a set of upstreams.
 type Server struct {
-	config      Config
+	flags       Config // before the file overrides them
+	log         *slog.Logger
+	bounds      bounds
 	gate        *waggle.Gate
 	probes      httpwork.Probes
 	classes     httpwork.Classes
 	streams     slot.Streams
-	upstreams   *upstreams
+	upstreams   *pool
 	quota       spool.Quota
+	noSpace     rarely
 	connections connections
-	access      *accessLog // nil for none
-	listener    *net.TCPListener
+	access      accessLog
+	unsent      statuses
+	listener    *socket.Listener
 
-	rules       atomic.Pointer[rules]
-	certificate atomic.Pointer[tls.Certificate]
+	reloading   sync.Mutex
+	accepting   sync.Mutex // held while the address and the certificate change together
+	settings    atomic.Pointer[settings]
+	certificate atomic.Pointer[tls.Certificate] // nil for no TLS
 
 	droppedHeader sync.Once // logs the first header that is dropped for its name
+	refusedHTTP10 sync.Once
 
-	serving context.Context // ends when the drain begins
-	tunnels sync.WaitGroup  // net/http does not wait for these
+	stopping    atomic.Bool
+	toldToClose atomic.Bool     // some client was, since leave last looked
+	serving     context.Context // ends when the address is given up
+	tunnels     sync.WaitGroup  // net/http does not wait for these
 }
 
-// Listen checks c and takes its address. Call [Server.Serve] next.
-func Listen(ctx context.Context, c Config) (*Server, error) {
-	c.MaxBody = cmp.Or(c.MaxBody, DefaultMaxBody)
-	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
-	c.Drain = cmp.Or(c.Drain, serving.DefaultDrain)
-	c.Log = cmp.Or(c.Log, slog.Default())
-	c.bounds = cmp.Or(c.bounds, defaultBounds)
-	c.Gate.Name, c.Gate.Logger = "proxy", c.Log
-	if err := c.Validate(); err != nil {
-		return nil, err
+// Listen reads c's file and takes its address, or the socket that systemd passed. Call [Server.Serve] next.
+func Listen(ctx context.Context, c Config) (_ *Server, err error) {
+	c.setDefaults()
+	s := &Server{
+		flags: c, log: c.Log, bounds: c.bounds, upstreams: newPool(c.Log, c.bounds.backoff),
+		gate:   waggle.NewGate(waggle.Config{Name: "proxy", Logger: c.Log, Order: c.Gate.Order, Room: c.Gate.Room, Shadow: c.Gate.Shadow}),
+		access: accessLog{stdout: c.Stdout, faults: c.Log},
 	}
-	upstreams, err := newUpstreams(c)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{config: c, gate: waggle.NewGate(c.Gate), upstreams: upstreams}
 	s.connections.most, s.connections.log = c.bounds.clients, c.Log
 	s.quota.Init(c.bounds.spool)
 	s.streams.Patience = c.bounds.stream
-	if c.Gate.Limit > 0 {
-		s.streams.LongestCall = c.Timeout - c.bounds.stream // so that a stream is not timed out
-	}
-	s.rules.Store(new(rules))
-	if c.AccessLog != "" {
-		s.access = &accessLog{path: c.AccessLog, to: c.Stdout, faults: c.Log}
-	}
-	if s.listener, err = serving.Listen(ctx, c.Addr); err != nil {
+	if s.listener, err = socket.Inherit(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(upstreams.checkLoop(s.listener.Addr().(*net.TCPAddr)), s.Reload()); err != nil {
-		s.listener.Close()
-		s.access.close()
-		return nil, err
+	if err := s.Reload(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// Stats returns a snapshot of the gate.
-func (s *Server) Stats() waggle.Stats { return s.gate.Stats() }
+// Close is for a Server that will not serve after all.
+func (s *Server) Close() error {
+	s.access.close()
+	return s.listener.Close()
+}
 
-// URL returns where s listens.
+// Config returns the settings that are in force.
+func (s *Server) Config() Config { return s.settings.Load().Config }
+
+// URL returns where s listens, or nothing once it has stopped.
 func (s *Server) URL() string {
-	if s.config.Cert != "" {
-		return "https://" + s.listener.Addr().String()
+	switch addr := s.listener.Addr(); {
+	case addr == nil:
+		return ""
+	case addr.Network() == "unix":
+		return "unix:" + addr.String()
+	case s.certificate.Load() != nil:
+		return "https://" + addr.String()
+	default:
+		return "http://" + addr.String()
 	}
-	return "http://" + s.listener.Addr().String()
 }
 
-// Reload reads the rules and the certificate again, and reopens the access log.
-// Whichever of them fails stays as it was.
-func (s *Server) Reload() error {
-	return errors.Join(s.loadRules(), s.loadCertificate(), s.access.reopen())
-}
+// Ready returns nil if s should be sent requests, and otherwise why not.
+func (s *Server) Ready(ctx context.Context) error { return s.upstreams.ready(ctx) }
 
-func (s *Server) loadRules() error {
-	if s.config.Rules == "" {
-		return nil
-	}
-	rules, err := readRules(s.config.Rules)
-	if err != nil {
-		return err
-	}
-	for _, warning := range rules.warnings {
-		s.config.Log.Warn(warning, "file", s.config.Rules)
-	}
-	s.rules.Store(rules)
-	s.gate.SetShadow(*cmp.Or(rules.shadow, &s.config.Gate.Shadow))
-	return nil
-}
-
-func (s *Server) loadCertificate() error {
-	c := s.config
-	if c.Cert == "" {
-		return nil
-	}
-	certificate, err := tls.LoadX509KeyPair(c.Cert, c.Key)
-	if err != nil {
-		return fmt.Errorf("cannot use the certificate %s with the key %s: %w", c.Cert, c.Key, err)
-	}
-	s.certificate.Store(&certificate)
-	return nil
-}
-
-// Serve answers requests until ctx ends. It then refuses new connections and
-// finishes the requests in progress, the waiting ones included. It is an error
-// if those outlast Drain.
+// Serve answers requests until ctx ends, and for Grace after that. It then refuses new
+// connections and finishes the requests in progress, the waiting ones included. It is an
+// error if those outlast Drain.
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.access.close()
 	defer s.upstreams.close()
-	s.serving = ctx
+	var background sync.WaitGroup
+	defer background.Wait()
 	open, closeTunnels := context.WithCancel(context.WithoutCancel(ctx))
 	defer s.tunnels.Wait()
 	defer closeTunnels()
+	background.Go(func() { s.upstreams.runChecks(open) })
+	background.Go(func() { s.upstreams.followNames(open, s.bounds.lookup) })
 
 	web := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
 		BaseContext:       func(net.Listener) context.Context { return open },
 		Protocols:         new(http.Protocols),
-		ReadHeaderTimeout: s.config.bounds.header,
-		IdleTimeout:       s.config.bounds.idle,
+		ReadHeaderTimeout: s.bounds.header,
+		IdleTimeout:       s.bounds.idle,
 		MaxHeaderBytes:    serving.MaxHeaderBytes,
 		HTTP2: &http.HTTP2Config{
-			WriteByteTimeout:              s.config.bounds.stall,
+			WriteByteTimeout:              s.bounds.stall,
 			MaxConcurrentStreams:          maxStreams,
 			MaxReceiveBufferPerConnection: connectionWindow,
 		},
-		ErrorLog:    serving.ErrorLog(s.config.Log),
+		ErrorLog:    serving.ErrorLog(s.log),
 		ConnContext: s.connections.accept,
 		ConnState:   s.connections.changed,
 
@@ -237,12 +145,49 @@ func (s *Server) Serve(ctx context.Context) error {
 	web.Protocols.SetHTTP1(true)
 	web.Protocols.SetHTTP2(true)
 	web.Protocols.SetUnencryptedHTTP2(true)
-	if s.config.Cert == "" {
-		return serving.Run(ctx, web, serving.Conns(ctx, s.listener, s.config.bounds.stall), s.config.Drain)
+
+	listening, endStreams := context.WithCancel(open)
+	defer endStreams()
+	lingering, closeUnused := context.WithCancel(open)
+	s.serving = listening
+	accepted := make(chan error, 1)
+	go func() { accepted <- web.Serve(s.acceptor(lingering)) }()
+	var err error
+	select {
+	case err = <-accepted:
+	case <-ctx.Done():
+		s.leave(endStreams)
+		defer func() { <-accepted }()
 	}
-	web.TLSConfig = &tls.Config{
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
-	}
+	closeUnused()
 	// Closing a TLS connection tells the client that nothing is missing.
-	return serving.Run(ctx, web, s.listener, s.config.Drain, s.connections.resetUnframed)
+	return errors.Join(err, serving.Drain(open, web, s.settings.Load().Drain, s.connections.resetUnframed))
+}
+
+// An acceptor gives each connection TLS or not, as the settings are at the time.
+type acceptor struct {
+	net.Listener
+	server *Server
+	tls    *tls.Config
+	unused context.Context // ends when connections with no request yet are closed
+}
+
+func (s *Server) acceptor(unused context.Context) acceptor {
+	return acceptor{s.listener, s, &tls.Config{
+		NextProtos:     []string{"h2", "http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
+	}, unused}
+}
+
+func (a acceptor) Accept() (net.Conn, error) {
+	conn, err := a.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	a.server.accepting.Lock()
+	defer a.server.accepting.Unlock()
+	if a.server.certificate.Load() != nil {
+		return tls.Server(conn, a.tls), nil
+	}
+	return serving.NewConn(a.unused, conn, a.server.bounds.stall), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
+	"github.com/waggle/waggle/internal/policy"
 )
 
 // While an exchange holds a slot, it counts towards its upstream's load, the
@@ -15,11 +16,10 @@ import (
 
 func (x *exchange) enter() error {
 	x.slot.OnRelease = x.released
-	x.record.queued = x.record.elapsed()
 	err := x.slot.Enter(x.work, x.server.gate)
 	x.record.admitted = x.record.elapsed()
 	if err == nil {
-		x.timeout = time.AfterFunc(x.server.config.Timeout, x.timedOut)
+		x.timeout = time.AfterFunc(x.settings.Timeout, x.timedOut)
 	}
 	return err
 }
@@ -27,20 +27,11 @@ func (x *exchange) enter() error {
 // released runs before the next request gets the slot, so that it finds the free upstream.
 func (x *exchange) released() {
 	x.record.released.Store(int64(x.record.elapsed()))
-	x.countAt(nil)
-}
-
-// countAt counts the slot as in use at u, or nowhere if u is nil.
-func (x *exchange) countAt(u *upstream) {
-	if u != nil {
-		u.busy.Add(1)
+	outcome := policy.Void
+	if x.worked.Load() {
+		outcome = policy.Finished
 	}
-	if last := x.busyAt.Swap(u); last != nil {
-		last.busy.Add(-1)
-	}
-	if u != nil && !x.slot.Held() { // checked last, as another goroutine may release it
-		x.countAt(nil)
-	}
+	x.server.upstreams.release(&x.visit, outcome)
 }
 
 // detach gives up the slot of a call that goes on as a stream.
@@ -58,8 +49,9 @@ func (x *exchange) watchForStream() {
 func (x *exchange) outside(wait func()) error {
 	x.stopTimeout()
 	defer x.resetTimeout()
-	defer x.countAt(x.busyAt.Load())
-	x.countAt(nil)
+	if u := x.server.upstreams.release(&x.visit, policy.Void); u != nil {
+		defer x.server.upstreams.assign(x.work, &x.visit, u)
+	}
 	return waggle.Outside(x.slot.Context(), func(context.Context) error {
 		wait()
 		return nil
@@ -113,7 +105,7 @@ func (x *exchange) finishCall(res *http.Response) {
 }
 
 func (x *exchange) timedOut() {
-	if x.slot.Held() {
+	if x.slot.Held() && !x.visit.standing.Load() {
 		x.cancel(errSilent)
 	}
 }
@@ -121,7 +113,7 @@ func (x *exchange) timedOut() {
 // resetTimeout gives the upstream its whole timeout again.
 func (x *exchange) resetTimeout() {
 	if x.slot.Held() {
-		x.timeout.Reset(x.server.config.Timeout)
+		x.timeout.Reset(x.settings.Timeout)
 	}
 }
 

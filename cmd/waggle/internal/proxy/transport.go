@@ -70,13 +70,12 @@ func (u *upstream) newTransport(v versions) *http.Transport {
 func (u *upstream) dial(ctx context.Context, v versions) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, u.network, u.address)
+	conn, err := u.dialer.DialContext(ctx, u.network, u.address)
 	if err != nil {
 		return nil, err
 	}
 	isHTTP2 := v == onlyHTTP2
-	if u.tls != nil {
-		config := u.tls.Clone()
+	if config := u.tls.Load().Clone(); config != nil {
 		config.NextProtos = [...][]string{onlyHTTP1: {"http/1.1"}, onlyHTTP2: {"h2"}, negotiated: {"h2", "http/1.1"}}[v]
 		secure := tls.Client(conn, config)
 		if err := secure.HandshakeContext(ctx); err != nil {

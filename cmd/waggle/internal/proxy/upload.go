@@ -56,7 +56,7 @@ type upload struct {
 }
 
 func (u *upload) receive(x *exchange) error {
-	r, limit := x.request, x.server.config.MaxBody
+	r, limit := x.request, x.settings.MaxBody
 	switch u.x = x; {
 	case r.ContentLength == 0:
 		return nil
@@ -75,8 +75,7 @@ func (u *upload) receive(x *exchange) error {
 		} else if err != nil {
 			return err
 		}
-		if err := u.spool.Add(chunk[:n]); err != nil {
-			x.server.config.Log.Warn("passing on a request's body as it comes", "error", err)
+		if !x.server.hold(&u.spool, chunk[:n]) {
 			// Otherwise an early response would make an HTTP/1 server discard the rest.
 			_ = x.response.control().EnableFullDuplex() // both of its protocols can
 			break

@@ -42,7 +42,7 @@ func TestDeadUpstreamIsAvoidedAndTriedAgain(t *testing.T) {
 	for range 20 {
 		f.do("POST", "/", strings.NewReader("!")).want(t, 200, "a!")
 	}
-	if tries := f.upstreams.all[1].failures.Load(); tries == 0 || tries >= 10 {
+	if tries := f.upstream(1).Failures; tries == 0 || tries >= 10 {
 		t.Errorf("the dead upstream was tried %d times in 21", tries)
 	}
 	unixApp(t, b, "b")
@@ -126,7 +126,7 @@ func TestFrozenUpstreamIsAvoided(t *testing.T) {
 	c := limit(1)
 	c.Timeout, c.bounds.backoff = 200*time.Millisecond, time.Hour
 	f := start(t, c, app(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), app(t, ok))
-	for range 2 * breaksToFail {
+	for range 2 * strikesToFail {
 		f.get("/") // half of these time out
 	}
 	for range 4 {
@@ -218,7 +218,7 @@ func TestTLSOnBothSides(t *testing.T) {
 	f.socket().Close()
 
 	must(0, os.WriteFile(key, []byte("half written"), 0o600))
-	wantIn(t, fmt.Sprint(f.Reload()), "cannot use the certificate")
+	wantIn(t, fmt.Sprint(f.Reload(t.Context())), "cannot use the certificate")
 	f.client.CloseIdleConnections()
 	f.get("/").want(t, 200, "HTTP/2.0 https")
 
@@ -230,14 +230,15 @@ func TestUpstreamForms(t *testing.T) {
 		"8000": "http 127.0.0.1:8000", "app:8000": "http app:8000", "HTTP://app/": "http app:80", "https://app": "https app:443",
 		"h2c://[::1]:9": "http [::1]:9", "unix:app.sock": "http app.sock", "unix:///run/app.sock": "http /run/app.sock",
 		"http://app/api": "no path", "http://app?x": "no path", "http://app:99999": "not a port",
-		"ftp://app": "want http", "": "want http", "unix:": "want http", "http://user:pass@app": "want http",
+		"ftp://app": "want http", "": "want http", "unix:": "want http", "http://user:pass@app": "want http", "fcgi://app": "FastCGI",
 	} {
-		u := upstream{name: name}
-		_, err := u.parse()
+		u, err := parseEndpoint(name)
 		if got := fmt.Sprintln(u.scheme, u.address, err); !strings.Contains(got, want) {
 			t.Errorf("%q is %q, want %q", name, got, want)
 		}
 	}
-	us := must(newUpstreams(Config{Upstreams: []string{"localhost:8080"}}))
-	wantIn(t, fmt.Sprint(us.checkLoop(&net.TCPAddr{IP: net.IPv6unspecified, Port: 8080})), "own address")
+	for name, self := range map[string]string{"localhost:8080": "0.0.0.0:8080", "unix:/run/a": "unix:///run/a"} {
+		_, err := parseSources([]string{name}, addrOf(self))
+		wantIn(t, fmt.Sprint(err), "own address")
+	}
 }

@@ -3,7 +3,6 @@ package proxy
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,20 +14,16 @@ import (
 func TestReloadSwitchesShadowModeAndKeepsWhatWasLearned(t *testing.T) {
 	c := Config{Gate: waggle.Config{Level: 1, Order: waggle.FCFS, Shadow: true}, Rules: writeFile(t, "")}
 	f := start(t, showing(c, "GET /a"), app(t, ok))
-	reload := func(text string) {
-		must(0, os.WriteFile(c.Rules, []byte(text), 0o600))
-		must(0, f.Reload())
-	}
 	f.occupy()
 	f.get("/a").want(t, 200, "ok")
 
-	reload("shadow: off")
+	must(0, f.reload("shadow: off"))
 	waiter := f.background("GET", "/a", nil)
 	f.awaitWaiting(1)
 	if f.Stats().Shadow || f.samples("GET /a") != 1 {
 		t.Errorf("after the switch the gate is %+v", f.Stats())
 	}
-	reload("") // back to the flag
+	must(0, f.reload("")) // back to the flag
 	(<-waiter).want(t, 200, "ok")
 }
 

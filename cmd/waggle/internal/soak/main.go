@@ -25,12 +25,15 @@ var scenarios = map[string]func(context.Context, *slog.Logger) (scenario, error)
 	"stages": newStageScenario,
 }
 
+var bodyDir = flag.String("tmpdir", "", "proxy: hold large bodies in this `directory`, such as one that is full")
+
 func main() {
 	var s soak
 	flag.IntVar(&s.cycles, "cycles", 10, "how often the load goes through its phases")
 	flag.DurationVar(&s.cycle, "cycle", time.Minute, "how long that takes")
 	flag.Uint64Var(&s.seed, "seed", 1, "of arrivals and faults")
 	flag.StringVar(&s.profiles, "profiles", "", "write a heap profile to this `directory` after each cycle")
+	flag.Float64Var(&s.load, "load", 0, "keep the load at this multiple of capacity, in place of the phases")
 	verbose := flag.Bool("v", false, "log phases, outages and Waggle's events")
 	flag.Parse()
 	if s.log = slog.New(slog.DiscardHandler); *verbose {

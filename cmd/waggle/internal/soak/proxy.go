@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,22 +30,40 @@ type proxyScenario struct {
 	dir       string
 	stop      func() error
 
-	posts  ledger
-	logged lineCount
-	tries  atomic.Uint64 // a client repeats a GET whose connection closed with no answer
+	posts   ledger
+	logged  lineCount
+	counted uint64        // by the metrics, at the last audit
+	tries   atomic.Uint64 // a client repeats a GET whose connection closed with no answer
 }
 
-type lineCount struct{ atomic.Uint64 }
+// A lineCount counts the lines of the access log, and the faults among them that give no cause.
+type lineCount struct {
+	atomic.Uint64
+	unexplained atomic.Uint64
+}
 
-func (c *lineCount) Write(line []byte) (int, error) {
+func (c *lineCount) Write(text []byte) (int, error) {
+	var line struct {
+		Status int
+		Error  string
+	}
 	c.Add(1)
-	return len(line), nil
+	// The upstreams answer no error of their own.
+	if json.Unmarshal(text, &line) != nil || line.Status >= http.StatusBadRequest && line.Error == "" {
+		c.unexplained.Add(1)
+	}
+	return len(text), nil
 }
 
 func newProxyScenario(ctx context.Context, log *slog.Logger) (_ scenario, err error) {
 	p := new(proxyScenario)
 	if p.dir, err = os.MkdirTemp("", "waggle-soak-"); err != nil {
 		return nil, err
+	}
+	if *bodyDir != "" {
+		if err := os.Setenv("TMPDIR", *bodyDir); err != nil {
+			return nil, err
+		}
 	}
 	c := proxy.Config{
 		Addr: "0", Rules: filepath.Join(p.dir, "rules"), Timeout: stallBound, ServerTiming: true,
@@ -132,15 +151,19 @@ func (p *proxyScenario) do(ctx context.Context, r request) outcome {
 }
 
 func (p *proxyScenario) disturb(ctx context.Context, n int) error {
+	all, _ := p.Upstreams()
+	for _, u := range all {
+		p.Config().Log.Info("upstream", "name", u.Name, "capacity", u.Capacity, "in_flight", u.InFlight)
+	}
 	u := p.upstreams[n%2]
 	switch n % 5 {
 	case 0:
 		u.workers.freeze(ctx, stallBound+time.Second)
 		return nil
 	case 1:
-		err := errors.Join(p.writeRules(true), p.Reload())
+		err := errors.Join(p.writeRules(true), p.Reload(ctx))
 		sleep(ctx, time.Second)
-		return errors.Join(err, p.writeRules(false), p.Reload())
+		return errors.Join(err, p.writeRules(false), p.Reload(ctx))
 	}
 	return u.restart(ctx, time.Second)
 }
@@ -160,6 +183,20 @@ func (p *proxyScenario) audit(told tally, counts waggle.Counts) error {
 	if counts.Arrived < answered || logged < counts.Arrived || logged > tries ||
 		counts.Finished+counts.Cancelled < told[served] || counts.Refused.Total() < told[refused] {
 		return fmt.Errorf("clients count %v in %d tries, the access log %d, and the gate %+v", told, tries, logged, counts)
+	}
+	earlier := p.counted
+	upstreams, unsent := p.Upstreams()
+	p.counted = 0
+	for _, u := range append(upstreams, proxy.UpstreamStats{Responses: unsent}) {
+		for _, n := range u.Responses {
+			p.counted += n
+		}
+		if u.InFlight != 0 {
+			return fmt.Errorf("%d requests are still counted at %s", u.InFlight, u.Name)
+		}
+	}
+	if silent := p.logged.unexplained.Load(); p.counted-earlier != logged || silent > 0 {
+		return fmt.Errorf("the metrics count %d responses and the access log %d, of which %d errors give no cause", p.counted-earlier, logged, silent)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,8 @@ type soak struct {
 	cycles   int
 	cycle    time.Duration
 	seed     uint64
-	profiles string // a directory, or none
+	load     float64 // zero for the phases
+	profiles string  // a directory, or none
 	log      *slog.Logger
 
 	sent, outages int
@@ -142,7 +144,7 @@ func (s *soak) drive(ctx context.Context, sc scenario, random *rand.Rand) (told 
 	}
 	phase, next := s.cycle/time.Duration(len(loads)), time.Now()
 	for _, load := range loads {
-		now := sc.Stats()
+		load, now := cmp.Or(s.load, load), sc.Stats()
 		s.log.Info("phase", "load", load, "level", now.Level, "running", now.Running, "waiting", now.Waiting, "finished", now.Finished)
 		s.outages++
 		n, after := s.outages, time.Duration(random.Int64N(int64(phase)))

@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var errFastCGI = errors.New(`the upstream speaks FastCGI and not HTTP: put nginx or Caddy before it, as "PHP-FPM" in docs/deployment.md shows`)
+
+// These are from the FastCGI specification.
+const (
+	fcgiVersion         = 1
+	fcgiGetValues       = 9
+	fcgiGetValuesResult = 10
+	fcgiQuestion        = "FCGI_MPXS_CONNS"
+)
+
+// protocol is what is known of what an upstream speaks.
+type protocol struct {
+	http    atomic.Bool // it has answered
+	once    sync.Once
+	fastCGI bool
+}
+
+// explain returns err, or errFastCGI if that is the cause. Given HTTP, a FastCGI server
+// only closes the connection. So an upstream that has never answered is asked, once.
+func (u *upstream) explain(ctx context.Context, err error) error {
+	if _, unreachable := errors.AsType[*dialError](err); unreachable || ctx.Err() != nil || u.scheme != "http" || u.protocol.http.Load() {
+		return err
+	}
+	if u.protocol.once.Do(func() { u.protocol.fastCGI = u.answersFastCGI(ctx) }); u.protocol.fastCGI {
+		return errFastCGI
+	}
+	return err
+}
+
+// answersFastCGI sends a management record, which runs no script.
+func (u *upstream) answersFastCGI(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	conn, err := u.dialer.DialContext(ctx, u.network, u.address)
+	if err != nil {
+		return false
+	}
+	context.AfterFunc(ctx, func() { conn.Close() })
+	// The padding is line ends, so that an HTTP server refuses it at once.
+	const size, padding = byte(len(fcgiQuestion)), "\r\n\r\n"
+	header := []byte{fcgiVersion, fcgiGetValues, 0, 0, 0, 2 + size, byte(len(padding)), 0, size, 0}
+	var answer [2]byte
+	if _, err = conn.Write(append(header, fcgiQuestion+padding...)); err == nil {
+		_, err = io.ReadFull(conn, answer[:])
+	}
+	return err == nil && answer == [2]byte{fcgiVersion, fcgiGetValuesResult}
+}
