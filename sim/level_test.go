@@ -147,7 +147,8 @@ func TestTheLevelDoesNotDriftUpInAnHourOfOverload(t *testing.T) {
 				if tt.calm > 0 {
 					traffic.Phases = slices.Insert(traffic.Phases, 0, sim.Phase{For: tt.calm, Load: 0.5})
 				}
-				r := play(b, &sim.Gate{}, traffic, edited(traffic, 1, func(r *sim.Request) bool {
+				// Without MaxWait nothing is shed, and all work soon passes the level.
+				r := play(b, &sim.Gate{MaxWait: 30 * second}, traffic, edited(traffic, 1, func(r *sim.Request) bool {
 					if r.Arrival > tt.calm {
 						r.Timeout = tt.timeout
 					}

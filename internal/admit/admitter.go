@@ -198,10 +198,11 @@ func (a *Admitter[T]) enqueue(j *Job[T], now time.Duration) {
 	if a.Waiting() == 0 {
 		a.capacity.QueueFormed()
 	}
-	if a.slots.unproven(j) {
+	if a.slots.unproven(j, now) {
 		j.Band = policy.Unheld
 	} else if a.slots.budget.Level > 0 && j.soonest != 0 && a.WithinLimits(j) {
 		a.held.add(j, a.passTime(j, now))
+		j.Grace = a.grace(j, now)
 	}
 	a.slots.stayContested = a.slots.contested(now)
 	j.state, j.Target = j.state|waiting, j.Target-j.lead
@@ -215,6 +216,7 @@ func (a *Admitter[T]) Withdraw(j *Job[T]) {
 	a.expiring[j.Kind].Remove(&j.link)
 	a.held.remove(j)
 	a.queue.Remove(&j.Job)
+	j.Grace = 0
 	if j.Target += j.lead; a.Waiting() == 0 {
 		a.capacity.QueueEmptied()
 		a.slots.stayContested = false
@@ -226,7 +228,7 @@ func (a *Admitter[T]) Withdraw(j *Job[T]) {
 func (a *Admitter[T]) Rerank(j *Job[T], target, length time.Duration) {
 	a.queue.Update(&j.Job, func() {
 		j.Target, j.Length = target, length
-		if a.prepare(j); a.slots.unproven(j) {
+		if a.prepare(j); a.slots.unproven(j, j.Arrived) {
 			j.Band = policy.Unheld
 		}
 	})
@@ -294,7 +296,7 @@ func (a *Admitter[T]) Pause(j *Job[T], now time.Duration) {
 func (a *Admitter[T]) Leave(j *Job[T], now time.Duration, o policy.Outcome) {
 	took := now - j.Arrived
 	if j.Running() && took > j.allowance && !j.run.Exempt() {
-		a.slots.noteLate(took, now)
+		a.slots.noteLate(j, took, now)
 	}
 	missed := j.hasDeadline() && now >= j.deadline && 2*took >= j.timeout // and not mostly by waiting here
 	service := a.capacity.End(&j.run, j.timed(o, now), missed, now)

@@ -51,6 +51,15 @@ func (a *Admitter[T]) passTime(j *Job[T], now time.Duration) time.Duration {
 	return now + max(j.deadline-now-j.baseline().Elapsed(), 0)/2
 }
 
+// grace returns the [order.Job]'s Grace for a held job. A grace makes fewer jobs late, and
+// the rest later. That pays only for common work, and while none is near its passTime.
+func (a *Admitter[T]) grace(j *Job[T], now time.Duration) time.Duration {
+	if !a.slots.arrivals.common(j.lengthBand()) || now+mostWait*a.slots.backlog.wait > j.passAt {
+		return 0
+	}
+	return (leadLengths - 1) * j.Length
+}
+
 // nextOverdue returns the job that has waited longest, and when a found level will have held it too long.
 func (a *Admitter[T]) nextOverdue() (*Job[T], time.Duration) {
 	j := a.held.byAge.First()

@@ -16,20 +16,25 @@ const outnumber = 4
 
 // unproven reports whether the back end that was found says nothing of the job's class.
 // Doubt is enough for a new job. It takes more to let a whole queue of them go.
-func (s *slots[T]) unproven(j *Job[T]) bool {
+func (s *slots[T]) unproven(j *Job[T], now time.Duration) bool {
 	if s.budget.Level == 0 || j.Class == nil {
 		return false
 	}
 	if j.Waiting() {
 		return s.budget.Refuted(j.baseline())
 	}
-	return !s.budget.Describes(j.baseline())
+	class := j.baseline()
+	if class.Unseen() { // one at a time runs to find out, and the rest are taken to be like other work
+		return s.byBand[policy.Unmeasured] == 0 && !class.Probed()
+	}
+	// If none of the running jobs ends, they may be waiting for one of another class.
+	return !s.budget.Describes(class) || s.stalled(now) && s.counted >= 2*s.budget.Level && !class.Probed()
 }
 
 // noteLate takes in that the back end alone took longer over a job than its target allowed.
 // The order among jobs of one length then matters, unless sharing would serve them as well.
-func (s *slots[T]) noteLate(took, now time.Duration) {
-	if s.budget.Predictable || s.queue.Shared() || s.queue.Starving() {
+func (s *slots[T]) noteLate(j *Job[T], took, now time.Duration) {
+	if s.budget.Predictable || s.queue.Floods(&j.Job) || s.queue.Starving() {
 		s.lateUntil = max(s.lateUntil, now+took)
 	}
 }
@@ -37,7 +42,7 @@ func (s *slots[T]) noteLate(took, now time.Duration) {
 // contested reports whether even the shortest work can do other work good by waiting.
 // Predictable work need not be seen late first: a crowd of twice the level will make it so.
 func (s *slots[T]) contested(now time.Duration) bool {
-	return s.stayContested || s.budget.Predictable && s.counted >= 2*s.budget.Level || now < max(s.lateUntil, s.pressedUntil)
+	return s.stayContested || s.budget.Predictable && s.counted >= 2*s.budget.Level && s.budget.Busy() >= policy.MinAllowance || now < max(s.lateUntil, s.pressedUntil)
 }
 
 // floorOpens returns when the found level gives way, if nothing starts before. In an
@@ -46,11 +51,14 @@ func (s *slots[T]) floorOpens(now time.Duration) time.Duration {
 	var gap time.Duration
 	if now < s.pressedUntil {
 		gap = suspectAfter
-	} else if now > s.freed+suspectAfter {
+	} else if s.stalled(now) {
 		gap = s.backlog.workAt(now) / 64
 	}
 	return max(s.budget.Until(), s.moved+gap)
 }
+
+// stalled reports whether no job that counts has stopped for a while.
+func (s *slots[T]) stalled(now time.Duration) bool { return now > s.freed+suspectAfter }
 
 // fitsBackend reports whether the found level lets a job of band b start.
 func (s *slots[T]) fitsBackend(b policy.Band, now time.Duration) bool {
@@ -58,16 +66,20 @@ func (s *slots[T]) fitsBackend(b policy.Band, now time.Duration) bool {
 	if level == 0 || s.counted < max(s.budget.Trial, 1) || now >= s.floorOpens(now) {
 		return true
 	}
+	s.recountMeasured()
+	guess := policy.BandOf(s.lengths.Guess())
+	if b == policy.Unmeasured {
+		b = guess
+	}
 	shorter, alike := s.arrivals.counts.Sum(0, int(b)-policy.Gap+1), s.arrivals.counts.Sum(int(b)-1, int(b)+2)
 	shortest, contested := outnumber*shorter <= alike, s.contested(now)
 	if shortest && !contested {
 		return true
 	}
 	// Much longer work is no rival, since short work passes it on shared cores.
-	s.recountMeasured()
 	rivals := s.byBand.Sum(0, int(b)+policy.Gap)
-	if b == policy.Unmeasured {
-		rivals = s.counted
+	if guess < b+policy.Gap {
+		rivals += int(s.byBand[policy.Unmeasured])
 	}
 	if workers > 0 {
 		// Work above the workers would queue inside the back end, where it cannot be

@@ -32,6 +32,11 @@ func (m *mix) add(b policy.Band, length time.Duration, exempt bool, now time.Dur
 	}
 }
 
+// common reports whether a good part of all jobs have about the lengths of band b.
+func (m *mix) common(b policy.Band) bool {
+	return outnumber*m.counts.Sum(int(b)-1, int(b)+2) >= m.total
+}
+
 // loadBelow returns how many workers the jobs of the bands below b keep busy.
 func (m *mix) loadBelow(b int, now time.Duration) float64 {
 	work := 0.0

@@ -45,7 +45,7 @@ type slots[T any] struct {
 	stayContested bool          // either was so when a job began to wait, and some have waited ever since
 	keptUntil     time.Duration // when a kept slot comes free, or zero
 	moved         time.Duration // when a job last started or stopped
-	freed         time.Duration // when one last stopped
+	freed         time.Duration // when one that counts last stopped
 	asked         time.Duration // when Next last ran
 }
 
@@ -79,12 +79,12 @@ func (s *slots[T]) free(j *Job[T], now time.Duration) {
 		s.overtakers--
 	}
 	was := j.state
-	j.state, s.freed = 0, now
+	j.state = 0
 	s.running--
 	if s.moved = now; was&uncounted != 0 {
 		return
 	}
-	s.counted--
+	s.counted, s.freed = s.counted-1, now
 	if s.byBand[j.Band]--; j.Band == policy.Unmeasured {
 		s.guessed.Remove(&j.link)
 	}
@@ -121,7 +121,7 @@ func (s *slots[T]) Measured(j *Job[T]) (time.Duration, bool) {
 
 // MayStart reports whether a job may start now, under the level or past it.
 func (s *slots[T]) MayStart(j *Job[T], now time.Duration) bool {
-	return s.BandMayStart(j.Band, now) || s.unproven(j) && s.fitsLevel(j.Band, now)
+	return s.BandMayStart(j.Band, now) || s.unproven(j, now) && s.fitsLevel(j.Band, now)
 }
 
 // BandMayStart reports whether any job of band b may start now.

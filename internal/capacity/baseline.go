@@ -43,17 +43,24 @@ type Baseline struct {
 	nextProbe time.Duration // none starts before this
 }
 
-// follow brings the class up to date with the chosen model and the best.
-func (b *Baseline) follow(chosen, best int) {
+// follow brings the class up to date with the chosen model and the best. Only a model
+// that other classes have proved can exempt it, or nothing would be left to judge that by.
+func (b *Baseline) follow(chosen, best int, proved bool) {
 	f := &b.fits[chosen]
 	b.length, b.variance, b.work = f.length(b.samples), f.variance, b.fits[best].length(b.samples)
 	// A class whose time has only just changed may be slowed by something new, so it still counts.
-	b.exempt = f.support == -mostSupport && b.steady()
+	b.exempt = proved && f.support == -mostSupport && b.steady()
 }
 
 // Exempt reports whether the class's own times say that the crowd does not slow it.
 // Its jobs then neither wait for a found level nor count against it.
 func (b *Baseline) Exempt() bool { return b.exempt }
+
+// Unseen reports whether none of the class's jobs has been timed.
+func (b *Baseline) Unseen() bool { return b.fits == nil }
+
+// Probed reports whether one is being timed now.
+func (b *Baseline) Probed() bool { return b.probes > 0 }
 
 // Elapsed returns how long the class's jobs have lately taken, crowding and all, or zero.
 func (b *Baseline) Elapsed() time.Duration {
@@ -61,6 +68,15 @@ func (b *Baseline) Elapsed() time.Duration {
 		return 0
 	}
 	return b.recent.length(b.samples)
+}
+
+// amount returns the work of one job, which is expected to take the given time if the class does not say.
+func (b *Baseline) amount(length time.Duration) amount {
+	if b == nil || b.fits == nil {
+		return amount{float64(length), float64(length) * float64(length)}
+	}
+	work := float64(b.work)
+	return amount{work, work * work * (b.variance + b.variance*b.variance/2)}
 }
 
 // Variance returns that of the logarithm of the class's lengths.

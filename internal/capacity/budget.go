@@ -12,7 +12,7 @@ import (
 type Backend struct {
 	Cores   float64 // that its jobs share; zero if its workers do not slow each other
 	Workers int     // that serve jobs in turn; zero if it runs all at once
-	Batches bool    // it slows gradually, and Cores is the crowd that doubles a job's time
+	Batches bool    // its jobs end together, so it gets more done in a larger crowd
 }
 
 // Size returns how many jobs it serves at full speed, or zero if there is no such number.
@@ -43,13 +43,9 @@ type Budget struct {
 func (b *Budget) Until() time.Duration { return b.floor.opens() }
 
 // Describes reports whether the back end that was found predicts a class's times.
-// If not, nothing shows that the class would gain or harm anything by waiting. A new
-// class's first job runs to find out, and the rest are taken to be like other work.
+// If not, nothing shows that the class would gain or harm anything by waiting.
 func (b *Budget) Describes(class *Baseline) bool {
-	if class.fits == nil {
-		return class.probes > 0
-	}
-	return !class.exempt && class.fits[b.model].support > -doubt
+	return class.fits != nil && !class.exempt && class.fits[b.model].support > -doubt
 }
 
 // Refuted reports whether a class has disproved the back end, as far as it is concerned.

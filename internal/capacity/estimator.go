@@ -7,12 +7,13 @@
 // "slower than it used to be" is never enough. The first hold is an experiment:
 // if the crowd was not the cause, a smaller one is no faster, and the model falls.
 //
-// Models can be wrong in ways that their scores do not show, so two checks need no
-// model. A floor keeps holding from slowing the flow of work, and a trial now and
-// then lets a larger crowd show what it can do.
+// Models can be wrong in ways that their scores do not show, so three checks need no
+// model. The intake bounds the size, a floor keeps holding from slowing the flow of
+// work, and a trial now and then lets a larger crowd show what it can do.
 package capacity
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
@@ -32,6 +33,7 @@ type Estimator struct {
 
 	crowd    crowd
 	demand   demand
+	intake   intake
 	batches  batches
 	misses   float64       // of deadlines in the back end, among recent jobs
 	missedAt time.Duration // when there were last several; zero if that is long past
@@ -48,6 +50,7 @@ type Estimator struct {
 	best     int    // of the models of contention
 	chosen   int
 	variance float64 // of the log of a class's lengths, in small crowds
+	weighed  float64 // how many jobs that goes by
 	failures backoff // in which no model is chosen
 
 	budget  Budget
@@ -66,6 +69,7 @@ type Run struct {
 	from     float64       // the service clock then, or when a worker took it
 	total    time.Duration // its service before that start
 	length   time.Duration // as expected then
+	work     amount        // that the intake was given
 	cost     time.Duration // that the floor was given
 
 	running   bool
@@ -101,7 +105,7 @@ func (e *Estimator) Assume(cores int) {
 }
 
 // QueueFormed notes that a job waits where none did.
-func (e *Estimator) QueueFormed() { e.holding = true }
+func (e *Estimator) QueueFormed() { e.holding, e.trial.queued = true, e.tick }
 
 // QueueEmptied notes that no job waits any more.
 func (e *Estimator) QueueEmptied() { e.holding, e.budget.Trial, e.budget.floor.auditAt = false, 0, 0 }
@@ -145,9 +149,16 @@ func (e *Estimator) Start(j *Run, b *Baseline, length, now time.Duration) {
 	if e.budget.rate > 0 {
 		e.feed(j, now)
 	}
+	j.work = b.amount(length)
+	e.intake.start(j.work, float64(e.crowd.size), e.size(), now)
 	e.crowd.add(j)
 	e.serve()
 	j.nearFront = !j.served && e.crowd.size <= Fed(e.crowd.workers)
+}
+
+// size returns that of the back end that was found, or else of the likeliest.
+func (e *Estimator) size() float64 {
+	return models[cmp.Or(e.chosen, e.best)].size(e.crowd.workers)
 }
 
 // serve gives queued jobs to the workers that a first-come back end would have free.
@@ -178,9 +189,15 @@ func (e *Estimator) End(j *Run, o policy.Outcome, missed bool, now time.Duration
 	if j.running {
 		if service = e.measure(j, now); !j.exempt {
 			e.noteEnd(now-j.started, missed, now)
+			if o == policy.Finished {
+				e.intake.done.add(j.work, 1)
+			}
 		}
 		if j.probe != nil && o != policy.Void {
 			e.learn(j, o == policy.Finished, missed, now)
+		} else if w := e.budget.Workers; w > 0 && e.crowd.size > 2*w && o == policy.Finished && !j.exempt && j.baseline != nil {
+			// Some workers may have gone, which the probes alone would be slow to show.
+			e.crowd.addDepth(j.link.Position(maxWorkers), j.baseline)
 		}
 		e.remove(j, now)
 	}
@@ -221,6 +238,7 @@ func (e *Estimator) remove(j *Run, now time.Duration) {
 	if !j.exempt {
 		e.budget.floor.remove(j, now)
 		e.crowd.remove(j)
+		e.intake.stop(j.work, float64(e.crowd.size))
 		e.serve()
 	}
 	j.running, j.served = false, false

@@ -26,7 +26,7 @@ type floor struct {
 	idleAt time.Duration // when it will have done all that it was given
 
 	auditAt time.Duration // zero unless it has opened since it was last well fed
-	wasBusy time.Duration // at the last audit; zero after the first
+	wasBusy time.Duration // when it opened
 }
 
 func (f *floor) opens() time.Duration { return f.idleAt + floorSlack }
@@ -41,6 +41,9 @@ func (e *Estimator) feed(j *Run, now time.Duration) {
 	if j.aside = j.length > max(enough*b.latency, time.Second); j.aside {
 		f.aside++
 		return
+	}
+	if e.holding && f.auditAt == 0 && now >= f.opens() {
+		f.auditAt, f.wasBusy = now+2*(max(b.latency, f.busy)+doubling), f.busy
 	}
 	j.cost = cmp.Or(b.Cost(j.baseline), b.timeFor(j.length))
 	f.busy += j.cost
@@ -64,7 +67,9 @@ func (e *Estimator) setRate(now time.Duration) {
 	b, size := &e.budget, e.budget.Backend.Size()
 	first := b.rate == 0
 	b.rate = min(models[e.best].cores, models[e.best].size(e.crowd.workers))
-	b.floor.share = floorShare * size / (size + 1) // one worker may be kept idle for short work
+	if b.floor.share = floorShare; b.Workers > 0 {
+		b.floor.share *= size / (size + 1) // one may be kept idle for short work
+	}
 	if first || !e.holding {
 		b.floor.size = size
 	}
@@ -73,26 +78,25 @@ func (e *Estimator) setRate(now time.Duration) {
 	}
 }
 
-// audit judges a floor that stays open, by what becomes of the work that it lets in.
+// audit judges a floor that stays open. The back end is then not doing what it was thought
+// to, and may even be waiting for work that is held. So the proof is void, unless it has shrunk.
 func (e *Estimator) audit(now time.Duration) {
 	f := &e.budget.floor
-	piles, drains := 3*f.busy > 4*f.wasBusy, 4*f.busy < 3*f.wasBusy
-	switch {
-	case e.missedAt > 0 || now < f.opens() || now < f.auditAt:
+	if e.missedAt > 0 || f.auditAt == 0 || now < f.auditAt {
 		return
-	case f.auditAt == 0 || now > e.batches.last+doubling+e.budget.latency: // nothing ends, so nothing shows yet
-		f.wasBusy = 0
-	case f.wasBusy > 0 && piles && 4*e.budget.Backend.Size() < 3*f.size: // the models agree that it has shrunk
+	}
+	switch piles := 3*f.busy > 4*f.wasBusy; {
+	case 4*f.busy < 3*f.wasBusy || now > e.batches.last+doubling+e.budget.latency: // it is paused, or catching up
+		f.auditAt = 0
+		return
+	case piles && 4*e.budget.Backend.Size() < 3*f.size: // the models agree
 		e.dropBudget()
 		e.budget.shrunk = now
-		e.setBudget(now)
-		return
-	case f.wasBusy == 0 || piles || drains: // as in a pause, and after it
-		f.wasBusy = f.busy
-	default: // it gets done, so the level was what held it up
-		e.scores[noContention], e.chosen = 0, noContention
+	case !piles: // the work gets done, so the level was what held it up
 		e.failures.wait(time.Second, now)
-		e.setBudget(now)
+		fallthrough
+	default:
+		e.scores[noContention], e.chosen = 0, noContention
 	}
-	f.auditAt = now + max(e.budget.latency, f.busy) + doubling
+	e.setBudget(now)
 }

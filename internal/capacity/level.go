@@ -24,7 +24,7 @@ const (
 // has failed its experiment, as where other clients make the crowd, so the next must wait.
 func (e *Estimator) choose(now time.Duration) {
 	was := e.chosen
-	e.best = e.scores.best(e.batches.level() > 1)
+	e.best = e.scores.best()
 	if e.chosen = e.scores.choose(was, e.best, &e.crowd); now < e.failures.until {
 		e.chosen = noContention
 	} else if e.chosen == noContention && was != noContention && e.holding && e.missedAt == 0 {
@@ -38,6 +38,7 @@ func (e *Estimator) setBudget(now time.Duration) {
 	switch {
 	case e.chosen != noContention:
 		b.model, b.Backend = e.chosen, e.model().backend(&e.crowd)
+		b.Backend.Batches = e.batches.level() > 1
 		b.Predictable, b.Missing = e.variance < predictable, e.missedAt > 0
 		if b.Level, b.Workers = e.level(now), b.Backend.Workers; b.Workers > 0 {
 			b.Workers = max(b.Workers+e.crowd.unseen, b.Level)
@@ -95,8 +96,8 @@ func (e *Estimator) Tick(now time.Duration, waiting int) {
 		return
 	}
 	// In a steady crowd all models predict about alike, and the proof can fade. A trial renews it or ends it.
-	fading := e.scores[noContention] > -2*proof && now > e.trial.ended+enough/4*b.latency
-	if b.Trial == 0 && e.trial.due(b.Level, waiting, fading, now) {
+	fading := e.scores[noContention] > -2*proof && now > max(e.trial.ended, e.trial.queued)+enough/4*b.latency
+	if b.Trial == 0 && e.trial.due(b.Level, waiting, fading, b.Backend.Batches, now) {
 		b.Trial, e.trial.level = wide(b.Level), b.Level
 	}
 	e.audit(now)

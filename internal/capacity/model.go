@@ -10,8 +10,6 @@ const (
 	free shape = iota
 	// shared runs all jobs at once on some cores, as a Go server or PostgreSQL does.
 	shared
-	// batching slows gradually, and gets more done the more it has, as a group commit does.
-	batching
 	// firstCome serves only the oldest few jobs, which share some cores, as gunicorn,
 	// Puma and PHP-FPM do. The number of workers is not part of the model: see crowd.
 	firstCome
@@ -20,7 +18,7 @@ const (
 // A model is one account of the back end.
 type model struct {
 	shape shape
-	cores float64 // for batching, about the crowd in which jobs take twice as long
+	cores float64
 }
 
 // noContention is the place in models of the one that the others must beat.
@@ -33,18 +31,13 @@ var models = [...]model{
 	{shared, 0.5}, {shared, 1}, {shared, 1.5}, {shared, 2}, {shared, 2.5}, {shared, 3}, {shared, 4}, {shared, 5}, {shared, 6},
 	{shared, 8}, {shared, 10}, {shared, 12}, {shared, 16}, {shared, 20}, {shared, 24}, {shared, 32}, {shared, 40}, {shared, 48},
 	{shared, 64}, {shared, 80}, {shared, 96}, {shared, 128}, {shared, 192}, {shared, 256}, {shared, 384}, {shared, 512},
-	{batching, 1}, {batching, 2}, {batching, 4}, {batching, 8}, {batching, 16}, {batching, 32}, {batching, 64}, {batching, 128},
 	{firstCome, 1}, {firstCome, 1.5}, {firstCome, 2}, {firstCome, 3}, {firstCome, 4}, {firstCome, 6}, {firstCome, 8},
 	{firstCome, 12}, {firstCome, 16}, {firstCome, 24}, {firstCome, 32}, {firstCome, 48}, {firstCome, 64}, {firstCome, math.Inf(1)},
 }
 
 // speed returns how fast a job that is being served runs in a crowd, where 1 is as fast as alone.
 func (m model) speed(crowd float64, workers int) float64 {
-	switch m.shape {
-	case free, shared:
-	case batching:
-		return m.cores / (m.cores + crowd - 1)
-	case firstCome:
+	if m.shape == firstCome {
 		crowd = min(crowd, float64(workers))
 	}
 	if crowd <= m.cores {
@@ -53,16 +46,9 @@ func (m model) speed(crowd float64, workers int) float64 {
 	return m.cores / crowd
 }
 
-// fullBatch is the crowd, in multiples of a batching model's cores, past which it gets little more done.
-const fullBatch = 2
-
 // size returns the least crowd that gets all that the back end can give.
 func (m model) size(workers int) float64 {
-	switch m.shape {
-	case free, shared:
-	case batching:
-		return fullBatch * m.cores
-	case firstCome:
+	if m.shape == firstCome {
 		return min(m.cores, float64(workers))
 	}
 	return m.cores
@@ -72,7 +58,7 @@ func (m model) size(workers int) float64 {
 func (m model) backend(c *crowd) Backend {
 	switch {
 	case m.shape != firstCome:
-		return Backend{Cores: m.cores, Batches: m.shape == batching}
+		return Backend{Cores: m.cores}
 	case 2*c.workers > c.peak:
 		return Backend{Cores: m.size(c.workers)}
 	case m.cores >= float64(c.workers):

@@ -34,6 +34,7 @@ type probe struct {
 type sample struct {
 	running, served []spell
 	elapsed         float64
+	weight          float64 // see crowd
 	forecast        forecast
 	crowd           float64 // as it ended
 	workers         int
@@ -65,7 +66,7 @@ func (e *Estimator) startProbe(j *Run, now time.Duration) {
 		return
 	}
 	// Jobs that run side by side meet the same luck, so more of them would prove no more.
-	b.nextProbe = now + max(probeEvery, max(j.length, e.budget.latency)/enough)
+	b.nextProbe = now + max(time.Duration(float64(probeEvery)/max(e.crowd.weight(j), 1.0/4)), max(j.length, e.budget.latency)/enough)
 	e.nextProbe = now + probeEvery/8
 	b.probes++
 	e.probes++
@@ -98,7 +99,7 @@ func (e *Estimator) learn(j *Run, finished, missed bool, now time.Duration) {
 	depth := j.link.Position(maxWorkers)
 	s := sample{
 		running: p.running.spells(buffers[0][:0]), served: p.served.spells(buffers[1][:0]),
-		crowd: float64(e.crowd.size), workers: e.crowd.workers, wasServed: j.served, finished: finished,
+		crowd: float64(e.crowd.size), workers: e.crowd.workers, wasServed: j.served, finished: finished, weight: e.crowd.weight(j),
 		beganNearFront: j.nearFront, nearlyServed: depth <= Fed(e.crowd.workers),
 	}
 	s.elapsed = s.work(models[noContention])
@@ -116,16 +117,22 @@ func (e *Estimator) learn(j *Run, finished, missed bool, now time.Duration) {
 		}
 	}
 	if finished {
-		e.crowd.countWorkers(depth, b)
+		e.crowd.addDepth(depth, b)
+		e.crowd.countWorkers()
+	}
+	// The intake goes by lengths, so it counts only once it is disproved that they have changed.
+	if most := e.intake.most(e.crowd.size, now); most < e.size() && e.scores[noContention] <= -proof {
+		e.scores.ruleOut(most, e.crowd.workers)
 	}
 	if e.choose(now); e.chosen == noContention || e.budget.Trial > 0 && p.crowd >= e.budget.Trial && e.trial.observe(e.level(now), now) {
 		e.budget.Trial = 0
 	}
-	b.follow(e.chosen, e.best)
+	b.follow(e.chosen, e.best, e.scores[noContention] <= -proof)
 	// A large crowd adds noise of its own, which is no reason to allow a large crowd.
 	if work := s.work(models[e.best]); finished && b.samples > 1 && 4*work > s.elapsed {
 		err := math.Log(work) - b.fits[e.best].mean
-		e.variance += (min(err*err, 9*b.variance) - e.variance) / (4 * enough)
+		e.weighed = min(e.weighed+s.weight, 4*enough)
+		e.variance += s.weight * (min(err*err, 9*b.variance) - e.variance) / (e.weighed + enough/4)
 	}
 	e.setBudget(now)
 	e.budget.noteCost(b, p.held, now)

@@ -76,8 +76,8 @@ func (sc *scores) add(s *sample, b *Baseline, now time.Duration) {
 		// Otherwise one route that waits on a partner would hide the cores that the rest share.
 		f, lead := &b.fits[i], max(likelihoods[i], floor)-max(likelihoods[noContention], floor)
 		lead -= min(max(lead, -noise), noise)
-		if sc[i] += lead; b.steady() {
-			sc[i] += max(-proof-f.support-lead, 0) - max(-proof-f.support, 0)
+		if sc[i] += s.weight * lead; b.steady() {
+			sc[i] += s.weight * (max(-proof-f.support-lead, 0) - max(-proof-f.support, 0))
 		}
 		f.support = min(max(f.support+lead, -mostSupport), mostSupport)
 		b.slowed = b.slowed || f.support > doubt
@@ -106,63 +106,71 @@ func (sc *scores) limitFall(began, last *scores, surge float64, workers int) {
 	}
 }
 
+// ruleOut disproves the models of contention that are larger than most. What
+// they had shown against no contention passes to the best of the others.
+func (sc *scores) ruleOut(most float64, workers int) {
+	top, left := slices.Max(sc[noContention+1:]), math.Inf(-1)
+	for i, m := range models {
+		if m.size(workers) <= most {
+			left = max(left, sc[i])
+		}
+	}
+	for i := noContention + 1; i < len(models) && !math.IsInf(left, -1); i++ {
+		if models[i].size(workers) <= most {
+			sc[i] += top - left
+		} else {
+			sc[i] = min(sc[i], top-proof)
+		}
+	}
+}
+
 // restart gives the best model's baseline to one that has fallen as far behind as it
 // can. That one then stands for the chance that the back end has just become what it says.
 func (b *Baseline) restart(i, best int, s *sample) {
-	from, work := b.fits[best], s.work(models[best])
-	switch {
-	case i == noContention || !from.applies():
+	from := b.fits[best]
+	if i == noContention || !from.applies() {
 		return
-	case best == noContention: // the present times may be crowded ones
-		from.mean += math.Log(s.work(models[i]) / work)
-	case models[best].shape == batching && work < 0.9*s.elapsed: // in a crowd, that baseline is no length
-		return
+	}
+	if best == noContention { // the present times may be crowded ones
+		from.mean += math.Log(s.work(models[i]) / s.elapsed)
 	}
 	from.support = max(b.fits[i].support, 0)
 	b.fits[i] = from
 }
 
-// best returns the best model of contention. Batching bends to fit much else, such as
-// a back end that serves its crowd unfairly. So unless jobs are seen to end together,
-// it must have disproved the rest by the greatest margin.
-func (sc *scores) best(together bool) int {
-	best, top := noContention, math.Inf(-1)
-	for i := noContention + 1; i < len(models); i++ {
-		score := sc[i]
-		if models[i].shape == batching && !together {
-			score -= 2 * proof
-		}
-		if score > top {
-			best, top = i, score
-		}
-	}
-	return best
+// best returns the best model of contention.
+func (sc *scores) best() int {
+	rivals := sc[noContention+1:]
+	return noContention + 1 + slices.Index(rivals, slices.Max(rivals))
 }
 
 // least returns the size of the strictest model that is not disproved.
 func (sc *scores) least(workers int) float64 {
 	least := math.Inf(1)
 	for i, m := range models {
-		if sc[i] > -proof/2 && m.shape != batching {
+		if sc[i] > -proof/2 {
 			least = min(least, m.size(workers))
 		}
 	}
 	return least
 }
 
-// choose returns the most generous model that the best has not disproved. The last choice
-// stays until it is disproved itself, or a more generous one is under half as far behind.
+// choose returns no contention unless that is disproved, and otherwise the most generous
+// model that is not far behind the best. The last choice stays until it is disproved
+// itself, or a more generous one is half as far behind as that.
 func (sc *scores) choose(last, best int, c *crowd) (chosen int) {
 	top := max(sc[best], sc[noContention])
-	most, margin, batches := 0.0, top-proof, models[best].shape == batching
-	if sc[last] > margin && (batches || models[last].shape != batching) {
-		if chosen, most, margin = last, models[last].size(c.workers), top-proof/2; float64(c.size) > enough*most {
-			margin = math.Inf(1) // so large a crowd says nothing of the size
+	most, margin := 0.0, float64(proof)
+	if sc[last] > top-proof {
+		if chosen, most, margin = last, models[last].size(c.workers), proof/2; float64(c.size) > enough*most {
+			return last // so large a crowd says nothing of the size
 		}
 	}
+	if sc[noContention] > top-margin {
+		return noContention
+	}
 	for i, m := range models {
-		size := m.size(c.workers)
-		if sc[i] > margin && size > most && (batches || m.shape != batching) || size == most && sc[i] > sc[chosen]+doubt {
+		if size := m.size(c.workers); sc[i] > top-margin/2 && size > most || size == most && sc[i] > sc[chosen]+doubt {
 			chosen, most = i, size
 		}
 	}

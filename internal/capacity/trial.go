@@ -7,18 +7,21 @@ import "time"
 
 // A trial is such a spell, and the wait for the next.
 type trial struct {
-	samples int // that began in a wide crowd
-	level   int // before it
-	waiting int // the most jobs that have waited at the start of one
+	samples int           // that began in a wide crowd
+	level   int           // before it
+	waiting int           // the most jobs that have waited at the start of one
+	queued  time.Duration // when the queue formed
 	ended   time.Duration
 	next    backoff
 }
 
 func wide(level int) int { return max(2*level+2, enough/4) }
 
-// due reports whether to begin one. The longer the queue, the more depends on the level.
-func (t *trial) due(level, waiting int, needed bool, now time.Duration) bool {
-	if waiting < wide(level) || !needed && now < t.next.until && waiting < 8*t.waiting {
+// due reports whether to begin one. It lets long work in, so a burst is left to pass unless
+// the back end batches. The longer the queue, the more depends on the level.
+func (t *trial) due(level, waiting int, needed, batches bool, now time.Duration) bool {
+	brief := !batches && now < t.queued+baselineMemory
+	if waiting < wide(level) || !needed && (brief || now < t.next.until && waiting < 8*t.waiting) {
 		return false
 	}
 	t.samples, t.waiting = 0, max(t.waiting, waiting)

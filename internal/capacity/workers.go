@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"math"
 	"slices"
 
 	"github.com/waggle/waggle/internal/policy"
@@ -34,6 +35,7 @@ type finish struct {
 type crowd struct {
 	jobs    policy.List[Run]
 	size    int
+	bands   int  // the sum of its jobs'
 	peak    int  // its greatest size
 	served  int  // how many are in service
 	queued  *Run // the first that is not, or nil
@@ -49,6 +51,7 @@ type crowd struct {
 func (c *crowd) add(j *Run) {
 	c.jobs.Add(&j.link, j)
 	c.size++
+	c.bands += int(policy.BandOf(j.length))
 	if c.peak = max(c.peak, c.size); c.queued == nil {
 		c.queued = j
 	}
@@ -61,7 +64,14 @@ func (c *crowd) remove(j *Run) {
 		c.queued = j.link.Next()
 	}
 	c.size--
+	c.bands -= int(policy.BandOf(j.length))
 	c.jobs.Remove(&j.link)
+}
+
+// weight returns how much a running job says about the crowd. One that is much shorter
+// than the rest says little: it is a small part of their load, and schedulers let it pass.
+func (c *crowd) weight(j *Run) float64 {
+	return min(math.Exp2(float64(policy.BandOf(j.length))-float64(c.bands)/float64(max(c.size, 1))), 1)
 }
 
 // serveNext takes a queued job into service and returns it, or returns nil.
@@ -85,15 +95,19 @@ func (e *Estimator) SetWorkers(n int) {
 	e.crowd.told = n > 0
 }
 
-// countWorkers takes in the depth of a job that is about to finish.
-func (c *crowd) countWorkers(depth int, class *Baseline) {
-	if c.told {
-		return
-	}
+// addDepth takes in the depth of a job that is about to finish.
+func (c *crowd) addDepth(depth int, class *Baseline) {
 	if c.size > c.workers { // or it could not have shown more workers, or fewer
 		c.finishes[c.next] = finish{depth, class}
 		c.next = (c.next + 1) % depthsKept
 		c.unconfirmed++
+	}
+}
+
+// countWorkers judges the workers by those depths.
+func (c *crowd) countWorkers() {
+	if c.told {
+		return
 	}
 	// A class that no crowd slows, such as files that a web server in front answers, needs no worker.
 	anySlowed := slices.ContainsFunc(c.finishes[:], func(f finish) bool { return f.class != nil && f.class.slowed })

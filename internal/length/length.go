@@ -60,16 +60,12 @@ func (c *Class[X]) Samples() uint64 { return c.mean.samples }
 // Measured reports whether Length is more than a guess.
 func (c *Class[X]) Measured() bool { return c.mean.samples > 0 || c.parent != nil }
 
-// Length returns the expected service time. For a class not yet measured, that
-// is what other classes took when they were new.
+// Length returns the expected service time, or for a class not yet measured the table's Guess.
 func (c *Class[X]) Length() time.Duration {
-	switch {
-	case c.Measured():
+	if c.Measured() {
 		return c.mean.Value()
-	case c.table.newcomers.samples > 0:
-		return c.table.newcomers.Value()
 	}
-	return firstGuess
+	return c.table.Guess()
 }
 
 // Plan returns the length given, or its own last answer if that is within a factor
@@ -137,6 +133,14 @@ type Table[X any] struct {
 
 // Measured returns how many classes have ever been measured.
 func (l *Table[X]) Measured() uint64 { return l.newcomers.samples }
+
+// Guess returns what classes took when they were new.
+func (l *Table[X]) Guess() time.Duration {
+	if l.newcomers.samples == 0 {
+		return firstGuess
+	}
+	return l.newcomers.Value()
+}
 
 // Class returns the class of that name, adding it if need be.
 func (l *Table[X]) Class(name string) *Class[X] {

@@ -15,6 +15,9 @@ type Job[T any] struct {
 	Arrived time.Duration // when it began to wait
 	Target  time.Duration // when its answer is wanted
 	Length  time.Duration // the service time expected to remain
+	// Grace is how long it still goes before late jobs of its length, once it has no slack
+	// left. They are late whatever happens, and it may yet be on time, or nearly.
+	Grace time.Duration
 
 	group *group[T]           // nil until a Scheduler has assigned it one
 	link  policy.Link[Job[T]] // in its Queue's late jobs

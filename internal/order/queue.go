@@ -99,7 +99,7 @@ func (q *Queue[T]) LongestLate() *Job[T] { return q.lateList.First() }
 func (q *Queue[T]) head(now time.Duration) entry[T] {
 	for q.Order == ASETS && len(q.first.entries) > 0 {
 		top := q.first.entries[0]
-		if now+top.job.Length <= top.key {
+		if now+top.job.Length <= top.key+top.job.Grace {
 			break
 		}
 		q.first.remove(0)
@@ -109,7 +109,9 @@ func (q *Queue[T]) head(now time.Duration) entry[T] {
 	}
 	var best entry[T]
 	if len(q.first.entries) > 0 {
-		best = q.first.entries[0]
+		if best = q.first.entries[0]; best.job.Grace > 0 {
+			best.key = max(best.key, now+best.job.Length-1)
+		}
 	}
 	if len(q.late.entries) > 0 {
 		late := q.late.entries[0]

@@ -107,3 +107,20 @@ func TestASETSMatchesTheBetterOrderInThePapersExample(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobInItsGraceGoesBeforeLateJobsOfItsLength(t *testing.T) {
+	const ms = time.Millisecond
+	for now, want := range map[time.Duration]string{
+		80 * ms:  "late", // the other has time to spare
+		95 * ms:  "graced",
+		115 * ms: "late", // both are, and it came first
+	} {
+		var q order.Queue[string]
+		q.Push(&job{Owner: "late", Target: 0, Length: 10 * ms})
+		q.Peek(ms)
+		q.Push(&job{Owner: "graced", Target: 100 * ms, Length: 10 * ms, Grace: 20 * ms})
+		if got := q.Peek(now).Owner; got != want {
+			t.Errorf("at %v the %s job is next, not the %s one", now, got, want)
+		}
+	}
+}

@@ -79,13 +79,12 @@ func (s *Scheduler[T]) Len() int { return s.jobs }
 // Backlog returns the sum of their lengths, in nanoseconds.
 func (s *Scheduler[T]) Backlog() float64 { return max(s.backlog, 0) }
 
-// Shared reports whether several named tenants have work in progress.
-func (s *Scheduler[T]) Shared() bool { return len(s.tenants.byName) > 1 }
-
-// Floods reports whether j's tenant is one of several, and has nearly all of a long queue.
+// Floods reports whether j's tenant is one of several, and has more of the work in
+// progress than all the others together, by more than chance explains.
 func (s *Scheduler[T]) Floods(j *Job[T]) bool {
-	const longQueue = 64 // a short one can be all one tenant's by chance
-	return s.Shared() && s.jobs >= longQueue && 4*j.group.tenant.waiting > 3*s.jobs
+	t := &s.tenants
+	lead := 2*j.group.tenant.jobs - t.jobs
+	return len(t.byName) > 1 && lead > 0 && lead*lead > 9*t.jobs
 }
 
 // Assign says whose a job is and what it weighs. Its class matters only for ClassLimits.
@@ -101,7 +100,7 @@ func (s *Scheduler[T]) Assign(j *Job[T], tenant, class string, weight float64) {
 	if j.group = &t.plain; tenant != "" || weight != 1 || limit != nil {
 		j.group = t.named(tenant).group(limit, weight)
 	}
-	j.group.retain()
+	t.retain(j.group)
 }
 
 // Assigned reports whether the job has been assigned, and not yet released.
@@ -110,7 +109,7 @@ func (j *Job[T]) Assigned() bool { return j.group != nil }
 // AssignLike gives j the tenant, weight and limits of another job.
 func (s *Scheduler[T]) AssignLike(j, other *Job[T]) {
 	j.group = other.group
-	j.group.retain()
+	s.tenants.retain(j.group)
 }
 
 // Release forgets a job that has ended, and its tenant if that has no other.

@@ -64,16 +64,12 @@ func (g *group[T]) hasQuota() bool {
 	return g.tenant.quota.hasRoom() && (g.class == nil || g.class.hasRoom())
 }
 
-func (g *group[T]) retain() {
-	g.jobs++
-	g.tenant.jobs++
-}
-
 // tenants is all that have work in progress, and the service that each has had.
 type tenants[T any] struct {
 	nobody  tenant[T] // has the jobs with no tenant
 	plain   group[T]  // nobody's group for weight 1 and no class limit
 	byName  map[string]*tenant[T]
+	jobs    int // that are assigned to any
 	spare   []*tenant[T]
 	waiting []*tenant[T]  // those with waiting jobs
 	tree    tree[T]       // the same, while there are several
@@ -137,8 +133,15 @@ func (t *tenant[T]) group(class *quota, weight float64) *group[T] {
 
 const maxSpareTenants = 64
 
+func (s *tenants[T]) retain(g *group[T]) {
+	s.jobs++
+	g.jobs++
+	g.tenant.jobs++
+}
+
 func (s *tenants[T]) release(g *group[T]) {
 	t := g.tenant
+	s.jobs--
 	g.jobs--
 	if t.jobs--; t.jobs == 0 && t != &s.nobody {
 		delete(s.byName, t.name)

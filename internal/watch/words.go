@@ -13,7 +13,7 @@ import (
 func Backend(b capacity.Backend) string {
 	switch {
 	case b.Batches:
-		return "a back end that batches, and is half as fast with " + count(b.Cores+1, "call") + " at once"
+		return "a back end that batches"
 	case b.Workers > 0 && b.Cores > 0:
 		return "about " + count(float64(b.Workers), "worker") + " on " + count(b.Cores, "core")
 	case b.Workers > 0:
