@@ -38,6 +38,23 @@ func listen(ctx context.Context, a Address) (l net.Listener, err error) {
 	return l, nil
 }
 
+// isAt reports whether name is a way to write the address of l, which may be nil.
+// Listening there again would find it in use.
+func isAt(l net.Listener, name string) bool {
+	if l == nil {
+		return false
+	}
+	here, tcp := l.Addr().(*net.TCPAddr)
+	if path, ok := Path(name); ok {
+		a, errA := os.Stat(path)
+		b, errB := os.Stat(l.Addr().String())
+		return !tcp && errA == nil && errB == nil && os.SameFile(a, b)
+	}
+	to, err := net.ResolveTCPAddr("tcp", serving.WithHost(name))
+	return tcp && err == nil && to.Port == here.Port && to.Zone == here.Zone &&
+		(to.IP.Equal(here.IP) || to.IP.IsUnspecified() && here.IP.IsUnspecified())
+}
+
 func listenUnix(ctx context.Context, path string) (net.Listener, error) {
 	if file, err := os.Lstat(path); err == nil && file.Mode().Type() == fs.ModeSocket {
 		if conn, err := new(net.Dialer).DialContext(ctx, "unix", path); err == nil {

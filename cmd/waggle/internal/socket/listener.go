@@ -63,8 +63,11 @@ func (l *Listener) Move(ctx context.Context, to Address) (err error) {
 	case l.fixed, to == l.address:
 		return nil
 	case to.Name == "":
-	case to.Name == l.address.Name:
-		if err = setShared(l.socket, to.Shared); err == nil {
+	case to.Name == l.address.Name, isAt(l.socket, to.Name):
+		if to.Shared != l.address.Shared {
+			err = setShared(l.socket, to.Shared)
+		}
+		if err == nil {
 			l.address = to
 		}
 		return err
