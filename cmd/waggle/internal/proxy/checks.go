@@ -122,6 +122,10 @@ func (p *pool) ready(ctx context.Context) error {
 	results := make(chan error, len(all))
 	for _, u := range all {
 		go func() {
+			if u.stillFastCGI(ctx) {
+				results <- errFastCGI
+				return
+			}
 			conn, err := u.dial(ctx, negotiated)
 			if err == nil {
 				conn.Close()
@@ -134,6 +138,9 @@ func (p *pool) ready(ctx context.Context) error {
 		if err = <-results; err == nil {
 			return nil
 		}
+	}
+	if errors.Is(err, errFastCGI) {
+		return err
 	}
 	return fmt.Errorf("no upstream takes a connection: %w", err)
 }

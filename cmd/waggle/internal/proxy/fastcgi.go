@@ -23,7 +23,7 @@ const (
 type protocol struct {
 	http    atomic.Bool // it has answered
 	once    sync.Once
-	fastCGI bool
+	fastCGI atomic.Bool
 }
 
 // explain returns err, or errFastCGI if that is the cause. Given HTTP, a FastCGI server
@@ -32,15 +32,21 @@ func (u *upstream) explain(ctx context.Context, err error) error {
 	if _, unreachable := errors.AsType[*dialError](err); unreachable || ctx.Err() != nil || u.scheme != "http" || u.protocol.http.Load() {
 		return err
 	}
-	if u.protocol.once.Do(func() { u.protocol.fastCGI = u.answersFastCGI(ctx) }); u.protocol.fastCGI {
+	u.protocol.once.Do(func() { u.protocol.fastCGI.Store(u.answersFastCGI(context.WithoutCancel(ctx))) })
+	if u.protocol.fastCGI.Load() {
 		return errFastCGI
 	}
 	return err
 }
 
+// stillFastCGI asks again, since an unready proxy gets no request that would show a change.
+func (u *upstream) stillFastCGI(ctx context.Context) bool {
+	return u.protocol.fastCGI.Load() && !u.protocol.http.Load() && u.answersFastCGI(ctx)
+}
+
 // answersFastCGI sends a management record, which runs no script.
 func (u *upstream) answersFastCGI(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	conn, err := u.dialer.DialContext(ctx, u.network, u.address)
 	if err != nil {
