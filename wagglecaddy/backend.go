@@ -5,14 +5,19 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/slot"
+	"github.com/waggle/waggle/internal/spool"
 	"github.com/waggle/waggle/waggleprom"
 )
 
@@ -25,6 +30,7 @@ type backend struct {
 	probes  httpwork.Probes
 	metrics *waggleprom.Collector
 	log     currentLog
+	noSpace rate.Sometimes // logs that a body cannot be held
 
 	claims []claim // the last is in force; the registry's lock guards them
 }
@@ -37,7 +43,7 @@ type claim struct {
 }
 
 func newBackend(name string, c claim) *backend {
-	b := new(backend)
+	b := &backend{noSpace: rate.Sometimes{Interval: 10 * time.Second}}
 	b.log.Store(c.by.log)
 	c.settings.Name, c.settings.Logger = name, slog.New(&b.log)
 	b.gate = waggle.NewGate(c.settings)
@@ -50,6 +56,17 @@ func (b *backend) applyLastClaim() {
 	b.log.Store(c.by.log)
 	_ = b.gate.SetLimits(c.settings) // Provision has validated them
 	b.gate.SetShadow(c.settings.Shadow)
+}
+
+// hold adds p to a body, and reports whether there is space for more. If not, it logs why.
+func (b *backend) hold(body *spool.Spool, p []byte) bool {
+	err := body.Add(p)
+	if err != nil {
+		b.noSpace.Do(func() {
+			b.log.Load().Warn("bodies that cannot be held move at their clients' pace", "TMPDIR", os.TempDir(), "error", err)
+		})
+	}
+	return err == nil
 }
 
 // running has the process's back ends.

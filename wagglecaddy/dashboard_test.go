@@ -2,6 +2,8 @@ package wagglecaddy
 
 import (
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -29,7 +31,11 @@ func TestTheAdminAddressHasTheMetricsAndTheDashboard(t *testing.T) {
 	f.contains(at("/waggle/?report-after=0"), http.StatusOK, `"shop"`)
 	f.contains(typedIn, http.StatusForbidden, "origin")
 
-	f.admin += " {\norigins " + admin + " \"\"\n}"
+	// The manual's origins must still let in a scraper that uses the IP address.
+	manuals := blocks(t, "caddyfile")
+	option := manuals[slices.IndexFunc(manuals, func(code string) bool { return strings.Contains(code, "origins") })]
+	origins := regexp.MustCompile(`origins .*`).FindString(option)
+	f.admin += " {\n" + strings.ReplaceAll(origins, ":2019", admin[strings.LastIndex(admin, ":"):]) + "\n}"
 	f.load(site)
 	// Caddy stops the old admin server in the background.
 	f.until("a browser gets the page", func() bool { return strings.Contains(receive(f, f.send(typedIn)).body, "<html") })

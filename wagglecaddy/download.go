@@ -25,8 +25,9 @@ const (
 // that. Most responses end before the sender starts, and are sent once the slot is free.
 // Without a slot, writes go straight to the client.
 type download struct {
-	slot   *slot.Slot
-	client http.ResponseWriter
+	backend *backend
+	slot    *slot.Slot
+	client  http.ResponseWriter
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -44,8 +45,8 @@ type download struct {
 	broken   bool          // err is a fault on this side, which the server should log
 }
 
-func (d *download) open(s *slot.Slot, client http.ResponseWriter) {
-	d.slot, d.client, d.changed.L = s, client, &d.mu
+func (d *download) open(b *backend, s *slot.Slot, client http.ResponseWriter) {
+	d.backend, d.slot, d.client, d.changed.L = b, s, client, &d.mu
 	d.ahead.Quota, d.ahead.Recycle = quota, true
 }
 
@@ -64,7 +65,7 @@ func (d *download) write(p []byte) (int, error) {
 	if d.err != nil {
 		return d.drop(p)
 	}
-	if d.ahead.Add(p) == nil && d.ahead.Size() < spool.MaxAhead {
+	if d.backend.hold(&d.ahead, p) && d.ahead.Size() < spool.MaxAhead {
 		if d.ahead.Size() > buffered {
 			d.startIn(grace)
 		}

@@ -38,7 +38,7 @@ func TestWhatStopsTheSenderEndsTheRequestsOwnGoroutine(t *testing.T) {
 			defer held.Release()
 			written := make(chan struct{})
 			var d download
-			d.open(&held, faultyWriter{httptest.NewRecorder(), func() error {
+			d.open(new(backend), &held, faultyWriter{httptest.NewRecorder(), func() error {
 				close(written)
 				return c.write()
 			}})

@@ -18,7 +18,7 @@ type response struct {
 
 func (w *response) open(x *exchange, client http.ResponseWriter) {
 	w.x, w.client = x, client
-	w.download.open(&x.slot, client)
+	w.download.open(x.backend, &x.slot, client)
 }
 
 // close returns once the client has all that was written, or has gone. It then passes on the trailers.

@@ -69,8 +69,7 @@ func (u *upload) receive(x *exchange, r *http.Request) error {
 		case err != nil:
 			return caddyhttp.Error(http.StatusBadRequest, err) // which keeps the 413 of request_body
 		}
-		if err := u.spool.Add(chunk[:n]); err != nil {
-			x.backend.log.Load().Warn("passing on a request's body as it comes", "error", err)
+		if !x.backend.hold(&u.spool, chunk[:n]) {
 			break
 		}
 	}
