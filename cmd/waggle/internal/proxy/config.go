@@ -93,7 +93,11 @@ func (c *Config) setDefaults() {
 
 // Validate returns the first fault that c shows with no file read, or nil.
 func (c *Config) Validate() error {
-	if len(c.Upstreams) == 0 {
+	switch {
+	case len(c.Upstreams) > 0:
+	case c.Rules != "":
+		return fmt.Errorf(`%s: the proxy needs an upstream, from --to or a line such as "to: http://127.0.0.1:8000"`, c.Rules)
+	default:
 		return errors.New("the proxy needs an upstream, as in: waggle proxy --to http://127.0.0.1:8000")
 	}
 	return c.conflict()

@@ -16,7 +16,7 @@ import (
 
 // An endpoint is where an upstream is, and what it speaks.
 type endpoint struct {
-	name             string // in logs and metrics
+	name             string // in logs and metrics; the same however the user wrote it
 	scheme           string // http or https
 	h2c              bool
 	network, address string
@@ -27,14 +27,14 @@ var errForm = errors.New("want http://HOST:PORT, https://HOST:PORT, h2c://HOST:P
 
 func parseEndpoint(name string) (e endpoint, _ error) {
 	if path, ok := socket.Path(name); ok {
-		return endpoint{name: name, scheme: "http", network: "unix", address: path, authority: "localhost"}, nil
+		return endpoint{name: "unix:" + path, scheme: "http", network: "unix", address: path, authority: "localhost"}, nil
 	}
 	text := name
 	if !strings.Contains(text, "://") {
 		text = "http://" + serving.WithHost(text)
 	}
 	to, err := url.Parse(text)
-	if err != nil || to.Hostname() == "" || to.User != nil || strings.HasSuffix(to.Host, ":") {
+	if err != nil || to.Hostname() == "" || to.User != nil || strings.HasSuffix(to.Host, ":") || strings.HasPrefix(name, "unix/") {
 		return e, errForm
 	}
 	if strings.Trim(to.RequestURI(), "/") != "" {
@@ -56,9 +56,8 @@ func parseEndpoint(name string) (e endpoint, _ error) {
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 		return e, fmt.Errorf("%s is not a port", port)
 	}
-	e.name, e.network, e.address = name, "tcp", net.JoinHostPort(to.Hostname(), port)
-	e.authority = e.address
-	return e, nil
+	e.network, e.authority = "tcp", net.JoinHostPort(to.Hostname(), port)
+	return e.withAddress(e.authority), nil
 }
 
 func (e endpoint) hostPort() (host, port string) {
@@ -76,7 +75,11 @@ func (e endpoint) needsLookup() bool {
 // at returns e at one of its host's addresses.
 func (e endpoint) at(addr netip.Addr) endpoint {
 	_, port := e.hostPort()
-	e.address = net.JoinHostPort(addr.String(), port)
+	return e.withAddress(net.JoinHostPort(addr.String(), port))
+}
+
+func (e endpoint) withAddress(address string) endpoint {
+	e.address = address
 	if e.name = e.scheme + "://" + e.address; e.h2c {
 		e.name = "h2c://" + e.address
 	}

@@ -94,7 +94,8 @@ func TestBadReloadChangesNothing(t *testing.T) {
 			t.Errorf("after %q it is at %s, with %+v", text, f.URL(), f.Stats())
 		}
 	}
-	wantIn(t, fmt.Sprint(f.reload("to: []")), "needs an upstream")
+	wantIn(t, fmt.Sprint(f.reload("to: []")), "waggle.yaml: the proxy needs an upstream")
+	wantIn(t, fmt.Sprint(f.reload("to: unix//run/app.sock")), "unix:PATH") // as Caddy writes it
 	wantIn(t, fmt.Sprint(f.reload("to: %s", url)), "own address")
 }
 
@@ -114,6 +115,32 @@ func TestReloadMovesTheAddressAndStartsTLS(t *testing.T) {
 	wantIn(t, string(must(io.ReadAll(kept))), "HTTP/1.0 200")
 	must(0, f.reload("listen: %s", old)) // which shows that it was given up
 	f.get("/").want(t, 200, "ok")
+}
+
+func TestReloadKeepsAnAddressThatIsWrittenAnotherWay(t *testing.T) {
+	addr := must(testport.Reserve(t.Context()))
+	f := start(t, Config{Rules: writeFile(t, "listen: "+addr.String())}, app(t, ok))
+	for _, form := range []string{"listen: %d", "listen: ':%d'", "listen: localhost:%d"} {
+		must(0, f.reload(form, addr.Port))
+		f.client.CloseIdleConnections()
+		f.get("/").want(t, 200, "ok")
+	}
+	dir := t.TempDir()
+	for _, form := range []string{"listen: unix:%s/s", "listen: unix://%s/s", "listen: unix:%s/./s"} {
+		must(0, f.reload(form, dir))
+		wantIn(t, f.raw("GET / HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n"), "200 OK")
+	}
+}
+
+func TestReloadKeepsAnUpstreamThatIsWrittenAnotherWay(t *testing.T) {
+	url := app(t, ok)
+	f := start(t, Config{Rules: writeFile(t, "")}, url)
+	f.get("/").want(t, 200, "ok")
+	f.await("counted", func(waggle.Stats) bool { return f.upstream(0).Responses[200] == 1 })
+	must(0, f.reload("to: [%s, %s/]", url[strings.LastIndexByte(url, ':')+1:], url))
+	if all, _ := f.Upstreams(); len(all) != 1 || all[0].Name != url || all[0].Responses[200] != 1 {
+		t.Errorf("the upstreams are %+v", all)
+	}
 }
 
 func TestListeningOnAUnixSocket(t *testing.T) {
