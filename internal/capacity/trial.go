@@ -17,10 +17,10 @@ type trial struct {
 
 func wide(level int) int { return max(2*level+2, enough/4) }
 
-// due reports whether to begin one. It lets long work in, so a burst is left to pass unless
-// the back end batches. The longer the queue, the more depends on the level.
+// due reports whether to begin one. It lets long work in, so a burst is left to pass, unless it
+// is huge or the back end batches. The longer the queue, the more depends on the level.
 func (t *trial) due(level, waiting int, needed, batches bool, now time.Duration) bool {
-	brief := !batches && now < t.queued+baselineMemory
+	brief := !batches && waiting < 4*enough*level && now < t.queued+baselineMemory
 	if waiting < wide(level) || !needed && (brief || now < t.next.until && waiting < 8*t.waiting) {
 		return false
 	}
