@@ -3,7 +3,7 @@ module github.com/waggle/waggle/wagglegrpc
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270104185540-3583831acb14
+	github.com/waggle/waggle v0.0.0-20270104224021-00d731eaf032
 	google.golang.org/grpc v1.83.2
 	google.golang.org/protobuf v1.36.11
 )
