@@ -148,19 +148,20 @@ func (a *attempt) run(u *upstream, transport *http.Transport) (*http.Response, e
 	a.mu.Lock()
 	a.over = true
 	a.mu.Unlock()
-	if a.conn == nil {
-		return res, err
+	if a.conn != nil {
+		defer a.conn.end(a)
 	}
-	defer a.conn.end(a)
 	switch {
 	case err != nil:
 		return nil, err
 	case a.stray.Load():
 		res.Body.Close()
 		return nil, errStray
-	case res.StatusCode < http.StatusContinue:
+	case res.StatusCode < http.StatusContinue, res.StatusCode > 999: // the HTTP/2 client takes any number
 		res.Body.Close()
-		return nil, errors.New("the response's status is below 100")
+		return nil, errors.New("the response's status is not from 100 to 999")
+	case a.conn == nil:
+		return res, nil
 	case res.Close:
 		res.Header["Connection"] = a.conn.nextConnection()
 	}

@@ -36,8 +36,8 @@ func TestPostAfterALullGetsANewConnection(t *testing.T) {
 }
 
 // resettingApp starts an HTTP/2 upstream that resets its first stream with code,
-// and answers the others with 204. It returns its URL, and a count of the streams.
-func resettingApp(t *testing.T, code http2.ErrCode) (string, *atomic.Int32) {
+// and answers the others with status. It returns its URL, and a count of the streams.
+func resettingApp(t *testing.T, code http2.ErrCode, status string) (string, *atomic.Int32) {
 	var streams atomic.Int32
 	url := listen(t, "tcp", func(c net.Conn) {
 		_, _ = io.CopyN(io.Discard, c, int64(len(http2.ClientPreface)))
@@ -51,7 +51,7 @@ func resettingApp(t *testing.T, code http2.ErrCode) (string, *atomic.Int32) {
 				_ = frames.WriteRSTStream(id, code)
 			} else {
 				var block bytes.Buffer
-				_ = hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: ":status", Value: "204"})
+				_ = hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: ":status", Value: status})
 				_ = frames.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true})
 			}
 		}
@@ -64,7 +64,7 @@ func TestHTTP2RequestIsResentOnlyIfItWasRefused(t *testing.T) {
 		http2.ErrCodeRefusedStream: "204 2", http2.ErrCodeProtocol: "502 1", http2.ErrCodeInternal: "502 1",
 	} {
 		for _, body := range []string{"", "order"} {
-			url, streams := resettingApp(t, code)
+			url, streams := resettingApp(t, code, "204")
 			status := start(t, Config{}, url).do("POST", "/", strings.NewReader(body)).status
 			if got := fmt.Sprint(status, streams.Load()); got != want {
 				t.Errorf("%v with the body %q: the status and the sends are %s, want %s", code, body, got, want)
@@ -119,5 +119,14 @@ func TestLoginBelongsToOneClient(t *testing.T) {
 		}
 		ann.client.CloseIdleConnections()
 		ann.await("logged out", func(waggle.Stats) bool { return open.Load() == 0 })
+	}
+}
+
+func TestHTTP2StatusMustHaveThreeDigits(t *testing.T) {
+	for _, status := range []string{"42", "-1", "1000"} {
+		url, _ := resettingApp(t, http2.ErrCodeRefusedStream, status)
+		f := start(t, Config{}, url)
+		f.get("/").want(t, 502, "Bad Gateway\n")
+		f.await("counted", func(waggle.Stats) bool { return f.upstream(0).Responses[502] == 1 })
 	}
 }
