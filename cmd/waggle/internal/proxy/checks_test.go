@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -56,7 +58,8 @@ func TestReadyOnceAnUpstreamTakesConnections(t *testing.T) {
 }
 
 // nameServer answers for every name with the addresses given, or fails if there are none.
-func nameServer(t *testing.T, addresses *atomic.Value) *net.Resolver {
+// Each answer goes through deliver, which may change it or lose it.
+func nameServer(t *testing.T, addresses *atomic.Value, deliver func(*dnsmessage.Message) bool) *net.Resolver {
 	server := must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0"))
 	t.Cleanup(func() { server.Close() })
 	go func() {
@@ -78,7 +81,9 @@ func nameServer(t *testing.T, addresses *atomic.Value) *net.Resolver {
 					m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
 				}
 			}
-			_, _ = server.WriteTo(must(m.Pack()), from) // the resolver asks again
+			if deliver(&m) {
+				_, _ = server.WriteTo(must(m.Pack()), from) // the resolver asks again
+			}
 		}
 	}()
 	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -99,7 +104,7 @@ func TestEachAddressOfANameIsAnUpstream(t *testing.T) {
 	}
 	var addresses atomic.Value
 	addresses.Store("")
-	c := Config{bounds: defaultBounds, resolver: nameServer(t, &addresses)}
+	c := Config{bounds: defaultBounds, resolver: nameServer(t, &addresses, func(*dnsmessage.Message) bool { return true })}
 	c.bounds.lookup = 5 * time.Millisecond
 	f := start(t, c, fmt.Sprint("app.test.:", port))
 	f.get("/").want(t, 502, "Bad Gateway\n")
@@ -122,4 +127,62 @@ func TestEachAddressOfANameIsAnUpstream(t *testing.T) {
 	addresses.Store("")
 	must(0, f.Reload(t.Context())) // which looks the name up
 	f.get("/").want(t, 200, "2")
+}
+
+// names returns those of the upstreams.
+func (f front) names() string {
+	var names []string
+	all, _ := f.Upstreams()
+	for _, u := range all {
+		names = append(names, u.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestNameKeepsItsIPv4WhenOnlyThatQueryFails(t *testing.T) {
+	var (
+		addresses atomic.Value
+		failing   atomic.Bool
+	)
+	addresses.Store("127.0.0.1 ::1")
+	f := start(t, Config{resolver: nameServer(t, &addresses, func(m *dnsmessage.Message) bool {
+		if failing.Load() && m.Questions[0].Type == dnsmessage.TypeA {
+			m.RCode, m.Answers = dnsmessage.RCodeServerFailure, nil
+		}
+		return true
+	})}, "app.test.:8000")
+	failing.Store(true)
+	if must(0, f.Reload(t.Context())); f.names() != "http://127.0.0.1:8000 http://[::1]:8000" {
+		t.Errorf("after a failed query the upstreams are %s", f.names())
+	}
+	failing.Store(false)
+	addresses.Store("::1")
+	if must(0, f.Reload(t.Context())); f.names() != "http://[::1]:8000" {
+		t.Errorf("once the name has only IPv6 the upstreams are %s", f.names())
+	}
+}
+
+func TestLookupOutlastsASilentNameServer(t *testing.T) {
+	t.Parallel()
+	var (
+		addresses atomic.Value
+		silent    atomic.Bool
+		events    bytes.Buffer
+	)
+	addresses.Store("127.0.0.1")
+	c := Config{bounds: defaultBounds, Log: slog.New(slog.NewTextHandler(&events, nil))}
+	c.bounds.lookup = 5 * time.Millisecond
+	c.resolver = nameServer(t, &addresses, func(m *dnsmessage.Message) bool {
+		if m.Questions[0].Type != dnsmessage.TypeA || !silent.Swap(false) {
+			return true
+		}
+		addresses.Store("127.0.0.2")
+		return false
+	})
+	f := start(t, c, "app.test.:8000")
+	silent.Store(true)
+	f.await("moved", func(waggle.Stats) bool { return f.names() == "http://127.0.0.2:8000" })
+	if must(0, f.stop()); strings.Contains(events.String(), "cannot look up") {
+		t.Errorf("the lookup ended before the resolver asked again:\n%s", &events)
+	}
 }

@@ -1,26 +1,34 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
 	"time"
 )
 
-const lookupTimeout = 5 * time.Second
+const (
+	// firstLookupTimeout is how long a start or a reload waits for names.
+	firstLookupTimeout = 5 * time.Second
+	// lookupTimeout lets the resolver reach its third server. It gives each 5 s.
+	lookupTimeout = 20 * time.Second
+)
 
 // discovery is what the user named as upstreams, and the addresses that those have.
 type discovery struct {
-	mu       sync.Mutex // held through each lookup, and taken before the pool's
+	mu       sync.Mutex // taken before the pool's
 	settings *settings
 	sources  []endpoint
-	hosts    map[string]*host
-	tooMany  bool // that has been logged
+	hosts    map[string]*host // replaced whole, so it may be read after the lock is released
+	tooMany  bool             // that has been logged
 }
 
 type host struct {
-	addresses []netip.Addr // from the last lookup that gave any
+	addresses []netip.Addr // from the last lookup that gave any, with IPv4 first
 	failing   bool
 }
 
@@ -29,46 +37,49 @@ func (p *pool) configure(ctx context.Context, s *settings, sources []endpoint) {
 	d := &p.discovery
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	known := d.hosts
-	d.settings, d.sources, d.hosts = s, sources, map[string]*host{}
+	hosts := map[string]*host{}
 	for _, e := range sources {
 		if name, _ := e.hostPort(); e.needsLookup() {
-			if d.hosts[name] = known[name]; known[name] == nil {
-				d.hosts[name] = new(host)
-			}
+			hosts[name] = cmp.Or(d.hosts[name], new(host))
 		}
 	}
-	p.lookUp(ctx)
+	d.settings, d.sources, d.hosts = s, sources, p.lookUp(ctx, s.resolver, hosts, firstLookupTimeout)
+	p.replaceAll(s, p.wanted())
 }
 
 // followNames looks the names up at each interval, until ctx ends. Go's resolver does not tell a record's TTL.
 func (p *pool) followNames(ctx context.Context, interval time.Duration) {
+	d := &p.discovery
 	for {
 		select {
 		case <-time.After(interval):
 		case <-ctx.Done():
 			return
 		}
-		if p.discovery.mu.Lock(); len(p.discovery.hosts) > 0 {
-			p.lookUp(ctx)
+		d.mu.Lock()
+		s, hosts := d.settings, d.hosts
+		d.mu.Unlock() // a slow lookup must not hold up a reload
+		hosts = p.lookUp(ctx, s.resolver, hosts, lookupTimeout)
+		if d.mu.Lock(); len(hosts) > 0 && d.settings == s {
+			d.hosts = hosts
+			p.replaceAll(s, p.wanted())
 		}
-		p.discovery.mu.Unlock()
+		d.mu.Unlock()
 	}
 }
 
-func (p *pool) lookUp(ctx context.Context) {
-	d := &p.discovery
-	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
+// lookUp returns the hosts as they are now.
+func (p *pool) lookUp(ctx context.Context, r *net.Resolver, hosts map[string]*host, timeout time.Duration) map[string]*host {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var lookups sync.WaitGroup
-	for name, h := range d.hosts {
+	now := map[string]*host{}
+	for name, last := range hosts {
+		h := new(*last)
+		now[name] = h
 		lookups.Go(func() {
-			found, err := d.settings.resolver.LookupNetIP(limited, "ip", name)
+			found, err := resolve(limited, r, name, h.addresses)
 			if err == nil {
-				for i := range found {
-					found[i] = found[i].Unmap()
-				}
-				slices.SortFunc(found, netip.Addr.Compare)
 				h.addresses = found
 			} else if !h.failing && ctx.Err() == nil {
 				p.log.Warn("cannot look up an upstream, so it keeps the addresses that it had", "error", err)
@@ -77,7 +88,31 @@ func (p *pool) lookUp(ctx context.Context) {
 		})
 	}
 	lookups.Wait()
-	p.replaceAll(d.settings, p.wanted())
+	return now
+}
+
+// resolve returns a name's addresses in order. A resolver reports no error if only the query
+// for IPv4 fails, so a name that seems to have lost those addresses is asked for them again.
+func resolve(ctx context.Context, r *net.Resolver, name string, last []netip.Addr) ([]netip.Addr, error) {
+	found, err := r.LookupNetIP(ctx, "ip", name)
+	if err != nil {
+		return nil, err
+	}
+	is4 := func(addr netip.Addr) bool { return addr.Unmap().Is4() }
+	if slices.ContainsFunc(last, is4) && !slices.ContainsFunc(found, is4) {
+		r = cmp.Or(r, net.DefaultResolver)
+		strict := &net.Resolver{PreferGo: r.PreferGo, Dial: r.Dial, StrictErrors: true}
+		more, err := strict.LookupNetIP(ctx, "ip4", name)
+		if dns, ok := errors.AsType[*net.DNSError](err); ok && !dns.IsNotFound {
+			return nil, err
+		}
+		found = append(found, more...)
+	}
+	for i := range found {
+		found[i] = found[i].Unmap()
+	}
+	slices.SortFunc(found, netip.Addr.Compare)
+	return found, nil
 }
 
 type member struct {
