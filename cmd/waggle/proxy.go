@@ -75,6 +75,7 @@ func runProxy(ctx context.Context, config proxy.Config, events io.Writer) error 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	signal.Ignore(syscall.SIGPIPE) // or Go ends the process once a log's reader has gone
 
 	var level slog.LevelVar
 	level.Set(max(config.LogLevel, slog.LevelWarn)) // until the file has been read

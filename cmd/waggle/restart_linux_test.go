@@ -163,3 +163,21 @@ func TestRequestsAreServedThroughTheGraceWhileReadyzFails(t *testing.T) {
 		eventually(t, series, func() bool { return strings.Contains(get(t, "http://"+admin+"/metrics"), series) })
 	}
 }
+
+func TestTheProxyOutlivesTheReaderOfItsLog(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	must(0, err)
+	defer writer.Close()
+	reader.Close()
+	addr := freeAddress(t)
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", `exec "$0" "$@" >&3`, os.Args[0], "proxy", "--access-log", "-", "--listen", addr, "--to", echoServer(t))
+	cmd.Env, cmd.ExtraFiles = append(os.Environ(), beWaggle+"=1"), []*os.File{writer}
+	p := launch(t, cmd)
+	p.awaitWords("proxying", 1)
+	for range 2 {
+		if got := get(t, "http://"+addr); got != "200 " {
+			t.Fatalf("got %q", got)
+		}
+	}
+	p.awaitWords("the access log is losing lines", 1)
+}
