@@ -72,7 +72,7 @@ func TestTheRecipesWorkBehindNginx(t *testing.T) {
 			t.Parallel()
 			need(t, program)
 			dir, front := t.TempDir(), freeAddress(t)
-			local := []string{"listen 80;", "listen " + front + ";", "/run/shop", dir, "/run/php", dir, "/var/www/html", dir}
+			local := []string{"listen 80;", "listen " + front + ";", "shop.example", "127.0.0.1", "/run/shop", dir, "/run/php", dir, "/var/www/html", dir}
 			for _, port := range []string{"8000", "8001", "8002", "8080"} {
 				local = append(local, port, strings.TrimPrefix(freeAddress(t), "127.0.0.1:"))
 			}
@@ -86,8 +86,10 @@ func TestTheRecipesWorkBehindNginx(t *testing.T) {
 				startPHP(t, dir)
 				want = "127.0.0.2"
 			}
+			// Packages of nginx come with a default site.
 			writeText(dir+"/nginx.conf", `daemon off; master_process off; pid pid; events {}
 				http { access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;`+
+				"server { listen "+front+" default_server; return 404; }"+
 				here(recipe(t, "Behind nginx", "nginx")+recipe(t, heading, "nginx"))+"}")
 			for line := range strings.Lines(here(recipe(t, heading, "sh")) + need(t, "nginx") + " -e stderr -p . -c nginx.conf") {
 				cmd := exec.CommandContext(t.Context(), "env", strings.Fields(line)...)
