@@ -20,6 +20,7 @@ func TestAFaultInTheCaddyfileIsNamedWithItsLine(t *testing.T) {
 		"limit 2 3":                      `unexpected "3" after limit`,
 		"limit 2\nlimit 3":               "limit is given twice",
 		"limit 2\nlevel 3":               "level 3 is above limit 2",
+		"route /a {\nmax_wait 1m\n}":     "max_wait 1m0s is above the overall 30s",
 		"shadow off":                     `unexpected "off" after shadow`,
 		"target 200":                     `target wants a time such as 200ms, not "200"`,
 		"target /a":                      `target wants a time such as 200ms, not "/a"`,

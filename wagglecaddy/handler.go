@@ -27,6 +27,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/admit"
 )
 
 func init() {
@@ -117,9 +118,12 @@ func (h *Handler) check() error {
 	if h.Limit > 0 && h.Level > h.Limit {
 		faults = append(faults, fmt.Errorf("level %d is above limit %d", h.Level, h.Limit))
 	}
+	overall := admit.Config{MaxWait: max(time.Duration(h.MaxWait), 0)}.WithDefaults().MaxWait
 	for i, route := range h.Routes {
 		if err := route.check(); err != nil {
 			faults = append(faults, fmt.Errorf("route %d: %w", i, err))
+		} else if own := time.Duration(route.MaxWait); own > overall { // the gate would end the wait first
+			faults = append(faults, fmt.Errorf("route %d: max_wait %v is above the overall %v: raise that too", i, own, overall))
 		}
 	}
 	return errors.Join(faults...)

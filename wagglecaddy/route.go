@@ -30,7 +30,7 @@ type Route struct {
 	// The most of them that are ever in progress.
 	Limit int `json:"limit,omitempty"`
 
-	// The longest that one waits, if that is less than the handler allows.
+	// The longest that one waits. It may not be more than the handler allows.
 	MaxWait caddy.Duration `json:"max_wait,omitempty"`
 
 	// How much their tardiness matters. The default is 1.
