@@ -24,17 +24,14 @@ func TestAResponseThatCannotBeHeldIsWholeAndTheLogSaysWhy(t *testing.T) {
 	slow := f.dial("GET /large", "\r\n")
 	c := f.next("/large")
 	c.set("Content-Length", strconv.Itoa(len(large)))
-	said := make(chan struct{})
 	go func() {
-		defer close(said)
+		defer c.end() // which sends what net/http has buffered
 		c.say(large)
 	}()
 	f.awaitLog(noSpace)
 	f.awaitLog(os.TempDir())
 	_, body := slow.response()
 	f.read(body, large)
-	receive(f, said)
-	c.end()
 }
 
 func TestUploadsThatCannotBeHeldAreWholeAndDoNotFillTheLog(t *testing.T) {
