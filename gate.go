@@ -27,6 +27,7 @@ type Gate struct {
 	mu       sync.Mutex
 	now      time.Duration
 	admitter *admit.Admitter[jobState]
+	jobs     jobTable
 	spare    []*job
 	timer    *time.Timer
 	totals   totals
@@ -44,6 +45,10 @@ type jobState struct {
 	pollAt  time.Duration // when Yield next polls the network; zero before its first call
 	refusal admit.Refusal // why it stopped without a slot
 	lent    bool          // its slot is with a job that came under it
+
+	place     int // in the gate's jobs
+	stopwatch stopwatch
+	cause     string // of its holder's failure
 }
 
 const maxSpareJobs = 256
@@ -121,6 +126,7 @@ type arrival struct {
 	lease    bool
 	nested   bool // the context came from some gate or stage
 	untimed  bool
+	guessed  bool // its target is an outer gate's guess
 	traced   bool // it is inside tracedEnter
 	deadline time.Duration
 	maxWait  time.Duration // its route's, or zero
@@ -149,7 +155,7 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	if scope != nil {
 		e.nested, request.Begun = true, scope.Admitted()
 		if outer, ok := scope.(*permitContext); ok && request.Target == policy.Never {
-			request.Target = outer.Target(&g.clock)
+			request.Target, e.guessed = outer.Target(&g.clock), outer.guessed
 		}
 		e.given, _ = work.Value(ctx, (*permitKey)(g)).(*Permit)
 	}
@@ -169,10 +175,12 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 	j := g.newJobLocked()
 	g.admitter.Plan(j, request, g.now)
 	j.Class.NamedBy(g.maskerOf(labels))
+	startStopwatch(j, &request, e, labels.Within())
 	if refusal := g.admitter.Arrive(j, g.now); refusal != admit.NotRefused {
 		g.totals.counts.Arrived++
 		return nil, g.refuseLocked(j, refusal)
 	}
+	j.Owner.stopwatch.live = true
 	g.totals.inProgress++
 	g.totals.counts.Accepted++
 	if j.Running() {
@@ -193,14 +201,15 @@ func (g *Gate) endWait(ctx context.Context, e *arrival) (*Permit, error) {
 	if err == nil && e.job.Running() {
 		return g.permitLocked(ctx, e, e.job), nil
 	}
-	g.totals.time(e.job.Class, g.now-e.arrived, g.now-e.arrived, g.now-e.job.Due(), 1)
 	if err != nil {
 		// A slot that came with the cancellation passes to the next waiter.
-		g.totals.end(cancelled)
+		g.totals.end(e.job, cancelled)
+		g.totals.time(e.job, cancelled, g.now, g.now-e.arrived)
 		g.releaseLocked(e.job, e.given, policy.Void)
 		return nil, err
 	}
-	if g.totals.end(failed); e.job.Waiting() { // its route's MaxWait has passed
+	g.totals.end(e.job, failed)
+	if g.totals.time(e.job, failed, g.now, g.now-e.arrived); e.job.Waiting() { // its route's MaxWait has passed
 		e.job.Owner.refusal = admit.WaitedTooLong
 	}
 	return nil, g.refuseLocked(e.job, e.job.Owner.refusal)
@@ -231,7 +240,9 @@ func wake(j *job) {
 func (g *Gate) newJobLocked() *job {
 	n := len(g.spare)
 	if n == 0 {
-		return new(job)
+		j := new(job)
+		g.jobs.add(j)
+		return j
 	}
 	j := g.spare[n-1]
 	g.spare = g.spare[:n-1]
@@ -246,18 +257,20 @@ func (g *Gate) releaseLocked(j *job, given *Permit, o policy.Outcome) {
 		wake(j)
 	}
 	g.admitter.Leave(j, g.now, o)
-	j.Owner = jobState{}
+	j.Owner = jobState{place: j.Owner.place}
 	if hadSlot && given != nil {
 		given.repayLocked()
 	}
 	if len(g.spare) < maxSpareJobs {
 		g.spare = append(g.spare, j)
+	} else {
+		g.jobs.remove(j)
 	}
 	g.dispatchLocked()
 }
 
 func (g *Gate) refuseLocked(j *job, why admit.Refusal) error {
-	g.totals.refuse(why)
+	g.totals.refuse(j.Class, why)
 	g.releaseLocked(j, nil, policy.Void)
 	return &OverloadError{Reason: reasons[why], RetryAfter: g.admitter.Backlog()}
 }

@@ -341,7 +341,7 @@ func TestStatsCountEveryOutcome(t *testing.T) {
 	withGate(t, waggle.Config{Limit: 1, Room: 2}, func(t *testing.T, g *waggle.Gate) {
 		ctx, cancel := context.WithCancel(class("a"))
 		visit(waggle.With(background, waggle.Work{Class: "b", Within: 40 * ms}), g, 40*ms)
-		late, cancelled, refused := visit(class("a"), g, ms), visit(ctx, g, 0), visit(class("a"), g, 0)
+		late, cancelled, refused := visit(waggle.With(class("a"), waggle.Work{Within: 10 * ms}), g, ms), visit(ctx, g, 0), visit(class("a"), g, 0)
 		cancel()
 		wantErr(t, <-late, nil)
 		wantErr(t, <-cancelled, context.Canceled)

@@ -45,7 +45,7 @@ func (p *Permit) resumeLocked(ctx context.Context) error {
 				return err
 			}
 		case g.now-since >= g.config.MaxWait:
-			g.totals.refuse(admit.Stalled)
+			g.totals.counts.Refused.add(admit.Stalled) // its class will count how the work ends
 			return &interruptedError{ErrStalled}
 		default:
 			g.admitter.Arrive(j, g.now)

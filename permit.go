@@ -26,6 +26,7 @@ type Permit struct {
 
 	left    atomic.Bool    // written under the gate's lock
 	untimed bool           // see sampler
+	guessed bool           // its job's target is, for nested work
 	outcome policy.Outcome // the worst reported so far
 	result  result         // likewise
 	traced  bool           // parent is a *tracedContext
@@ -36,7 +37,7 @@ type Permit struct {
 func (g *Gate) permitLocked(ctx context.Context, e *arrival, j *job) *Permit {
 	p := &Permit{
 		parent: ctx, gate: g, job: j, given: e.given, lender: j.Owner.top,
-		target: j.Target, arrived: e.arrived, waited: g.now - e.arrived,
+		target: j.Target, arrived: e.arrived, waited: g.now - e.arrived, guessed: j.Owner.stopwatch.guessed,
 	}
 	if j.Owner.top = p; e.untimed {
 		p.untimed, p.outcome = true, policy.Void
@@ -71,20 +72,21 @@ type ending struct {
 	outcome policy.Outcome
 	result  result
 	err     error
+	cause   string // of a failure
 }
 
-var panicked = ending{policy.Void, failed, errors.New("waggle: the work panicked")}
+var panicked = ending{policy.Void, failed, errors.New("waggle: the work panicked"), "panic"}
 
 func (p *Permit) endingWith(err error) ending {
 	if p.parent.Err() != nil {
-		return ending{policy.CutOff, cancelled, err}
+		return ending{policy.CutOff, cancelled, err, ""}
 	}
-	return ending{policy.CutOff, failed, err}
+	return ending{policy.CutOff, failed, err, causeOf(err)}
 }
 
 func (p *Permit) endingByContext() ending {
 	if err := p.parent.Err(); err != nil {
-		return ending{policy.CutOff, cancelled, err}
+		return ending{policy.CutOff, cancelled, err, ""}
 	}
 	return ending{}
 }
@@ -101,6 +103,9 @@ func (p *Permit) report(e ending) {
 func (p *Permit) noteLocked(e ending) {
 	if p.outcome = max(p.outcome, e.outcome); e.result == finished || p.result != finished {
 		return
+	}
+	if p.lender == nil {
+		p.job.Owner.cause = e.cause
 	}
 	if p.result = e.result; p.traced {
 		p.parent.(*tracedContext).err = e.err
@@ -148,14 +153,14 @@ func (p *Permit) leaveLocked() {
 		g.dispatchLocked()
 		return
 	}
-	g.totals.end(p.result)
+	g.totals.end(j, p.result)
 	if !p.untimed {
 		g.sampler.note(g.now - j.Arrived)
 	}
 	if p.untimed || g.sampler.on.Load() && p.waited == 0 && g.now <= j.Target {
 		g.totals.countBrief(j.Class)
 	} else {
-		g.totals.time(j.Class, g.now-p.arrived, p.waited, g.now-j.Target, 1)
+		g.totals.time(j, p.result, g.now, p.waited)
 	}
 	g.releaseLocked(j, p.given, p.outcome)
 }

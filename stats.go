@@ -29,11 +29,18 @@ type Stats struct {
 	Running    int // slots in use, or busy workers
 	Waiting    int // for a slot, or for a stage
 	InProgress int // accepted and not yet ended: waiting, running or in between
+	Overdue    int // of a gate's work in progress, that which is already past its target
 
 	Counts
 	Timing                 // of all work that has ended, whatever its outcome
 	Classes   []ClassStats // by name, less any that may hold a person's; read just after the rest, so they may be ahead of it
 	Decisions []Decision   // the latest 64, oldest first
+
+	// Unnamed has a gate's other classes, with * for each word that may be a person's name.
+	// Several may read alike. A class keeps its ID when it moves between the two lists.
+	Unnamed []ClassStats
+
+	Upstreams []Upstream // only a proxy has these
 
 	// Only a runtime has these.
 	Workers int          // goroutines, idle ones included
@@ -81,6 +88,42 @@ type ClassStats struct {
 	LengthError float64
 	SplitBy     []string // the keys of [Work.Features] that explain its lengths
 	Timing
+
+	// Only a gate has the rest.
+
+	Target      time.Duration // how long its latest work was allowed; zero if it had no target
+	TargetIsSet bool          // by the caller, and so not the default
+
+	Failed, Cancelled uint64 // as in Counts
+	Refused           Refusals
+	Errors            []ErrorCount // the failures that were not refusals: up to eight causes, and then "other"
+	Progress
+}
+
+// An ErrorCount says how much work failed for one cause, such as "status 503", "timeout"
+// or an error's type. A cause never quotes the error, whose text may hold a user's data.
+type ErrorCount struct {
+	Cause string
+	Count uint64
+}
+
+// Progress is a class's work that has not ended.
+type Progress struct {
+	Running int // with a slot, or in [Outside]
+	Waiting int
+	Overdue int // of both, that which is already past its target
+	// Unanswered is the longest that any has been running that is overdue, or has no target.
+	Unanswered time.Duration
+}
+
+// An Upstream is one server behind a proxy. Its totals count from when it was added.
+type Upstream struct {
+	Name     string
+	Up       bool    // it gets its share of requests
+	InFlight int     // requests that hold a slot there
+	Capacity float64 // how many it serves at full speed; zero until a crowd has shown that
+	Answered uint64  // with a status below 500
+	Failures uint64  // answers of 5xx, broken ones, and failures to connect
 }
 
 // Unpredictable reports whether the class's lengths vary as if at random, even after

@@ -9,6 +9,7 @@ type Timing struct {
 	WaitSeconds  float64   // the part of that spent waiting
 	Late         uint64    // ended after its target
 	TardySeconds float64   // by this much in all
+	FailedLate   uint64    // of the late, those that a gate also counted as Failed
 }
 
 // Plus returns the sum of two Timings. It shares no memory with either.
@@ -21,6 +22,7 @@ func (t Timing) combine(u Timing, sign int) Timing {
 	t.Latency = Histogram(watch.Histogram(t.Latency).Combine(watch.Histogram(u.Latency), sign))
 	t.WaitSeconds += float64(sign) * u.WaitSeconds
 	t.Late += uint64(sign) * u.Late
+	t.FailedLate += uint64(sign) * u.FailedLate
 	t.TardySeconds += float64(sign) * u.TardySeconds
 	return t
 }

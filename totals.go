@@ -29,22 +29,42 @@ const (
 	cancelled
 )
 
-func (t *totals) end(r result) {
-	t.inProgress--
-	switch r {
-	case finished:
+func (t *totals) end(j *job, r result) {
+	if t.inProgress--; r == finished {
 		t.counts.Finished++
-	case failed:
-		t.counts.Failed++
-	case cancelled:
+		return
+	}
+	class := t.rowOf(j.Class)
+	if r == cancelled {
 		t.counts.Cancelled++
+		class.Cancelled++
+		return
+	}
+	t.counts.Failed++
+	class.Failed++
+	if cause := j.Owner.cause; cause != "" { // else it was refused
+		class.CountError(cause)
 	}
 }
 
-func (t *totals) time(c *admit.Class, latency, waited, tardiness time.Duration, n uint64) {
-	t.timing.Observe(latency, waited, tardiness, n)
-	if class := t.classes.Of(c); class != nil {
-		class.Observe(latency, waited, tardiness, n)
+// rowOf returns a class's totals, or a row that nobody reads if the class has been forgotten.
+func (t *totals) rowOf(c *admit.Class) *watch.Row {
+	if row := t.classes.Row(c); row != nil {
+		return row
+	}
+	return new(watch.Row)
+}
+
+// time counts how long a job took that ends now.
+func (t *totals) time(j *job, r result, now, waited time.Duration) {
+	at, allowed := due(j)
+	class, latency := t.rowOf(j.Class), now-j.Owner.stopwatch.arrived
+	class.Target, class.TargetIsSet = allowed, j.Owner.stopwatch.within != 0
+	t.timing.Observe(latency, waited, now-at, 1)
+	class.Timing.Observe(latency, waited, now-at, 1)
+	if r == failed && now > at {
+		t.timing.FailedLate++
+		class.Timing.FailedLate++
 	}
 }
 
@@ -61,13 +81,20 @@ func (t *totals) countBrief(c *admit.Class) {
 
 func (t *totals) flushBatch() {
 	if t.batchSize > 0 {
-		t.time(t.batchClass, min(t.batchClass.Length(), brief), 0, 0, t.batchSize)
+		took := min(t.batchClass.Length(), brief)
+		t.timing.Observe(took, 0, 0, t.batchSize)
+		t.rowOf(t.batchClass).Timing.Observe(took, 0, 0, t.batchSize)
 		t.batchSize = 0
 	}
 }
 
-func (t *totals) refuse(why admit.Refusal) {
-	switch r := &t.counts.Refused; why {
+func (t *totals) refuse(c *admit.Class, why admit.Refusal) {
+	t.counts.Refused.add(why)
+	(*Refusals)(&t.rowOf(c).Refused).add(why)
+}
+
+func (r *Refusals) add(why admit.Refusal) {
+	switch why {
 	case admit.RoomFull:
 		r.RoomFull++
 	case admit.TooLate:
@@ -85,19 +112,35 @@ func (t *totals) refuse(why admit.Refusal) {
 // from a sample, and work with no target or deadline is mostly taken to be on time.
 func (g *Gate) Stats() Stats {
 	s := Stats{Name: g.journal.Source, Time: time.Now(), Decisions: g.journal.Latest()}
-	g.mu.Lock()
+	g.lock()
 	g.totals.flushBatch()
 	a := g.admitter
 	s.Shadow, s.Limit, s.Level, s.Running, s.Waiting = a.Shadow(), a.Limit(), a.Level(), a.Running(), a.Waiting()
 	s.InProgress, s.Counts, s.Timing = g.totals.inProgress, g.totals.counts, watch.Snapshot[Histogram](g.totals.timing)
 	backend := a.Backend()
+	progress, overdue := g.progressLocked()
 	g.mu.Unlock()
-	s.Backend = watch.Backend(backend)
+	s.Backend, s.Overdue = watch.Backend(backend), overdue
 	s.Arrived += s.Accepted
-	classes := g.totals.classes.Read(&g.mu, &a.Lengths)
-	s.Classes = make([]ClassStats, len(classes))
-	for i, c := range classes {
-		s.Classes[i] = ClassStats{c.Name, c.ID, c.Length, c.Samples, c.Miss, c.SplitBy, c.Total}
-	}
+	named, unnamed := g.totals.classes.ReadAll(&g.mu, &a.Lengths)
+	s.Classes, s.Unnamed = classStats(named, progress), classStats(unnamed, progress)
 	return s
+}
+
+func classStats(classes []watch.Class[Histogram], progress map[uint64]*Progress) []ClassStats {
+	all := make([]ClassStats, len(classes))
+	for i, c := range classes {
+		all[i] = ClassStats{
+			Name: c.Name, ID: c.ID, Length: c.Length, Samples: c.Samples, LengthError: c.Miss, SplitBy: c.SplitBy,
+			Target: c.Target, TargetIsSet: c.TargetIsSet, Timing: c.Total,
+			Failed: c.Failed, Cancelled: c.Cancelled, Refused: c.Refused,
+		}
+		for _, e := range c.Errors {
+			all[i].Errors = append(all[i].Errors, e)
+		}
+		if p := progress[c.ID]; p != nil {
+			all[i].Progress = *p
+		}
+	}
+	return all
 }

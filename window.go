@@ -7,14 +7,29 @@ import "slices"
 func (s Stats) Since(earlier Stats) Stats {
 	s.Counts, s.Timing = s.since(earlier.Counts), s.Timing.Since(earlier.Timing)
 
-	classes := make(map[uint64]*Timing, len(earlier.Classes))
-	for i := range earlier.Classes {
-		classes[earlier.Classes[i].ID] = &earlier.Classes[i].Timing
+	before := make(map[uint64]*ClassStats, len(earlier.Classes)+len(earlier.Unnamed))
+	for _, classes := range [][]ClassStats{earlier.Classes, earlier.Unnamed} {
+		for i := range classes {
+			before[classes[i].ID] = &classes[i]
+		}
 	}
-	s.Classes = slices.Clone(s.Classes)
-	for i, c := range s.Classes {
-		if before := classes[c.ID]; before != nil {
-			s.Classes[i].Timing = c.Since(*before)
+	s.Classes, s.Unnamed = slices.Clone(s.Classes), slices.Clone(s.Unnamed)
+	for _, classes := range [][]ClassStats{s.Classes, s.Unnamed} {
+		for i := range classes {
+			if e := before[classes[i].ID]; e != nil {
+				classes[i].subtract(e)
+			}
+		}
+	}
+
+	s.Upstreams = slices.Clone(s.Upstreams)
+	for i := range s.Upstreams {
+		u := &s.Upstreams[i]
+		for _, e := range earlier.Upstreams {
+			if e.Name == u.Name && e.Answered <= u.Answered && e.Failures <= u.Failures { // else it was added again
+				u.Answered, u.Failures = u.Answered-e.Answered, u.Failures-e.Failures
+				break
+			}
 		}
 	}
 
@@ -39,13 +54,22 @@ func (c Counts) since(e Counts) Counts {
 		Finished:  c.Finished - e.Finished,
 		Failed:    c.Failed - e.Failed,
 		Cancelled: c.Cancelled - e.Cancelled,
-		Refused: Refusals{
-			RoomFull:      c.Refused.RoomFull - e.Refused.RoomFull,
-			TooLate:       c.Refused.TooLate - e.Refused.TooLate,
-			WaitedTooLong: c.Refused.WaitedTooLong - e.Refused.WaitedTooLong,
-			Stalled:       c.Refused.Stalled - e.Refused.Stalled,
-		},
+		Refused:   c.Refused.since(e.Refused),
 	}
+}
+
+func (r Refusals) since(e Refusals) Refusals {
+	return Refusals{r.RoomFull - e.RoomFull, r.TooLate - e.TooLate, r.WaitedTooLong - e.WaitedTooLong, r.Stalled - e.Stalled}
+}
+
+func (c *ClassStats) subtract(e *ClassStats) {
+	c.Timing, c.Refused = c.Since(e.Timing), c.Refused.since(e.Refused)
+	c.Failed, c.Cancelled = c.Failed-e.Failed, c.Cancelled-e.Cancelled
+	c.Errors = slices.Clone(c.Errors)
+	for i := range min(len(c.Errors), len(e.Errors)) { // causes keep their places
+		c.Errors[i].Count -= e.Errors[i].Count
+	}
+	c.Errors = slices.DeleteFunc(c.Errors, func(e ErrorCount) bool { return e.Count == 0 })
 }
 
 func (c StageCounts) since(e StageCounts) StageCounts {

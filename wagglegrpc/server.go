@@ -31,6 +31,7 @@ import (
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/slot"
 	"github.com/waggle/waggle/internal/wire"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // Config sets up the interceptors. The zero value is what [ServerOptions] uses.
@@ -118,8 +119,16 @@ func (i *interceptor) unary(ctx context.Context, request any, info *grpc.UnarySe
 	}
 	defer s.Abort()
 	reply, err = handler(s.Context(), request)
-	s.Finish(err)
+	s.Finish(withCause(err))
 	return reply, waggle.Interrupted(err)
+}
+
+// withCause has a failure counted under its status code, if it has one.
+func withCause(err error) error {
+	if code := status.Code(err); code != codes.OK && code != codes.Unknown {
+		return work.Blame(err, work.Cause("gRPC "+code.String()))
+	}
+	return err
 }
 
 func (i *interceptor) bypasses(ctx context.Context, method string) bool {

@@ -1,14 +1,15 @@
 package httpwork
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/waggle/waggle/internal/wire"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // TimeoutHeader is how Envoy says when it will give up on a request.
@@ -51,12 +52,14 @@ func IsGRPC(r *http.Request) bool {
 // GRPCError returns an error if h, a header or a trailer, says that a call failed.
 func GRPCError(h http.Header) error {
 	if status := h["Grpc-Status"]; len(status) > 0 && status[0] != "0" {
-		return errGRPCStatus
+		code, err := strconv.ParseUint(status[0], 10, 8)
+		if err != nil {
+			return work.Cause("bad gRPC status")
+		}
+		return work.Cause("gRPC status " + strconv.FormatUint(code, 10))
 	}
 	return nil
 }
-
-var errGRPCStatus = errors.New("the call's status is an error")
 
 func cutContentType(h http.Header, prefix string) (rest string, ok bool) {
 	values := h["Content-Type"]

@@ -5,6 +5,7 @@ package slot
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,10 +20,7 @@ const (
 	firstServerError = 500
 )
 
-var (
-	errAborted = errors.New("the handler panicked")
-	errStatus  = errors.New("the response's status is an error")
-)
+var errAborted = work.Blame(errors.New("the handler panicked"), "panic")
 
 // A Slot is one request's hold on a gate. Its methods may be called from any
 // goroutine once Enter or Lease has returned. The zero Slot holds nothing, and
@@ -84,7 +82,7 @@ func (s *Slot) SetError(err error) {
 // no length, and from 500 up it counts as failed.
 func (s *Slot) SetStatus(status int) {
 	if s.status.Store(int32(status)); status >= firstServerError {
-		s.SetError(errStatus)
+		s.SetError(work.Cause("status " + strconv.Itoa(status)))
 	}
 }
 

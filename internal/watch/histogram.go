@@ -75,11 +75,29 @@ func (h *Histogram) reach(bucket int) {
 // Combine returns h plus u, or minus u if sign is -1. It shares no memory with either.
 func (h Histogram) Combine(u Histogram, sign int) Histogram {
 	h.Counts = slices.Clone(h.Counts)
+	h.Add(u, sign)
+	return h
+}
+
+// Add is Combine in place.
+func (h *Histogram) Add(u Histogram, sign int) {
+	if n := len(u.Counts); n > 0 {
+		h.reach(u.First)
+		h.reach(u.First + n - 1)
+	}
 	for i, n := range u.Counts {
-		b := u.First + i
-		h.reach(b)
-		h.Counts[b-h.First] += uint64(sign) * n
+		h.Counts[u.First+i-h.First] += uint64(sign) * n
 	}
 	h.Seconds += float64(sign) * u.Seconds
+}
+
+// Trimmed returns h without the empty buckets at its ends. It shares h's memory.
+func (h Histogram) Trimmed() Histogram {
+	for len(h.Counts) > 0 && h.Counts[0] == 0 {
+		h.First, h.Counts = h.First+1, h.Counts[1:]
+	}
+	for len(h.Counts) > 0 && h.Counts[len(h.Counts)-1] == 0 {
+		h.Counts = h.Counts[:len(h.Counts)-1]
+	}
 	return h
 }

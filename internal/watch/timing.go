@@ -14,6 +14,7 @@ type TimingOf[H any] = struct {
 	WaitSeconds  float64
 	Late         uint64
 	TardySeconds float64
+	FailedLate   uint64
 }
 
 // Observe counts n pieces of work. A tardiness of zero or less is on time.
@@ -34,5 +35,5 @@ func seconds(d time.Duration, n uint64) float64 { return float64(d) * 1e-9 * flo
 // Snapshot returns a copy of t that shares no memory with it.
 func Snapshot[H ~histogram](t Timing) TimingOf[H] {
 	t.Latency.Counts = slices.Clone(t.Latency.Counts)
-	return TimingOf[H]{H(t.Latency), t.WaitSeconds, t.Late, t.TardySeconds}
+	return TimingOf[H]{H(t.Latency), t.WaitSeconds, t.Late, t.TardySeconds, t.FailedLate}
 }

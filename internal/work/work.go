@@ -134,6 +134,14 @@ func (v View) Target() (time.Time, bool) {
 	return v.inherited.Target, v.inherited.Within != 0
 }
 
+// Within returns how long the work's target allows, or zero if none was set.
+func (v View) Within() time.Duration {
+	if v.inherited == nil {
+		return 0
+	}
+	return v.inherited.Within
+}
+
 // Labels returns a copy of all the labels.
 func (v View) Labels() Labels {
 	var l Labels

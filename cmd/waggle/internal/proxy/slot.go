@@ -3,12 +3,14 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/httpwork"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/work"
 )
 
 // While an exchange holds a slot, it counts towards its upstream's load, the
@@ -91,7 +93,17 @@ func (x *exchange) followClient() {
 
 // failSlot gives up the slot of a call that broke.
 func (x *exchange) failSlot(err error) {
-	x.slot.SetError(err)
+	cause := work.Cause("broken answer")
+	if _, unreachable := errors.AsType[*dialError](err); unreachable {
+		cause = "no connection"
+	} else if errors.Is(context.Cause(x.call), errSilent) {
+		cause = "timeout"
+	} else if x.record.upstream == nil {
+		cause = "every upstream full"
+	} else if x.body.fault() != nil {
+		cause = "bad request body"
+	}
+	x.slot.SetError(work.Blame(err, cause))
 	x.slot.Detach()
 }
 

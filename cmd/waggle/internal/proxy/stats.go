@@ -21,37 +21,51 @@ func (s *statuses) counts() map[int]uint64 {
 }
 
 // good returns how many were no error.
-func (s *statuses) good() (n uint64) {
-	for status := http.StatusOK; status < http.StatusBadRequest; status++ {
+func (s *statuses) good() uint64 { return s.below(http.StatusBadRequest) }
+
+func (s *statuses) below(limit int) (n uint64) {
+	for status := http.StatusOK; status < limit; status++ {
 		n += s[status].Load()
 	}
 	return n
 }
 
-// UpstreamStats is one upstream's state. Its totals count from when it was added.
+// UpstreamStats is one upstream's state, and its responses by status.
 type UpstreamStats struct {
-	Name      string
-	Up        bool    // it gets its share of requests
-	InFlight  int     // requests that hold a slot there
-	Capacity  float64 // how many it serves at full speed; zero until a crowd has shown that
-	Failures  uint64  // answers of 5xx, broken ones, and failures to connect
+	waggle.Upstream
 	Responses map[int]uint64
 }
 
-// Stats returns a snapshot of the gate.
-func (s *Server) Stats() waggle.Stats { return s.gate.Stats() }
+// Stats returns a snapshot of the gate and the upstreams.
+func (s *Server) Stats() waggle.Stats {
+	stats := s.gate.Stats()
+	all, members := s.upstreams.stats()
+	for i, u := range members {
+		if all[i].Up || !u.spare { // many servers do not listen on their IPv6 address, which is no fault
+			stats.Upstreams = append(stats.Upstreams, all[i])
+		}
+	}
+	return stats
+}
 
-// Upstreams returns a snapshot of each upstream, and the statuses of the requests that went to none.
-func (s *Server) Upstreams() (all []UpstreamStats, unsent map[int]uint64) {
-	p := s.upstreams
+func (p *pool) stats() (all []waggle.Upstream, members []*upstream) {
 	p.mu.Lock()
-	members := p.all
+	members = p.all
 	for _, u := range members {
-		all = append(all, UpstreamStats{Name: u.name, Up: u.usable(), InFlight: u.busy, Capacity: u.size(), Failures: u.failures})
+		all = append(all, waggle.Upstream{Name: u.name, Up: u.usable(), InFlight: u.busy, Capacity: u.size(), Failures: u.failures})
 	}
 	p.mu.Unlock()
 	for i, u := range members {
-		all[i].Responses = u.statuses.counts()
+		all[i].Answered = u.statuses.below(statusClientLeft)
+	}
+	return all, members
+}
+
+// Upstreams returns a snapshot of each upstream, and the statuses of the requests that went to none.
+func (s *Server) Upstreams() (all []UpstreamStats, unsent map[int]uint64) {
+	stats, members := s.upstreams.stats()
+	for i, u := range members {
+		all = append(all, UpstreamStats{stats[i], u.statuses.counts()})
 	}
 	return all, s.unsent.counts()
 }
