@@ -86,6 +86,7 @@ linters:
             - github.com/waggle/waggle/internal/length
             - github.com/waggle/waggle/internal/order
             - github.com/waggle/waggle/internal/policy
+            - github.com/waggle/waggle/internal/forecast
             - github.com/waggle/waggle/internal/recruit
             - github.com/waggle/waggle/internal/sched
             - github.com/waggle/waggle/internal/watch
@@ -128,11 +129,15 @@ linters:
           list-mode: strict
           files:
             - "${config-path}/sim/**"
+            - "${config-path}/internal/{event,simulator,forecast}/**"
             - "!$test"
           allow:
             - $gostd
             - gonum.org/v1/gonum
             - github.com/waggle/waggle/sim
+            - github.com/waggle/waggle/internal/event
+            - github.com/waggle/waggle/internal/forecast
+            - github.com/waggle/waggle/internal/simulator
             - github.com/waggle/waggle/internal/admit
             - github.com/waggle/waggle/internal/capacity
             - github.com/waggle/waggle/internal/length
@@ -166,7 +171,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: ^(internal/(policy|order|length|capacity|recruit|admit)|sim)/
+        path-except: ^(internal/(policy|order|length|capacity|recruit|admit|event|simulator|forecast)|sim)/
       - linters: [forbidigo]
         path: _test\.go$
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/event"
 	"github.com/waggle/waggle/sim"
-	"github.com/waggle/waggle/sim/internal/event"
 )
 
 type ending struct {

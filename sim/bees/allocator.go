@@ -4,10 +4,10 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/waggle/waggle/internal/event"
 	"github.com/waggle/waggle/internal/length"
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/recruit"
-	"github.com/waggle/waggle/sim/internal/event"
 )
 
 // The stages.

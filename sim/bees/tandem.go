@@ -3,7 +3,7 @@ package bees
 import (
 	"time"
 
-	"github.com/waggle/waggle/sim/internal/event"
+	"github.com/waggle/waggle/internal/event"
 )
 
 // A tandem is two stages with unbounded first-come buffers. A worker spends the

@@ -3,8 +3,8 @@ package replay
 import (
 	"time"
 
+	"github.com/waggle/waggle/internal/event"
 	"github.com/waggle/waggle/sim"
-	"github.com/waggle/waggle/sim/internal/event"
 )
 
 // uncrowded is what each request of a log would have taken alone.
@@ -66,7 +66,7 @@ func (u *uncrowded) sweep(log *Log, begin, end func(id event.ID, now time.Durati
 // fromCores gives each request the share of the cores that it had. Until it
 // ends, its work holds the clock's reading when it began.
 func (u *uncrowded) fromCores(log *Log, cores int) {
-	clock := event.ShareClock{Cores: cores}
+	clock := event.ShareClock{Cores: float64(cores)}
 	u.sweep(log, func(id event.ID, now time.Duration, n int) {
 		u.work[id] = time.Duration(clock.Advance(now, n))
 	}, func(id event.ID, now time.Duration, n int) {

@@ -38,11 +38,11 @@ func backendScenarios() []scenario {
 func cores(n int) sim.Backend { return sim.Backend{Capacity: n} }
 
 func workers(n, cores int) sim.Backend {
-	return sim.Backend{Kind: sim.FirstCome, Capacity: n, Cores: cores}
+	return sim.Backend{Kind: sim.FirstCome, Capacity: n, Cores: float64(cores)}
 }
 
 // size returns how many requests a back end serves at full speed.
-func size(b sim.Backend) int { return cmp.Or(b.Cores, b.Capacity) }
+func size(b sim.Backend) int { return cmp.Or(int(b.Cores), b.Capacity) }
 
 // longBursts is load 0.5, and 2 for 5 s in every 25.
 func longBursts() []sim.Phase {
@@ -85,7 +85,7 @@ func nearAnyHand(e experiment) []Check {
 		ceilings = []float64{0, 1, 1.5}
 	}
 	if e.backend.Cores > 0 {
-		core := float64(e.backend.Cores) / float64(e.backend.Capacity)
+		core := e.backend.Cores / float64(e.backend.Capacity)
 		for i := range levels {
 			levels[i] *= core
 		}

@@ -181,7 +181,7 @@ func (c *Case) drawLongPolls(d dice) {
 
 func (c *Case) drawSharedCores(d dice) {
 	if b := &c.Backend; b.Kind == sim.FirstCome {
-		b.Cores, b.Capacity = b.Capacity, int(float64(b.Capacity)*d.scale(2, 8))
+		b.Cores, b.Capacity = float64(b.Capacity), int(float64(b.Capacity)*d.scale(2, 8))
 		c.note("workers share cores", "%v", *b)
 	}
 }

@@ -1,4 +1,4 @@
-package sim
+package simulator
 
 import (
 	"slices"
@@ -6,10 +6,9 @@ import (
 
 	"github.com/waggle/waggle/internal/admit"
 	"github.com/waggle/waggle/internal/capacity"
+	"github.com/waggle/waggle/internal/event"
 	"github.com/waggle/waggle/internal/length"
-	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
-	"github.com/waggle/waggle/sim/internal/event"
 )
 
 // A simulated gate runs the admitter that waggle.Gate runs. A test plays the same
@@ -18,21 +17,6 @@ import (
 // A Gate is the settings of a simulated gate. Its fields mean what those of
 // waggle.Config do, and the zero Gate finds its own level.
 type Gate = admit.Config
-
-// An Order is a rule for which waiting request goes next.
-type Order = order.Order
-
-// The orders, as in package waggle.
-const (
-	ASETS      = order.ASETS
-	EDF        = order.EDF
-	SRPT       = order.SRPT
-	LeastSlack = order.LeastSlack
-	FCFS       = order.FCFS
-)
-
-// NewGate returns the settings that waggle.Config{Order: order, Level: level} stands for.
-func NewGate(order Order, level int) *Gate { return &Gate{Order: order, Level: level} }
 
 type job = admit.Job[event.ID]
 

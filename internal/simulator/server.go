@@ -1,10 +1,10 @@
-package sim
+package simulator
 
 import (
 	"math"
 	"time"
 
-	"github.com/waggle/waggle/sim/internal/event"
+	"github.com/waggle/waggle/internal/event"
 )
 
 // A server is a Backend at work. Workers and batches are a processor that takes
@@ -49,14 +49,16 @@ func (s *server) resize(capacity int, now time.Duration) {
 	}
 	s.meter(now)
 	s.size = capacity
-	cores := NoKnee
+	cores := float64(NoKnee)
 	switch {
 	case s.paused:
 		cores = 0
 	case s.Kind == Sharing:
-		cores = capacity
+		cores = float64(capacity)
+	case s.Kind == FirstCome && s.Cores > 0 && capacity == s.Capacity:
+		cores = s.Cores
 	case s.Kind == FirstCome && s.Cores > 0:
-		cores = (s.Cores*capacity + s.Capacity - 1) / s.Capacity
+		cores = math.Ceil(s.Cores * float64(capacity) / float64(s.Capacity))
 	}
 	s.favoured.Resize(cores, now)
 	s.shareCores(now)
@@ -68,7 +70,7 @@ func (s *server) resize(capacity int, now time.Duration) {
 
 // shareCores leaves the other requests what the favoured ones do not use.
 func (s *server) shareCores(now time.Duration) {
-	s.running.Resize(max(s.favoured.Cores()-s.favoured.Len(), 0), now)
+	s.running.Resize(max(s.favoured.Cores()-float64(s.favoured.Len()), 0), now)
 }
 
 // next returns the processor whose first request ends soonest.
@@ -91,7 +93,7 @@ func (s *server) meter(now time.Duration) {
 	if s.scaleAt == event.Never {
 		return
 	}
-	share := min(float64(s.running.Len()+s.favoured.Len())/float64(max(min(s.size, s.favoured.Cores()), 1)), 1)
+	share := min(float64(s.running.Len()+s.favoured.Len())/max(min(float64(s.size), s.favoured.Cores()), 1), 1)
 	s.used += share * float64(s.size) * float64(now-s.usedAt)
 	s.usedAt = now
 }

@@ -1,4 +1,4 @@
-package sim
+package simulator
 
 import (
 	"fmt"
@@ -32,7 +32,7 @@ type Backend struct {
 	Changes  []Change // in order of time
 	// Cores is how many cores first-come workers share. It follows Capacity in
 	// proportion when that changes. Zero gives each worker its own.
-	Cores int
+	Cores float64
 	// Overhead is what a batch takes besides its requests' Work.
 	Overhead   time.Duration
 	Autoscaler Autoscaler
@@ -84,7 +84,7 @@ func (b Backend) String() string {
 	return count(b.Capacity, "first-come worker")
 }
 
-func count(n int, unit string) string {
+func count[N int | float64](n N, unit string) string {
 	if n != 1 {
 		unit += "s"
 	}

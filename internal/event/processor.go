@@ -8,7 +8,7 @@ import (
 // A ShareClock runs at the speed of one job among those that share some cores
 // equally. A job's work is how far this clock moves while the job runs.
 type ShareClock struct {
-	Cores int
+	Cores float64
 
 	at      time.Duration
 	reading float64 // in nanoseconds; a crowd moves it by fractions of one
@@ -20,10 +20,10 @@ func (c *ShareClock) Advance(now time.Duration, jobs int) float64 {
 	switch passed := float64(now - c.at); {
 	case jobs == 0:
 		c.reading = 0 // nobody holds a reading, and small ones are precise
-	case jobs <= c.Cores:
+	case float64(jobs) <= c.Cores:
 		c.reading += passed
 	default:
-		c.reading += passed * float64(c.Cores) / float64(jobs)
+		c.reading += passed * c.Cores / float64(jobs)
 	}
 	c.at = now
 	return c.reading
@@ -40,11 +40,11 @@ type Processor struct {
 
 // NewProcessor returns an idle Processor.
 func NewProcessor(cores int) Processor {
-	return Processor{clock: ShareClock{Cores: cores}, due: Never}
+	return Processor{clock: ShareClock{Cores: float64(cores)}, due: Never}
 }
 
 // Cores returns the number of cores.
-func (p *Processor) Cores() int { return p.clock.Cores }
+func (p *Processor) Cores() float64 { return p.clock.Cores }
 
 // Len returns the number of jobs.
 func (p *Processor) Len() int { return p.jobs.Len() }
@@ -73,21 +73,21 @@ func (p *Processor) Remove(id ID, now time.Duration) {
 }
 
 // Resize changes the number of cores. With none, no job ends.
-func (p *Processor) Resize(cores int, now time.Duration) {
+func (p *Processor) Resize(cores float64, now time.Duration) {
 	p.clock.Advance(now, p.Len())
 	p.clock.Cores = cores
 	p.plan()
 }
 
 func (p *Processor) plan() {
-	n := p.Len()
+	n := float64(p.Len())
 	if n == 0 || p.clock.Cores == 0 {
 		p.due = Never
 		return
 	}
 	left := math.Float64frombits(uint64(p.jobs.Due())) - p.clock.reading
 	if n > p.clock.Cores {
-		left = left * float64(n) / float64(p.clock.Cores)
+		left = left * n / p.clock.Cores
 	}
 	p.due = p.clock.at + max(time.Duration(left+0.5), 0)
 }

@@ -1,9 +1,9 @@
-package sim
+package simulator
 
 import (
 	"time"
 
-	"github.com/waggle/waggle/sim/internal/event"
+	"github.com/waggle/waggle/internal/event"
 )
 
 // A Script is what a request and its client do besides Sleep and Work. A request

@@ -1,17 +1,9 @@
-package sim
+package simulator
 
 import (
 	"cmp"
 	"time"
-
-	"github.com/waggle/waggle/sim/internal/trial"
 )
-
-// An Estimate is a mean, and the half-width of its 95% confidence interval.
-type Estimate = trial.Estimate
-
-// Progress is told what share of a long job is done. It may be nil.
-type Progress = trial.Progress
 
 // A Fate is how a request ended.
 type Fate uint8
