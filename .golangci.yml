@@ -89,6 +89,7 @@ linters:
             - github.com/waggle/waggle/internal/forecast
             - github.com/waggle/waggle/internal/recruit
             - github.com/waggle/waggle/internal/sched
+            - github.com/waggle/waggle/internal/simulator
             - github.com/waggle/waggle/internal/watch
             - github.com/waggle/waggle/internal/work
         stage:

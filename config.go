@@ -64,6 +64,7 @@ type Config struct {
 
 	// Shadow makes the gate learn, and show the level that it would use, but
 	// hold nothing back except for Limit, ClassLimits and TenantLimits.
+	// [Gate.Forecast] then says what it would change.
 	Shadow bool
 
 	// Logger, if set, gets each decision at level Info. It also takes the place

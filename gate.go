@@ -33,6 +33,7 @@ type Gate struct {
 	totals   totals
 	supply   int // of real resources; zero if unknown
 	sampler  sampler
+	shadow   *shadow       // nil unless in shadow mode
 	watchAt  time.Duration // when next to look at Go's scheduler
 }
 
@@ -40,6 +41,10 @@ type Gate struct {
 type job = admit.Job[jobState]
 
 type jobState struct {
+	// Only shadow mode needs these two.
+	ran      time.Duration // in the slots that it has given back
+	targeted bool          // its caller gave it a target
+
 	top     *Permit       // the last borrower in, or else the holder
 	wake    chan struct{} // closed when the job stops waiting
 	pollAt  time.Duration // when Yield next polls the network; zero before its first call
@@ -67,7 +72,7 @@ func NewGate(c Config) *Gate {
 		journal: watch.Journal[Decision]{Source: cmp.Or(c.Name, "gate"), Logger: c.Logger},
 	}
 	g.admitter = admit.New(c.settings(), (*driver)(g))
-	g.admitter.SetShadow(c.Shadow)
+	g.setShadowLocked(c.Shadow)
 	g.admitter.Lengths.OnSplit = (*driver)(g).split
 	return g
 }
@@ -173,6 +178,7 @@ func (g *Gate) arrive(ctx context.Context, e *arrival) (*Permit, error) {
 		return g.permitLocked(ctx, e, lender.job), nil
 	}
 	j := g.newJobLocked()
+	j.Owner.targeted = request.Target != policy.Never
 	g.admitter.Plan(j, request, g.now)
 	j.Class.NamedBy(g.maskerOf(labels))
 	startStopwatch(j, &request, e, labels.Within())

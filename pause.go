@@ -18,6 +18,7 @@ func (p *Permit) pauseLocked() *job {
 	if holder == nil || !holder.canLendLocked() {
 		return nil
 	}
+	holder.job.Owner.ran += p.gate.now - holder.job.Arrived
 	p.gate.admitter.Pause(holder.job, p.gate.now)
 	holder.given.repayLocked()
 	return holder.job

@@ -162,6 +162,9 @@ func (p *Permit) leaveLocked() {
 	} else {
 		g.totals.time(j, p.result, g.now, p.waited)
 	}
+	if g.shadow != nil && j.Running() {
+		g.shadow.add(p, g.now)
+	}
 	g.releaseLocked(j, p.given, p.outcome)
 }
 

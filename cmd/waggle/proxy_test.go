@@ -105,6 +105,16 @@ func TestProxyReloadsOnSIGHUPAndDrainsOnSIGTERM(t *testing.T) {
 	if text, _ := io.ReadAll(metrics.Body); !strings.Contains(string(text), `="GET /"`) {
 		t.Errorf("the metrics are %.500s", text)
 	}
+	for _, step := range [][2]string{{"shadow: on", `{"verdict":"cannot_tell"`}, {"", "only in shadow mode"}} {
+		must(os.WriteFile(rules, []byte(step[0]), 0o600))
+		must(server.Process.Signal(syscall.SIGHUP))
+		after("reloaded")
+		forecast := get(dashboard + "forecast")
+		text, _ := io.ReadAll(forecast.Body)
+		if forecast.Body.Close(); !strings.Contains(string(text), step[1]) {
+			t.Errorf("after %q the forecast is %s", step[0], text)
+		}
+	}
 	must(server.Process.Signal(syscall.SIGTERM))
 	release <- struct{}{}
 	if body, err := io.ReadAll(held.Body); string(body) != "done" {

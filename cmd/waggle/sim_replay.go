@@ -18,9 +18,9 @@ import (
 
 func newSimReplayCommand() *cobra.Command {
 	var (
-		c       = replay.Config{Targets: map[string]time.Duration{}}
-		read    accesslog.Options
-		workers int
+		c     = replay.Config{Targets: map[string]time.Duration{}}
+		read  accesslog.Options
+		cores int
 	)
 	cmd := &cobra.Command{
 		Use:   "replay [FILE...]",
@@ -29,14 +29,14 @@ func newSimReplayCommand() *cobra.Command {
 			"It reads the logs of nginx, Apache, HAProxy, Caddy, Traefik, Envoy, AWS ALB, Cloudflare,\n" +
 			"gunicorn, uWSGI, Rails, PostgreSQL, MySQL and waggle proxy, and also JSON lines and CSV,\n" +
 			"plain or gzipped. With no FILE, or with -, it reads standard input.",
-		Example: "  waggle sim replay access.log access.log.1.gz --cores 8\n" +
-			"  waggle sim replay gunicorn.log --workers 9 --target 300ms --report replay.html",
+		Example: "  waggle sim replay access.log access.log.1.gz\n" +
+			"  waggle sim replay gunicorn.log --workers 9 --cores 4 --target 300ms --report replay.html",
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: completeFile,
 	}
 	f := cmd.Flags()
-	f.IntVar(&c.Capacity, "cores", 4, "the back end runs every request at once on `N` cores, as Go and PostgreSQL do")
-	f.IntVar(&workers, "workers", 0, "the back end has `N` workers and a first-come queue, as gunicorn and PHP-FPM do")
+	f.IntVar(&cores, "cores", 0, "the back end's requests share `N` cores (default: fitted from the log)")
+	f.IntVar(&c.Workers, "workers", 0, "the back end has `N` workers and a first-come queue, as gunicorn and PHP-FPM do (default: fitted)")
 	f.Func("target", "when a request is late, as `[CLASS=]TIME`; may be repeated (default 4 times its length)", func(s string) error { return setTarget(&c, s) })
 	f.StringVar(&read.TimeField, "time-field", "", "the column, key or nginx variable that holds the timestamp")
 	f.StringVar(&read.DurationField, "duration-field", "", "the one that holds the duration")
@@ -48,16 +48,13 @@ func newSimReplayCommand() *cobra.Command {
 	f.StringVar(&read.DateOrder, "date-order", "", "how to read dates such as 03/04/2026: `dmy|mdy`")
 	f.StringVar(&read.DecimalMark, "decimal-mark", "", "how to read numbers such as 1,234: `point|comma`")
 	prepare := func(paths []string) error {
-		if f.Changed("workers") {
-			if f.Changed("cores") {
-				return errors.New("--cores and --workers describe two kinds of back end: give one")
-			}
-			c.Kind, c.Capacity = sim.FirstCome, workers
+		if c.Cores = float64(cores); f.Changed("cores") && cores < 1 || f.Changed("workers") && c.Workers < 1 {
+			return errors.New("the number of cores or workers must be at least 1; leave the flag out to fit it from the log")
 		}
 		if stdin, ok := cmd.InOrStdin().(*os.File); ok && len(paths) == 0 && term.IsTerminal(int(stdin.Fd())) {
 			return errors.New("name a log to replay, or pipe one in")
 		}
-		return errors.Join(c.Validate(), read.Validate())
+		return errors.Join(replay.Validate(c), read.Validate())
 	}
 	return withReport(cmd, prepare, func(paths []string, progress sim.Progress) (*report.Report, error) {
 		if os.Getenv("GOGC") == "" {
@@ -72,7 +69,7 @@ func newSimReplayCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		return report.Replay(log, result, !f.Changed("cores") && !f.Changed("workers")), nil
+		return report.Replay(log, result), nil
 	})
 }
 

@@ -158,20 +158,19 @@ func TestSimSuiteCaseIsTheSameAloneAsInTheSearch(t *testing.T) {
 
 func TestSimNamesItsFaults(t *testing.T) {
 	for command, want := range map[string]string{
-		"aset":                         "unknown command",
-		"asets --format xml":           "one of table, csv, json",
-		"asets --runs 0":               "runs must be from 1",
-		"bees --m 0.4":                 "from 0.5 to 1",
-		"replay --cores 2 --workers 2": "give one",
-		"suite --only nosuch":          "name of a row",
-		"suite --only (":               "missing closing",
-		"suite --capacity 0":           "capacity must be from 1",
-		"suite --case 0":               "numbered from 1",
-		"replay --workers 0":           "cores or workers",
-		"replay --target 250":          "such as 250ms",
-		"replay --target nosuch=1s":    `"nosuch"`,
-		"suite --report no/such.html":  "--report: ",
-		"replay --report access.log":   "must end in .html",
+		"aset":                        "unknown command",
+		"asets --format xml":          "one of table, csv, json",
+		"asets --runs 0":              "runs must be from 1",
+		"bees --m 0.4":                "from 0.5 to 1",
+		"suite --only nosuch":         "name of a row",
+		"suite --only (":              "missing closing",
+		"suite --capacity 0":          "capacity must be from 1",
+		"suite --case 0":              "numbered from 1",
+		"replay --workers 0":          "cores or workers",
+		"replay --target 250":         "such as 250ms",
+		"replay --target nosuch=1s":   `"nosuch"`,
+		"suite --report no/such.html": "--report: ",
+		"replay --report access.log":  "must end in .html",
 	} {
 		if _, err := runSim(t, simLog("other"), strings.Fields(command)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %q does not say %q", command, err, want)

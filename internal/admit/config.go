@@ -37,6 +37,15 @@ func (c Config) WithDefaults() Config {
 	return c
 }
 
+// Settings returns a Config for another Admitter that would act as this one does now.
+func (a *Admitter[T]) Settings() Config {
+	c := a.config
+	if c.Limit = a.Limit(); !a.waitIsGiven {
+		c.MaxWait = 0
+	}
+	return c
+}
+
 // SetWorkers is [capacity.Estimator.SetWorkers].
 func (a *Admitter[T]) SetWorkers(n int) { a.capacity.SetWorkers(n) }
 

@@ -66,3 +66,13 @@ func (m model) backend(c *crowd) Backend {
 	}
 	return Backend{Cores: m.cores, Workers: c.workers}
 }
+
+// CoreSizes returns the numbers of shared cores that there are models of, from the least.
+func CoreSizes() (sizes []float64) {
+	for _, m := range models {
+		if m.shape == shared {
+			sizes = append(sizes, m.cores)
+		}
+	}
+	return sizes
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/waggle/waggle/internal/forecast"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/internal/trial"
 )
@@ -58,14 +59,14 @@ func (s *search) narrow(late []int, allowed int) {
 	}
 }
 
-func (t *trace) findLimits(ctx context.Context, progress sim.Progress) (limits [Policies]Limit, err error) {
+func findLimits(ctx context.Context, t *forecast.Trace, progress sim.Progress) (limits [Policies]Limit, err error) {
 	none, full := stepAt(MinRate)-1, stepAt(1/t.Load)
 	var searches [Policies]search
 	for p := range Policies {
-		gates := p.gates(t.backend)
+		gates := p.gates(t.Backend)
 		searches[p] = search{takes: none, fails: full + 1, gates: gates, best: gates[0]}
 	}
-	allowed := int(LateLimit * float64(t.Requests))
+	allowed := t.Hopeless + int(LateLimit*float64(t.Requests))
 	type attempt struct {
 		gate *sim.Gate
 		rate float64
@@ -81,7 +82,7 @@ func (t *trace) findLimits(ctx context.Context, progress sim.Progress) (limits [
 			break
 		}
 		late, err := trial.Map(ctx, len(attempts), progress.Part(1-left, 1-0.7*left), func(i int) int {
-			return t.play(ctx, attempts[i].gate, attempts[i].rate, allowed).Late
+			return t.PlayUntil(ctx, attempts[i].gate, attempts[i].rate, allowed).Late
 		})
 		if err != nil {
 			return limits, err

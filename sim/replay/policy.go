@@ -1,6 +1,11 @@
 package replay
 
-import "github.com/waggle/waggle/sim"
+import (
+	"math"
+
+	"github.com/waggle/waggle/internal/capacity"
+	"github.com/waggle/waggle/sim"
+)
 
 // A Policy is one of the things that a replay puts before the back end.
 type Policy int
@@ -21,7 +26,7 @@ func (p Policy) String() string {
 }
 
 // gates returns the gates among which the policy gets its best, in hindsight.
-func (p Policy) gates(b sim.Backend) (gates []*sim.Gate) {
+func (p Policy) gates(b capacity.Backend) (gates []*sim.Gate) {
 	switch p {
 	case NoQueue:
 		return []*sim.Gate{nil}
@@ -31,22 +36,18 @@ func (p Policy) gates(b sim.Backend) (gates []*sim.Gate) {
 		return []*sim.Gate{{}}
 	default:
 	}
-	multiples := []int{1, 2, 4, 8, 32}
-	if b.Kind == sim.FirstCome {
-		multiples = multiples[:1] // any more would only wait in the back end's own queue
-	}
-	for _, m := range multiples {
-		gates = append(gates, sim.NewGate([...]sim.Order{FIFO: sim.FCFS, EDF: sim.EDF, SRPT: sim.SRPT}[p], m*b.Capacity))
+	for _, m := range []int{1, 2, 4, 8, 32} {
+		level := m * gateByHand(b).Level
+		if b.Workers > 0 && level > b.Workers { // any more would only wait in the back end's own queue
+			break
+		}
+		gates = append(gates, sim.NewGate([...]sim.Order{FIFO: sim.FCFS, EDF: sim.EDF, SRPT: sim.SRPT}[p], level))
 	}
 	return gates
 }
 
-// gateByHand makes cores the level. Workers are the limit too: work that
-// overtook would only join the back end's queue.
-func gateByHand(b sim.Backend) *sim.Gate {
-	g := sim.NewGate(sim.ASETS, b.Capacity)
-	if b.Kind == sim.FirstCome {
-		g.Limit = b.Capacity
-	}
-	return g
+// gateByHand makes the back end's size the level. Workers are the limit: work that
+// overtook them would only join the back end's queue.
+func gateByHand(b capacity.Backend) *sim.Gate {
+	return &sim.Gate{Level: int(math.Ceil(b.Size())), Limit: b.Workers}
 }

@@ -1,9 +1,8 @@
 // Package replay answers what Waggle would have done for the traffic in a log.
 //
-// It takes the log's own crowding out of the durations, plays the requests
-// faster and faster under each policy, and finds how much traffic each takes
-// before too many are late. Gates learn lengths as they go: none is told what a
-// request will take.
+// It makes the same forecast as a gate in shadow mode. It then plays the requests faster
+// and faster under each policy, and finds how much traffic each takes before too many are
+// late. Gates learn lengths as they go: none is told what a request will take.
 package replay
 
 import (
@@ -15,32 +14,30 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waggle/waggle/internal/forecast"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/internal/trial"
 )
 
-// LateLimit is the share of requests that may be late at a rate that a policy takes.
-const LateLimit = 0.01
+const (
+	// LateLimit is the share of requests that may be late at a rate that a policy
+	// takes, besides those that are late on an idle back end.
+	LateLimit = 0.01
+	// MinRequests is how many a search for limits takes. It puts ten in that share.
+	MinRequests = 1000
 
-// Config says what a log cannot.
-type Config struct {
-	// Kind and Capacity describe the back end that wrote the log.
-	Kind     sim.Kind
-	Capacity int
-	// Target is how soon every request should be answered, and Targets overrides
-	// it by class. Gates are told these. A request with neither is late after
-	// four times its own length or the mean of its class, or of its part of a class
-	// that features split, and no less than 10 ms. Gates are not told that, since it
-	// would give the length away.
-	Target  time.Duration
-	Targets map[string]time.Duration
-}
+	year = 365 * 24 * time.Hour
+	// These keep a run's times from overflowing, at MinRate too.
+	maxSpan    = 3 * year
+	maxService = 50 * year
+)
 
 // Validate returns every fault in c, or nil.
-func (c Config) Validate() error {
+func Validate(c Config) error {
 	const longest = 24 * time.Hour
 	faults := []error{
-		trial.Within("the number of cores or workers", 1, 65_536, c.Capacity),
+		trial.Within("the number of cores", 0, 65_536, c.Cores),
+		trial.Within("the number of workers", 0, 65_536, c.Workers),
 		trial.Within("the target", 0, longest, c.Target),
 	}
 	for _, class := range slices.Sorted(maps.Keys(c.Targets)) {
@@ -49,16 +46,46 @@ func (c Config) Validate() error {
 	return errors.Join(faults...)
 }
 
+func check(log *Log, c Config) error {
+	for _, class := range slices.Sorted(maps.Keys(c.Targets)) {
+		if !slices.Contains(log.Classes, class) {
+			return fmt.Errorf("a target names the class %q, which the log does not have; --format json lists those it has", class)
+		}
+	}
+	var service float64
+	for _, r := range log.Requests {
+		service += float64(r.Duration)
+	}
+	switch n := len(log.Requests); {
+	case n == 0:
+		return errors.New("the log has no requests")
+	case service > float64(maxService):
+		return fmt.Errorf("the durations add up to over %d years: name their unit with --unit", maxService/year)
+	case log.Requests[n-1].Start > maxSpan:
+		return fmt.Errorf("the log spans over %d years: replay a part of it, or check --time-field", maxSpan/year)
+	}
+	return Validate(c)
+}
+
 // A Result is what a replay found.
 type Result struct {
-	Config  Config
-	Backend sim.Backend
-	Profile
-	Limits  [Policies]Limit
-	Rungs   []Rung // by rising rate
-	Compare Rung   // the rung at which the better of NoQueue and Waggle reaches its limit
-	Verdict Verdict
-	Reasons []Reason // why it is not Helps
+	Config Config
+	// The Trace has the back end that was fitted, and what the log says by itself.
+	*forecast.Trace
+	// The Prediction has the verdict, which is on the log's own traffic.
+	forecast.Prediction
+	// Without is the run that the Prediction starts from. It is as logged, unless Gated.
+	Without Run
+	// Gated says that a gate held work back while the log was written.
+	Gated bool
+	// Hand is the gate that is told the back end's size, and ByHand its run. Both
+	// are zero if that size is not known, or there is no verdict.
+	Hand   *sim.Gate
+	ByHand Run
+	// Rungs has the outcomes by rising rate. It is nil, and the Limits are zero, if there
+	// is no Hand or the log has under MinRequests.
+	Rungs  []Rung
+	Limits [Policies]Limit
 }
 
 // A Rung is the outcome of every policy at one rate.
@@ -68,46 +95,47 @@ type Rung struct {
 }
 
 // Play replays a log.
-func Play(ctx context.Context, log *Log, c Config, progress sim.Progress) (*Result, error) {
-	if err := c.Validate(); err != nil {
+func Play(ctx context.Context, log *Log, c Config, progress sim.Progress) (_ *Result, err error) {
+	if err := check(log, c); err != nil {
 		return nil, fmt.Errorf("replay: %w", err)
 	}
-	t, err := newTrace(log, c)
-	if err != nil {
-		return nil, fmt.Errorf("replay: %w", err)
+	r := &Result{Config: c, Trace: forecast.NewTrace(log, c)}
+	if r.Gated = float64(r.Held) > LateLimit*float64(r.Requests) && r.Backend.Size() > 0; r.Gated {
+		r.Without = r.Play(ctx, nil, 1)
+	} else {
+		r.Without = r.AsLogged(ctx)
 	}
-	r := &Result{Config: c, Backend: t.backend, Profile: t.Profile}
-	if r.Limits, err = t.findLimits(ctx, progress.Part(0, 0.7)); err != nil {
+	if r.Prediction = r.Predict(ctx, new(sim.Gate), r.Without); r.Verdict == forecast.CannotTell || r.Load == 0 {
+		return r, ctx.Err()
+	}
+	r.Hand = gateByHand(r.Backend)
+	if r.ByHand = r.Play(ctx, r.Hand, 1); r.Requests < MinRequests {
+		return r, ctx.Err()
+	}
+	if r.Limits, err = findLimits(ctx, r.Trace, progress.Part(0.2, 0.7)); err != nil {
 		return nil, err
 	}
+	return r, r.climb(ctx, progress.Part(0.7, 1))
+}
 
-	rates := r.rates()
-	runs, err := trial.Map(ctx, len(rates)*int(Policies), progress.Part(0.7, 1), func(i int) Run {
-		return t.play(ctx, r.Limits[i%int(Policies)].Gate, rates[i/int(Policies)], math.MaxInt)
+// climb plays every policy at each of the rates.
+func (r *Result) climb(ctx context.Context, progress sim.Progress) error {
+	rates, played := r.rates(), map[Policy]Run{NoQueue: r.Without, ByHand: r.ByHand, Waggle: r.With}
+	runs, err := trial.Map(ctx, len(rates)*int(Policies), progress, func(i int) Run {
+		p, rate := Policy(i)%Policies, rates[i/int(Policies)]
+		if run, ok := played[p]; ok && rate == 1 {
+			return run
+		}
+		return r.PlayUntil(ctx, r.Limits[p].Gate, rate, math.MaxInt)
 	})
-	if err != nil {
-		return nil, err
-	}
 	for i, rate := range rates {
 		r.Rungs = append(r.Rungs, Rung{rate, [Policies]Run(runs[i*int(Policies):])})
-		if rate == r.compareRate() {
-			r.Compare = r.Rungs[i]
-		}
 	}
-	r.judge()
-	return r, nil
+	return err
 }
 
-func (r *Result) compareRate() float64 {
-	if rate := max(r.Limits[NoQueue].Rate, r.Limits[Waggle].Rate); rate > 0 {
-		return rate
-	}
-	return 1
-}
-
-// rates returns the powers of two that enclose 1 and every limit, and the rate
-// to compare at.
-func (r *Result) rates() []float64 {
+// rates returns the powers of two that enclose 1 and every limit.
+func (r *Result) rates() (rates []float64) {
 	low, high := 1.0, 1.0
 	for _, l := range r.Limits {
 		for l.Rate > 0 && low > l.Rate {
@@ -117,10 +145,8 @@ func (r *Result) rates() []float64 {
 			high *= 2
 		}
 	}
-	rates := []float64{r.compareRate()}
 	for rate := low; rate <= high; rate *= 2 {
 		rates = append(rates, rate)
 	}
-	slices.Sort(rates)
-	return slices.Compact(rates)
+	return rates
 }

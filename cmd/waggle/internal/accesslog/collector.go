@@ -42,6 +42,7 @@ type collector struct {
 	classes      classTable
 	queries      replay.Queries
 	skips        map[skipError]*Skip
+	inputs       []string
 	formats      []string
 	notes        []string
 	stampStep    time.Duration
@@ -59,7 +60,7 @@ func (c *collector) note(format string, args ...any) {
 }
 
 func (c *collector) finish() (*Log, error) {
-	log := &Log{Queries: c.queries, Resolution: c.stampStep, DurationResolution: c.durationStep}
+	log := &Log{Inputs: c.inputs, Queries: c.queries, Resolution: c.stampStep, DurationResolution: c.durationStep}
 	for _, skip := range c.skips {
 		log.Skipped = append(log.Skipped, *skip)
 	}

@@ -124,8 +124,8 @@ func (s *source) readJSON(head head) error {
 		keys.fill(o, rows[i])
 	}
 	check := recognizeJSON(t, rows)
-	if t.format == waggleProxy { // its first lines may have no features
-		t.fields = keys.addKeys(gjson.Parse(`{"features":""}`), "", t.fields)
+	if t.format == waggleProxy { // its first lines may have neither
+		t.fields = keys.addKeys(gjson.Parse(`{"features":"","target_ms":0}`), "", t.fields)
 	}
 	t.rows = eachLine(len(t.fields), func(line string, row []string) error {
 		o, ok := object(line)
@@ -156,7 +156,7 @@ func recognizeJSON(t *table, rows sample) (check func(row []string) error) {
 	h := newHeader(t.fields)
 	switch {
 	case has("start", "class", "upstream", "wait_ms", "upstream_time_ms", "request_time_ms"):
-		t.format, t.duration = waggleProxy, "upstream_time_ms"
+		t.format, t.duration, t.wait, t.target = waggleProxy, "upstream_time_ms", "wait_ms", "target_ms"
 	case has("OriginDuration"):
 		t.format, t.unit = "Traefik", time.Nanosecond
 		return only(key("OriginDuration"), filled, errNotRequest)

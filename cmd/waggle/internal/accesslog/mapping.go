@@ -17,6 +17,7 @@ type mapping struct {
 	duration, total column // total is the whole request, where duration is the back end's part
 	class, method   column
 	status          column
+	wait, target    column // in a gate, and as it was told
 
 	queries, targets []column // that may hold a query: alone, and after a path
 
@@ -96,6 +97,10 @@ func (s *source) mapColumns(t *table, head head) (*mapping, error) {
 	}
 	m.mapClass()
 	m.mapFeatures()
+	m.wait, m.target = none, none
+	if t.wait != "" && s.durationField == "" {
+		m.wait, m.target = column(slices.Index(t.fields, t.wait)), column(slices.Index(t.fields, t.target))
+	}
 	return &m.mapping, nil
 }
 

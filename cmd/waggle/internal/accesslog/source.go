@@ -52,6 +52,7 @@ func (c *collector) readFile(ctx context.Context, path string) error {
 func (c *collector) read(ctx context.Context, in Input) error {
 	s := &source{collector: c, name: in.Name}
 	s.stamps.order, s.stamps.now, s.numbers.mark = c.dateOrder, time.Now(), c.decimalMark
+	c.inputs = append(c.inputs, in.Name)
 	first := len(c.entries)
 	err := s.readAll(ctx, in.Reader)
 	switch {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waggle/waggle/internal/forecast"
 	"github.com/waggle/waggle/internal/sqlclass"
 )
 
@@ -23,6 +24,7 @@ type table struct {
 
 	// What the format fixes, if anything. Flags override all of it.
 	duration, class string                   // the fields to use
+	wait, target    string                   // the fields that hold those, in milliseconds
 	unit            time.Duration            // of every duration
 	units           map[string]time.Duration // of single fields, by name
 	marks           moment
@@ -103,6 +105,7 @@ func (s *source) readRow(m *mapping, row []string) error {
 		total, _ := s.numbers.duration(m.total.in(row), m.totalUnit)
 		e.sinceStart = max(e.duration, total)
 	}
+	e.wait, e.target = s.millis(m.wait.in(row)), s.millis(m.target.in(row))
 	var isSQL bool
 	if e.class, isSQL = s.classes.of(m.kind, method, class); isSQL {
 		e.features = s.sizes(sqlclass.Unknown, class, nil)
@@ -111,6 +114,12 @@ func (s *source) readRow(m *mapping, row []string) error {
 	}
 	s.add(e)
 	return nil
+}
+
+// millis reads a time that a request may lack.
+func (s *source) millis(text string) forecast.Micros {
+	d, _ := s.numbers.duration(text, time.Millisecond)
+	return forecast.ToMicros(d)
 }
 
 func (s *source) readDuration(m *mapping, row []string, stamp time.Duration) (time.Duration, error) {

@@ -6,17 +6,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waggle/waggle/internal/forecast"
 	"github.com/waggle/waggle/sim/replay"
 )
 
 // An entry is a request as its log states it.
 type entry struct {
-	stamp      time.Duration // since the Unix epoch
-	sinceStart time.Duration // how long before the stamp the request began
-	duration   time.Duration
-	class      int32
-	features   replay.QueryID
-	step       uint8 // the resolution of the input's stamps, as an index into steps
+	stamp        time.Duration // since the Unix epoch
+	sinceStart   time.Duration // how long before the stamp the request began
+	duration     time.Duration
+	wait, target forecast.Micros // as waggle proxy logs them
+	class        int32
+	features     replay.QueryID
+	step         uint8 // the resolution of the input's stamps, as an index into steps
 }
 
 var steps = [...]time.Duration{time.Minute, 1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1}
@@ -57,7 +59,7 @@ func timeline(entries []entry, queries *replay.Queries) (origin time.Time, reque
 			return cmp.Compare(a.stamp, b.stamp)
 		}
 		if order := cmp.Or(cmp.Compare(a.duration, b.duration), cmp.Compare(a.class, b.class),
-			cmp.Compare(a.sinceStart, b.sinceStart), cmp.Compare(a.step, b.step)); order != 0 {
+			cmp.Compare(a.sinceStart, b.sinceStart), cmp.Compare(a.step, b.step), cmp.Compare(a.wait, b.wait), cmp.Compare(a.target, b.target)); order != 0 {
 			return order
 		}
 		return queries.Compare(a.features, b.features)
@@ -75,7 +77,7 @@ func timeline(entries []entry, queries *replay.Queries) (origin time.Time, reque
 		if step := steps[e.step]; shared || step >= time.Second {
 			start += time.Duration(random.Int64N(int64(step)))
 		}
-		requests[i] = Request{Start: start, Duration: e.duration, Class: e.class, Features: e.features}
+		requests[i] = Request{Start: start, Duration: e.duration, Wait: e.wait, Target: e.target, Class: e.class, Features: e.features}
 	}
 	slices.SortFunc(requests, func(a, b Request) int { return cmp.Compare(a.Start, b.Start) })
 	first := requests[0].Start

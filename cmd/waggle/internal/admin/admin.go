@@ -95,6 +95,9 @@ func (s *Server) handler(serving context.Context, source waggle.Source) http.Han
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", s.checkHost(dashboard.Handler(source)))
 	mux.Handle("GET /metrics", s.checkHost(withLength(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))))
+	if source, ok := source.(forecaster); ok {
+		mux.Handle("GET /forecast", s.checkHost(withLength(forecastHandler(source))))
+	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		var err error

@@ -20,6 +20,7 @@ import (
 type record struct {
 	start            time.Time
 	queued, admitted time.Duration // since start; zero if it did not happen
+	within           time.Duration // its target; zero for none
 	released         atomic.Int64  // the same, but any goroutine may release a slot
 	id, class        string
 	upstream         *upstream   // the last that was tried, or nil
@@ -59,6 +60,7 @@ type line struct {
 	RequestTime  float64  `json:"request_time_ms"`
 	RequestID    string   `json:"request_id"`
 	Error        string   `json:"error,omitempty"`
+	Target       float64  `json:"target_ms,omitempty"`
 	Features     string   `json:"features,omitempty"`
 }
 
@@ -74,7 +76,7 @@ func lineOf(x *exchange) line {
 		Start:  rec.start.UTC().Format("2006-01-02T15:04:05.000000Z"),
 		Client: r.RemoteAddr, Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Class: rec.class,
 		Status: x.status(), Bytes: x.response.written, RequestID: rec.id,
-		Wait: ms(max(rec.admitted-rec.queued, 0)), RequestTime: ms(rec.elapsed()),
+		Wait: ms(max(rec.admitted-rec.queued, 0)), RequestTime: ms(rec.elapsed()), Target: ms(rec.within),
 		Features: string(length.AppendMasked(nil, length.Features{Query: rec.features}.Parse(new(length.FeatureBuffer)), mask)),
 	}
 	if released := time.Duration(rec.released.Load()); released > 0 && rec.reached && !rec.stream && !rec.idled.Load() {

@@ -101,9 +101,10 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	defer func() { class.Answered(x.response.status) }()
 	x.record.class, x.visit.class = class.Name, class.Name[:min(len(class.Name), maxClass)]
 	x.record.features = httpwork.Features(r, "", httpwork.Body{Size: r.ContentLength})
+	x.record.within = wire.Tighter(route.Within, within)
 	x.work = class.With(x.work, waggle.Work{
 		Features: x.record.features,
-		Within:   wire.Tighter(route.Within, within),
+		Within:   x.record.within,
 		Weight:   route.Weight,
 		Tenant:   x.settings.tenant(r, route),
 	})

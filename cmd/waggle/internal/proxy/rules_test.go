@@ -175,6 +175,24 @@ func TestAccessLogKeepsItsFormat(t *testing.T) {
 	}
 }
 
+func TestReplayReadsTheTargetsAndWaitsOfTheAccessLog(t *testing.T) {
+	c := limit(1)
+	c.AccessLog, c.Rules = writeFile(t, ""), writeFile(t, "routes: {/a: {target: 250ms}}")
+	f := start(t, c, app(t, ok))
+	f.get("/b").want(t, 200, "ok")
+	holder := f.occupy()
+	waiter := f.background("GET", "/a", nil)
+	f.awaitWaiting(1)
+	time.Sleep(5 * time.Millisecond)
+	holder.Leave()
+	(<-waiter).want(t, 200, "ok")
+	must(0, f.stop())
+	r := must(accesslog.ReadFiles(t.Context(), []string{c.AccessLog}, nil, accesslog.Options{})).Requests
+	if r[0].Target != 0 || r[1].Target.Duration() != 250*time.Millisecond || r[1].Wait.Duration() < 5*time.Millisecond {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestReplayReadsTheAccessLog(t *testing.T) {
 	c := Config{AccessLog: writeFile(t, "")}
 	f := start(t, c, app(t, func(w http.ResponseWriter, r *http.Request) {

@@ -93,6 +93,9 @@ func (s *Server) Close() error {
 // Config returns the settings that are in force.
 func (s *Server) Config() Config { return s.settings.Load().Config }
 
+// Forecast is that of the gate.
+func (s *Server) Forecast() (waggle.Forecast, bool) { return s.gate.Forecast() }
+
 // URL returns where s listens, or nothing once it has stopped.
 func (s *Server) URL() string {
 	switch addr := s.listener.Addr(); {

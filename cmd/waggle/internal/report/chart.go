@@ -50,6 +50,7 @@ type style struct {
 	color  color.NRGBA
 	glyph  draw.GlyphDrawer // nil for none
 	dashed bool
+	wide   bool // so that it shows on both sides of lines that lie on it
 }
 
 // The colours are Okabe and Ito's. The subject of a chart takes the first style.
@@ -61,6 +62,7 @@ var (
 		{color: color.NRGBA{0xcc, 0x79, 0xa7, 0xff}, glyph: draw.CrossGlyph{}},
 		{color: color.NRGBA{0x44, 0x44, 0x44, 0xff}, glyph: draw.RingGlyph{}},
 	}
+	baselineStyle  = style{color: color.NRGBA{0x94, 0x94, 0x94, 0xff}, wide: true}
 	referenceStyle = style{color: color.NRGBA{0x44, 0x44, 0x44, 0xff}, dashed: true}
 )
 
@@ -139,6 +141,9 @@ func (c chart) shapes(s series) (*plotter.Polygon, *plotter.Line, *plotter.Scatt
 		return nil, nil, nil, err
 	}
 	line.Color, line.Width = s.style.color, 1.3
+	if s.style.wide {
+		line.Width = 7
+	}
 	if s.style.dashed {
 		line.Dashes = []vg.Length{4, 3}
 	}

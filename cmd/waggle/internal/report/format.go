@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/waggle/waggle/internal/forecast"
 	"github.com/waggle/waggle/sim"
 )
 
@@ -36,18 +37,7 @@ func exact(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
 func threeDigits(x float64) string { return significant(x, 3) }
 
-func percent(share float64) string {
-	switch p := 100 * share; {
-	case p == 0:
-		return "0%"
-	case math.Abs(p) < 0.01:
-		return "<0.01%"
-	case math.Abs(p) < 10:
-		return fmt.Sprintf("%.*f%%", 2-int(math.Min(math.Abs(p), 1)), p)
-	default:
-		return fmt.Sprintf("%.0f%%", p)
-	}
-}
+func percent(share float64) string { return forecast.Percent(share) }
 
 func seconds(s float64) string {
 	switch {

@@ -13,10 +13,10 @@ import (
 var pageSource string
 
 type pageSection struct {
-	Heading     string
-	Text, Notes []string
-	Images      []pageImage
-	Table       *grid
+	Heading, Code string
+	Text, Notes   []string
+	Images        []pageImage
+	Table         *grid
 }
 
 type pageImage struct {
@@ -31,7 +31,7 @@ func (r *Report) WritePage(path string) error {
 		Sections []pageSection
 	}{Title: r.title}
 	for _, s := range r.sections {
-		shown := pageSection{Heading: s.heading, Text: s.text, Notes: s.notes, Table: s.table}
+		shown := pageSection{Heading: s.heading, Code: s.code, Text: s.text, Notes: s.notes, Table: s.table}
 		for _, c := range s.charts {
 			svg, err := c.svg()
 			if err != nil {

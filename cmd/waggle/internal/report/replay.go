@@ -3,150 +3,124 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/waggle/waggle/internal/forecast"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/replay"
 )
 
-var replayStyles = [replay.Policies]style{
-	replay.Waggle: styles[0], replay.EDF: styles[1], replay.SRPT: styles[2], replay.NoQueue: styles[4],
-	replay.FIFO:   {styles[3].color, styles[3].glyph, true}, // dashed, as it often overlaps the line for no queue
-	replay.ByHand: {styles[0].color, nil, true},
-}
-
-// Replay reports the replay of a log. If the user did not describe the back
-// end, backendGuessed has the report say so.
-func Replay(log *replay.Log, result *replay.Result, backendGuessed bool) *Report {
-	summary, assumed := verdict(result), assumptions(log, result, backendGuessed)
-	late := rateSection(result, "Share of requests late", percent, func(run replay.Run) sim.Estimate { return run.LateShares })
-	tardiness := rateSection(result, "Mean tardiness", seconds, func(run replay.Run) sim.Estimate { return run.Tardiness })
-
-	c := &late.charts[0]
-	c.name, c.y = "replay-late", axis{label: "share late", log: true, floor: 1e-4, include: []float64{1e-4, 1}, format: func(share float64) string {
-		if share <= 1e-4 {
-			return "≤ 0.01%"
+// Replay reports the replay of a log. With no verdict, it has only what was logged.
+func Replay(log *replay.Log, result *replay.Result) *Report {
+	summary, assumed := verdict(result), assumptions(log, result)
+	r := &Report{title: "Replay of " + inputs(log), warnings: skippedLines(log), sections: []section{{text: summary}}}
+	var advice section
+	if result.Verdict == forecast.CannotTell {
+		r.sections, r.warnings = append(r.sections, loggedSection(result)), slices.Concat(summary, r.warnings)
+	} else {
+		advice = adviceSection(result)
+		r.sections = append(r.sections, classesSection(log, result), advice)
+		if result.Rungs != nil {
+			r.sections = append(r.sections, rateSections(result)...)
 		}
-		return exact(100*share) + "%"
-	}}
-	limit := sim.Estimate{Mean: replay.LateLimit}
-	c.series = append(c.series, series{"the limit", referenceStyle, []point{{result.Rungs[0].Rate, limit}, {result.Rungs[len(result.Rungs)-1].Rate, limit}}})
-	c = &tardiness.charts[0]
-	c.name, c.y = "replay-tardiness", axis{label: "mean tardiness", log: true, floor: 1e-5, include: []float64{1e-5, 1e-2}, format: func(s float64) string {
-		if s <= 1e-5 {
-			return "≤ 10µs"
-		}
-		return time.Duration(math.Round(s * 1e9)).String()
-	}}
-	tardiness.notes = refusals(result)
-
-	r := &Report{title: "Replay on " + result.Backend.String(), sections: []section{
-		{text: summary}, limitsSection(result), late, tardiness, classesSection(result), {heading: "What this rests on", text: assumed},
-	}}
-	if text := learned(result); text != nil {
-		r.sections = slices.Insert(r.sections, len(r.sections)-1, section{heading: "What Waggle learned", text: text})
+		r.sections = append(r.sections, section{heading: "What Waggle learned", text: learned(result)})
 	}
-	if r.warnings = skippedLines(log); result.Verdict == replay.CannotTell {
-		r.warnings = slices.Concat(summary, r.warnings)
-	}
-	r.csv, r.json = replayRows(result), replayData(log, result, summary, assumed)
+	r.sections = append(r.sections, section{heading: "What this rests on", text: assumed}, section{heading: "Words", text: glossary(result)})
+	r.sections = slices.DeleteFunc(r.sections, func(s section) bool { return s.text == nil && s.table == nil })
+	r.csv, r.json = replayRows(result), replayData(log, result, summary, assumed, advice.code)
 	return r
 }
 
-func limitsSection(r *replay.Result) section {
-	s := section{
-		heading: "Traffic taken before 1% of requests are late",
-		table:   &grid{Head: []string{"policy", "times this log's", "against no queue", "load", "gate"}},
+func inputs(log *replay.Log) string {
+	const most = 3
+	if others := len(log.Inputs) - most; others > 0 {
+		return strings.Join(log.Inputs[:most], ", ") + " and " + count(others, "other file", "other files")
 	}
-	base := r.Limits[replay.NoQueue].Rate
-	for p, l := range r.Limits {
-		gain, load := "", percent(l.Rate*r.Load)
-		if base > 0 && l.Gate != nil {
-			gain = fmt.Sprintf("%+.0f%%", 100*(l.Rate/base-1))
-		}
-		if l.Full {
-			load = "full"
-		}
-		s.table.Rows = append(s.table.Rows, []cell{{Text: replay.Policy(p).String()}, {Text: limitRate(l)}, {Text: gain}, {Text: load}, {Text: setting(l.Gate)}})
-	}
-	return s
+	return strings.Join(log.Inputs, ", ")
 }
 
-// rateSection sets out one measure for every rate and policy, as a table and a chart.
-func rateSection(r *replay.Result, heading string, format func(float64) string, measure func(replay.Run) sim.Estimate) section {
-	const mostTicks = 9
-	s := section{heading: heading, table: &grid{Head: []string{"rate", "load"}}}
-	c := chart{title: heading, x: axis{label: "traffic, as a multiple of the log's", log: true, format: multiple}}
-	for p := range replay.Policies {
-		s.table.Head = append(s.table.Head, p.String())
-		c.series = append(c.series, series{name: p.String(), style: replayStyles[p]})
-	}
-	for _, rung := range r.Rungs {
-		row := []cell{{Text: multiple(rung.Rate)}, {Text: percent(rung.Rate * r.Load)}}
-		for p, run := range rung.Runs {
-			row = append(row, estimate(measure(run), format))
-			c.series[p].points = append(c.series[p].points, point{rung.Rate, measure(run)})
-		}
-		s.table.Rows = append(s.table.Rows, row)
-		if fraction, power := math.Frexp(rung.Rate); fraction == 0.5 && (power-1)%(len(r.Rungs)/mostTicks+1) == 0 {
-			c.x.ticks = append(c.x.ticks, rung.Rate)
-		}
-	}
-	s.charts = []chart{c}
-	return s
-}
+// busiest is how many classes a table shows.
+const busiest = 12
 
-func refusals(r *replay.Result) (notes []string) {
-	for _, rung := range r.Rungs {
-		var shares []string
-		for p, run := range rung.Runs {
-			if run.Refused > 0 {
-				shares = append(shares, fmt.Sprintf("%v %s", replay.Policy(p), percent(float64(run.Refused)/float64(run.Requests))))
-			}
-		}
-		if shares != nil {
-			notes = append(notes, fmt.Sprintf("Refused at %s: %s.", multiple(rung.Rate), strings.Join(shares, ", ")))
-		}
-	}
-	if notes == nil {
+func otherClasses(r *replay.Result, shown int) []string {
+	if len(r.Classes) == shown {
 		return nil
 	}
-	return append(notes, "A gate refuses after 30 s, and anything refuses past 65,536 requests. A refusal counts with the tardiness that it had by then, which flatters whoever refuses.")
+	return []string{fmt.Sprintf("--format json has the other %s.", count(len(r.Classes)-shown, "class", "classes"))}
 }
 
-// classesSection shows the busiest classes, and the busiest of those that lose.
-func classesSection(r *replay.Result) section {
-	const busiest, moreLosers = 12, 6
-	s := section{
-		heading: "Classes at " + multiple(r.Compare.Rate) + ": no queue → Waggle",
-		table:   &grid{Head: []string{"class", "requests", "length", "late", "mean response", "with Waggle"}},
-	}
-	effects := map[replay.Effect]int{}
-	for _, i := range classOrder(r) {
-		effect := r.Effect(i)
-		effects[effect] += r.Classes[i].Requests
-		if shown := len(s.table.Rows); shown >= busiest && (effect != replay.Loses || shown >= busiest+moreLosers) {
-			continue
-		}
-		class, without, with := r.Classes[i], r.Compare.Runs[replay.NoQueue].Classes[i], r.Compare.Runs[replay.Waggle].Classes[i]
+// loggedSection has what any log shows, however short.
+func loggedSection(r *replay.Result) section {
+	s := section{heading: "What the log shows", table: &grid{Head: []string{"class", "requests", "mean duration", "share of all the time"}}}
+	for _, i := range classOrder(r)[:min(len(r.Classes), busiest)] {
+		c := r.Classes[i]
 		s.table.Rows = append(s.table.Rows, []cell{
-			{Text: class.Name},
-			{Text: grouped(class.Requests)},
-			{Text: seconds(class.Length.Seconds())},
-			{Text: percent(without.LateShare()) + " → " + percent(with.LateShare())},
-			{Text: seconds(without.MeanResponse().Seconds()) + " → " + seconds(with.MeanResponse().Seconds())},
-			{Text: string(effect)},
+			{Text: c.Name}, {Text: grouped(c.Requests)}, {Text: seconds(c.Service.Seconds() / float64(c.Requests))},
+			{Text: percent(float64(c.Service) / float64(max(r.Service, 1)))},
 		})
 	}
-	share := func(e replay.Effect) string { return percent(float64(effects[e]) / float64(r.Requests)) }
-	s.text = []string{fmt.Sprintf("%s of requests are in classes that win, and %s in classes that lose.", share(replay.Wins), share(replay.Loses))}
-	if hidden := len(r.Classes) - len(s.table.Rows); hidden > 0 {
-		s.notes = []string{fmt.Sprintf("--format json has the other %s.", count(hidden, "class", "classes"))}
-	}
+	s.notes = otherClasses(r, len(s.table.Rows))
 	return s
+}
+
+// classesSection shows the busiest classes, and the busiest of those that pay.
+func classesSection(log *replay.Log, r *replay.Result) section {
+	const morePayers = 6
+	s := section{
+		heading: "Who gains and who pays: without Waggle → with it",
+		table:   &grid{Head: []string{"class", "requests", "length", "late", "mean latency", "effect"}},
+		charts:  []chart{timeline(log, r)},
+	}
+	add := func(name string, length time.Duration, c *forecast.Change) {
+		effect := string(c.Effect)
+		if !c.Sure {
+			effect = "probably " + effect
+		}
+		s.table.Rows = append(s.table.Rows, []cell{
+			{Text: name}, {Text: grouped(c.Without.Requests)}, {Text: seconds(length.Seconds())},
+			{Text: percent(c.Without.LateShare()) + " → " + percent(c.With.LateShare())},
+			{Text: seconds(c.Without.MeanResponse().Seconds()) + " → " + seconds(c.With.MeanResponse().Seconds())},
+			{Text: effect},
+		})
+	}
+	effects := map[forecast.Effect]int{}
+	for _, i := range classOrder(r) {
+		class, change := r.Classes[i], &r.ByClass[i]
+		effects[change.Effect] += class.Requests
+		if shown := len(s.table.Rows); shown < busiest || change.Effect == forecast.Pays && shown < busiest+morePayers {
+			add(class.Name, class.Length, change)
+		}
+	}
+	s.notes = otherClasses(r, len(s.table.Rows))
+	add("all classes", r.Work/time.Duration(r.Requests), &r.Overall)
+	share := func(e forecast.Effect) string { return percent(float64(effects[e]) / float64(r.Requests)) }
+	s.text = []string{fmt.Sprintf("%s of requests are in classes that gain, and %s in classes that pay.", share(forecast.Gains), share(forecast.Pays))}
+	return s
+}
+
+// timeline plots the late share of each stretch of the log, at its middle request.
+func timeline(log *replay.Log, r *replay.Result) chart {
+	unit, name := time.Second, "seconds"
+	if r.Span > 3*time.Hour {
+		unit, name = time.Hour, "hours"
+	} else if r.Span > 10*time.Minute {
+		unit, name = time.Minute, "minutes"
+	}
+	line := func(p replay.Policy, run *replay.Run) series {
+		s := series{name: p.String(), style: replayStyles[p]}
+		for i, late := range run.Stretches.Late {
+			from, to := forecast.Batch(i, r.Requests)
+			s.points = append(s.points, point{float64(log.Requests[(from+to)/2].Start) / float64(unit), sim.Estimate{Mean: 100 * late / float64(to-from)}})
+		}
+		return s
+	}
+	return chart{
+		name: "replay-timeline", title: "Requests late, through the log",
+		x: axis{label: name + " from its start", include: []float64{0}}, y: axis{label: "per cent late", include: []float64{0}},
+		series: []series{line(replay.NoQueue, &r.Without), line(replay.Waggle, &r.With)},
+	}
 }
 
 // learned names the busiest classes that Waggle split, and those that it could not predict.
@@ -154,7 +128,7 @@ func learned(r *replay.Result) (paragraphs []string) {
 	const most = 12
 	var splits, unpredictable []string
 	for _, i := range classOrder(r) {
-		l := r.Compare.Runs[replay.Waggle].Learned[i]
+		l := r.With.Learned[i]
 		if len(l.SplitBy) > 0 {
 			splits = append(splits, fmt.Sprintf("%s is split by %s.", r.Classes[i].Name, strings.Join(l.SplitBy, ", ")))
 		}

@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/waggle/waggle/sim"
+	"github.com/waggle/waggle/internal/forecast"
+	"github.com/waggle/waggle/internal/watch"
 	"github.com/waggle/waggle/sim/replay"
 )
+
+// worthwhile is the least ratio between limits that counts as a difference.
+const worthwhile = 1.1
 
 // multiple formats a rate as a multiple of the log's.
 func multiple(rate float64) string {
@@ -26,114 +30,71 @@ func limitRate(l replay.Limit) string {
 
 // verdict says in plain words what the replay found. The first paragraph stands alone.
 func verdict(r *replay.Result) []string {
-	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
-	limits := fmt.Sprintf("Before 1%% of requests are late, %s can take %s this log's traffic with Waggle, and %s with no queue",
-		r.Backend, limitRate(with), limitRate(without))
-	var lead string
-	switch r.Verdict {
-	case replay.Helps:
-		if lead = "Waggle would help. " + limits; without.Rate > 0 {
-			lead += fmt.Sprintf(": %s more", percent(with.Rate/without.Rate-1))
-		}
-		lead += "."
-	case replay.NoHelp:
-		lead = fmt.Sprintf("With no settings, Waggle would not help you take more traffic. %s: too close to count.", limits)
-	case replay.Harms:
-		lead = fmt.Sprintf("With no settings, Waggle would do harm. %s.", limits)
-	case replay.CannotTell:
-		lead = "This log cannot tell whether Waggle would help. Do not rely on its figures."
+	paragraphs := append([]string{r.Summary()}, r.Explain(r.Trace)...)
+	if r.Verdict == forecast.CannotTell {
+		return paragraphs
 	}
-	paragraphs := []string{lead}
-	for _, reason := range r.Reasons {
-		paragraphs = append(paragraphs, explain(r, reason))
+	if r.Likelier.Size() > 0 {
+		paragraphs = append(paragraphs, fmt.Sprintf("This is for the back end that you gave, but the log fits %s much better. "+
+			"Leave out --cores and --workers to play it on that.", watch.Backend(r.Likelier)))
 	}
-	if r.Verdict != replay.CannotTell {
-		paragraphs = append(paragraphs, remarks(r)...)
-	}
-	return paragraphs
+	return append(paragraphs, headroom(r))
 }
 
-func explain(r *replay.Result, reason replay.Reason) string {
-	const finerStamps = "Log finer stamps, such as nginx's $msec."
-	sizeFlags := "Check --cores or --workers, and whether the log holds several servers."
-	if r.Blurred {
-		sizeFlags += " Coarse stamps can also cause this. " + finerStamps
+// headroom says how much more traffic the back end would take, or what it takes to say so.
+func headroom(r *replay.Result) string {
+	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
+	switch {
+	case r.Hand == nil:
+		return "To see how much more traffic the back end would take, replay a log from a time when it was crowded, or give its --cores or --workers."
+	case r.Rungs == nil:
+		return fmt.Sprintf("To see how much more traffic the back end would take, replay at least %s requests.", grouped(replay.MinRequests))
+	case without.Rate == 0 && with.Rate == 0:
+		return fmt.Sprintf("Requests arrive together, so even at %s this log's rate the crowd makes over 1%% of them late.", multiple(replay.MinRate))
 	}
-	switch reason {
-	case replay.TooFewRequests:
-		return fmt.Sprintf("It has %s, and judging a late share of 1%% takes at least %s.", count(r.Requests, "request", "requests"), grouped(replay.MinRequests))
-	case replay.TooFewBursts:
-		return "The difference between Waggle and no queue comes from only a few bursts, and may be chance. Replay a longer log."
-	case replay.BackendLarger:
-		return fmt.Sprintf("Its requests do not slow in a crowd as they would on %s. The back end is larger, or they mostly wait on something else. %s", r.Backend, sizeFlags)
-	case replay.BackendSmaller:
-		return fmt.Sprintf("Its requests slow in a crowd more than they would on %s. The back end is smaller, or something else is the bottleneck. %s", r.Backend, sizeFlags)
-	case replay.NeverCalm:
-		return fmt.Sprintf("Its stamps are too coarse to tell waiting from work, and it has no calm stretch on %s to learn lengths from. %s Or check --workers.", r.Backend, finerStamps)
-	case replay.CoarseDurations:
-		return fmt.Sprintf("Its durations are too coarse: %s of the work stands for requests logged as taking no time.", percent(r.Guessed))
-	case replay.TargetTooTight:
-		return fmt.Sprintf("Even an idle back end misses the target for %s of requests, and no order can mend that. Raise --target.", percent(r.Hopeless))
-	case replay.LateAtEveryRate:
-		return fmt.Sprintf("Over 1%% of requests are late even at %s its rate: they arrive together, so slowing the log does not part them.", multiple(replay.MinRate))
-	case replay.AlreadyFull:
-		return fmt.Sprintf("With no queue the back end is already %s busy at its limit. Only more capacity takes more traffic.", percent(r.Limits[replay.NoQueue].Rate*r.Load))
-	case replay.ClassesAreAlike:
-		const how = "Waggle gains by letting short work pass long work, and it tells them apart by class and by features, such as a query's keys. "
-		if len(r.Classes) == 1 && r.Explained == 0 {
-			return how + "This log has only one class, and no feature splits it."
-		}
-		return how + fmt.Sprintf("Here they explain only %s of the variation in length.", percent(r.Explained))
+	text := fmt.Sprintf("Before the crowd makes 1%% of requests late, the back end can take %s this log's traffic with Waggle, and %s without", limitRate(with), limitRate(without))
+	if max(with.Rate, without.Rate) < worthwhile*min(with.Rate, without.Rate) {
+		text += ", which is too close to count"
 	}
-	return string(reason)
+	return text + "."
 }
 
-// remarks are what else a reader should know before acting on the verdict.
-func remarks(r *replay.Result) (paragraphs []string) {
-	without, with := r.Limits[replay.NoQueue], r.Limits[replay.Waggle]
-	beatsBoth := func(l replay.Limit) bool {
-		return l.Rate > 0 && l.Rate >= replay.Worthwhile*max(with.Rate, without.Rate)
+// backend says what the log was played on, and where that came from.
+func backend(r *replay.Result) string {
+	b, c := watch.Backend(r.Backend), r.Config
+	var text string
+	switch {
+	case b == "":
+		return "No crowd in the log was shown to slow its requests, so they keep their logged durations."
+	case (c.Cores > 0 || r.Backend.Cores == 0) && (c.Workers > 0 || r.Backend.Workers == 0):
+		text = fmt.Sprintf("The back end is %s, as you gave it.", strings.TrimPrefix(b, "about "))
+	case c.Cores > 0 || c.Workers > 0:
+		text = fmt.Sprintf("The back end is %s. You gave one of those numbers, and the other is fitted from the log.", b)
+	default:
+		text = fmt.Sprintf("The back end is fitted from the log, whose requests slow down as on %s. --cores and --workers override that.", b)
 	}
-	if l := r.Limits[replay.ByHand]; beatsBoth(l) {
-		config := fmt.Sprint("Level: ", l.Gate.Level)
-		if l.Gate.Limit > 0 {
-			config = fmt.Sprint("Limit: ", l.Gate.Limit, ", ", config)
-		}
-		paragraphs = append(paragraphs, fmt.Sprintf("Set by hand, as Config{%s}, Waggle does better than both, and takes %s.", config, limitRate(l)))
-	}
-	for _, p := range []replay.Policy{replay.FIFO, replay.EDF, replay.SRPT} {
-		if l := r.Limits[p]; beatsBoth(l) {
-			paragraphs = append(paragraphs, fmt.Sprintf("Plain %v at level %d does better than both, and takes %s.", p, l.Gate.Level, limitRate(l)))
-		}
-	}
-	if without.Rate >= 4 {
-		paragraphs = append(paragraphs, "At today's traffic you need no queue at all.")
-	}
-	top := r.Rungs[len(r.Rungs)-1]
-	return append(paragraphs, fmt.Sprintf("Past the limit, at %s, %s of requests are late with Waggle, and %s with no queue.",
-		multiple(top.Rate), percent(top.Runs[replay.Waggle].LateShare()), percent(top.Runs[replay.NoQueue].LateShare())))
+	return text + fmt.Sprintf(" With the crowding taken out, the durations add up to %s, which is a load of %s.", seconds(r.Work.Seconds()), percent(r.Load))
 }
 
 // assumptions lists what the replay took for granted, and the lines that it skipped.
-func assumptions(log *replay.Log, r *replay.Result, backendGuessed bool) []string {
-	paragraphs := []string{fmt.Sprintf("The log (%s) has %s in %s over %s. Its durations add up to %s, or %s with the crowding taken out: a load of %s on %s.",
-		strings.Join(log.Formats, ", "), count(r.Requests, "request", "requests"), count(len(r.Classes), "class", "classes"), seconds(r.Span.Seconds()),
-		seconds(r.Service.Seconds()), seconds(r.Work.Seconds()), percent(r.Load), r.Backend)}
-	if backendGuessed {
-		paragraphs = append(paragraphs, fmt.Sprintf("The back end is a guess: %s. Say what yours is with --cores or --workers.", r.Backend))
+func assumptions(log *replay.Log, r *replay.Result) []string {
+	paragraphs := []string{fmt.Sprintf("The log (%s) has %s in %s over %s, with at most %s in progress at once. Its durations add up to %s.",
+		strings.Join(log.Formats, ", "), count(r.Requests, "request", "requests"), count(len(r.Classes), "class", "classes"),
+		seconds(r.Span.Seconds()), grouped(r.Peak), seconds(r.Service.Seconds()))}
+	if r.Verdict != forecast.CannotTell {
+		late := r.Lateness()
+		if r.Targeted < r.Requests {
+			late += " Set your own with --target."
+		}
+		paragraphs = append(paragraphs, backend(r), late+" A refused request counts as late.",
+			"Waggle is told only the targets. It learns lengths and its level from the log's busiest stretch, and is then judged on the whole log, "+
+				"so a proxy that has just started does worse in its first burst. Clients are taken to send the same requests at the same times.")
 	}
-	late := "A request is late when it takes over four times its length on an idle back end, or the mean of requests like it if that is more, and over 10 ms. Set your own with --target."
-	if c := r.Config; c.Target != 0 {
-		late = fmt.Sprintf("A request is late when it takes over %s.", seconds(c.Target.Seconds()))
+	if r.Gated {
+		paragraphs = append(paragraphs, "A gate held work back while this log was written, so the figures without Waggle are simulated too.")
 	}
-	if n := len(r.Config.Targets); n > 0 {
-		late += fmt.Sprintf(" That leaves aside the %s whose target you set.", count(n, "class", "classes"))
-	}
-	paragraphs = append(paragraphs, late+" A refused request counts as late.",
-		"Waggle had no settings, and found its own level from a cold start. \"By hand\" is Waggle told the back end's size. FIFO, EDF and SRPT have their best level in hindsight. "+
-			"Every gate learned lengths as it went. All of a request's length is taken to use the back end: if much of it is spent waiting on something else, you have more room than this shows.")
 	paragraphs = append(paragraphs, log.Notes...)
-	if r.Borrowed > 0 {
+	if r.Borrowed > 0 && r.Verdict != forecast.CannotTell {
 		paragraphs = append(paragraphs, fmt.Sprintf("Such stamps do not say who waited for whom, so %s of requests took their lengths from calmer moments of their class.", percent(r.Borrowed)))
 	}
 	return append(paragraphs, skippedLines(log)...)
@@ -146,14 +107,19 @@ func skippedLines(log *replay.Log) (paragraphs []string) {
 	return paragraphs
 }
 
-func setting(g *sim.Gate) string {
-	switch {
-	case g == nil:
-		return ""
-	case g.Level == 0:
-		return "no settings"
-	case g.Limit == g.Level:
-		return fmt.Sprint("limit ", g.Limit)
+// glossary explains the words of the sections that the report has.
+func glossary(r *replay.Result) []string {
+	words := []string{"A class is a kind of request, such as a route or a statement."}
+	if r.Verdict != forecast.CannotTell {
+		words[0] += " Its length is the mean time that one takes on an idle back end. Latency is the time from a request's arrival to its answer, " +
+			"and tardiness is the part of that past its target. Load is the share of the back end that is in use."
+		words = append(words, "A class gains or pays by its share of late requests or, if that is about the same, by its mean latency. "+
+			`"Probably" marks what may be chance, or depends on the back end's exact size. The level is how many requests Waggle lets run at once.`)
 	}
-	return fmt.Sprint("level ", g.Level)
+	if r.Rungs != nil {
+		words = append(words, `"No queue" is the back end without Waggle. "By hand" is Waggle told the back end's size. `+
+			"FIFO, EDF and SRPT are plain queues, at their best level in hindsight: the oldest request goes first, the earliest target, or the shortest. "+
+			"A rate is the same log played that many times faster.")
+	}
+	return words
 }

@@ -27,6 +27,7 @@ type Report struct {
 type section struct {
 	heading string
 	text    []string // paragraphs
+	code    string   // lines to copy, as they are
 	charts  []chart
 	table   *grid
 	notes   []string
@@ -87,7 +88,8 @@ func (r *Report) Write(w, stderr io.Writer, f Format) error {
 const lineWidth = 88
 
 func (r *Report) text() string {
-	blocks := []string{r.title + "\n" + strings.Repeat("=", text.StringWidth(r.title))}
+	title := printable(r.title)
+	blocks := []string{title + "\n" + strings.Repeat("=", min(text.StringWidth(title), lineWidth))}
 	paragraphs := func(all []string) {
 		for _, p := range all {
 			lines := strings.Split(text.WrapSoft(printable(p), lineWidth), "\n")
@@ -104,7 +106,9 @@ func (r *Report) text() string {
 		if s.heading != "" {
 			blocks = append(blocks, s.heading+"\n"+strings.Repeat("-", text.StringWidth(s.heading)))
 		}
-		paragraphs(s.text)
+		if paragraphs(s.text); s.code != "" {
+			blocks = append(blocks, s.code)
+		}
 		if s.table != nil {
 			blocks = append(blocks, s.table.text())
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/replay"
 )
 
@@ -29,22 +30,17 @@ func TestControlCharactersDoNotReachTheTerminal(t *testing.T) {
 	}
 }
 
-func TestVerdictLeadsInPlainWords(t *testing.T) {
-	for _, tt := range []struct {
-		verdict       replay.Verdict
-		without, with float64
-		want          string
-	}{
-		{replay.Helps, 2, 3, "3× this log's traffic with Waggle, and 2× with no queue: 50% more."},
-		{replay.Helps, 0, 3, "and under 0.0156× with no queue."},
-		{replay.NoHelp, 2, 2.1, "would not help"},
-		{replay.Harms, 3, 2, "would do harm"},
-		{replay.CannotTell, 2, 3, "cannot tell"},
+func TestHeadroomInPlainWords(t *testing.T) {
+	for want, rates := range map[string][2]float64{
+		"3× this log's traffic with Waggle, and 2× without.": {2, 3},
+		"and under 0.0156× without.":                         {0, 3},
+		"too close to count":                                 {2, 2.1},
+		"arrive together":                                    {0, 0},
 	} {
-		r := &replay.Result{Verdict: tt.verdict, Rungs: make([]replay.Rung, 1)}
-		r.Limits[replay.NoQueue].Rate, r.Limits[replay.Waggle].Rate = tt.without, tt.with
-		if got := verdict(r)[0]; !strings.Contains(got, tt.want) {
-			t.Errorf("%q does not say %q", got, tt.want)
+		r := &replay.Result{Hand: new(sim.Gate), Rungs: make([]replay.Rung, 1)}
+		r.Limits[replay.NoQueue].Rate, r.Limits[replay.Waggle].Rate = rates[0], rates[1]
+		if got := headroom(r); !strings.Contains(got, want) {
+			t.Errorf("%q does not say %q", got, want)
 		}
 	}
 }

@@ -1,12 +1,13 @@
-package replay
+package forecast
 
 import (
 	"cmp"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/waggle/waggle/internal/policy"
-	"github.com/waggle/waggle/sim/internal/trial"
 )
 
 // Whole-second stamps do not say which requests overlapped. On shared cores that
@@ -45,14 +46,16 @@ func crowds(log *Log) []float32 {
 }
 
 // borrowFromCalm redoes the work of every class, or part of one, that is shorter than the stamps' step.
-func (u *uncrowded) borrowFromCalm(log *Log, capacity int) {
-	crowd := crowds(log)
-	classes := make([][]int32, len(u.parts))
-	for i := range log.Requests {
-		classes[u.group(i)] = append(classes[u.group(i)], int32(i))
+func (u *uncrowded) borrowFromCalm(log *Log, p *partition, fit Fit) {
+	crowd, capacity := crowds(log), fit.Backend.Size()
+	classes := make([][]int32, len(p.parts))
+	for i, r := range log.Requests {
+		if !fit.Unslowed[r.Class] {
+			classes[p.group(i)] = append(classes[p.group(i)], int32(i))
+		}
 	}
-	random := trial.Random(0, 0)
-	u.jumped = 0 // the order of starts is not known
+	var source rand.PCG
+	random := rand.New(&source)
 	for _, class := range classes {
 		if len(class) == 0 {
 			continue
@@ -72,11 +75,45 @@ func (u *uncrowded) borrowFromCalm(log *Log, capacity int) {
 		for i, id := range class {
 			lender := id
 			if i >= kept {
+				source.Seed(uint64(id), uint64(id)) // so that the names of the classes make no difference
 				lender = class[random.IntN(kept)]
 				u.borrowed++
 			}
-			u.work[id] = duration(log, log.Requests[lender])
-			u.lendersCrowd += float64(crowd[lender]) / float64(capacity)
+			u.work[id] = log.duration(log.Requests[lender])
+			u.lendersCrowd += float64(crowd[lender]) / capacity
 		}
 	}
+}
+
+// blurredWorkers returns how many first-come workers a log that fits so many cores has, or zero.
+// Their queue adds about the same time to short and long requests, where shared cores multiply
+// it. While it stands, each second ends as many seconds of work as there are workers.
+func blurredWorkers(log *Log, p *partition, cores float64) int {
+	crowd := crowds(log)
+	alone := make([]moments, len(p.parts)) // of log length and length
+	for i, r := range log.Requests {
+		if length := float64(log.duration(r)); float64(crowd[i]) < cores {
+			alone[p.group(i)].add(math.Log(length), length)
+		}
+	}
+	type second struct{ work, took float64 }
+	var crowded moments
+	seconds := map[time.Duration]second{}
+	for i, r := range log.Requests {
+		a, at, took := alone[p.group(i)], log.end(r)/time.Second, float64(log.duration(r))
+		if seconds[at] = (second{seconds[at].work + a.y, seconds[at].took + took}); float64(crowd[i]) > 2*cores && a.n > 0 {
+			crowded.add(a.x, math.Log(took/float64(crowd[i])))
+		}
+	}
+	if crowded.xy >= crowded.xx/2 {
+		return 0
+	}
+	full := []float64{cores}
+	for _, s := range seconds {
+		if s.took > 3*s.work {
+			full = append(full, s.work/float64(time.Second))
+		}
+	}
+	slices.Sort(full)
+	return max(int(math.Round(full[len(full)/2])), 1)
 }
