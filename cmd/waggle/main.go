@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 		Use:   "waggle",
 		Short: "Keep a busy service on time",
 		Example: `  waggle demo                               # see what it does
-  waggle sim replay access.log --cores 8    # learn whether it would help you
+  waggle sim replay access.log              # learn whether it would help you
   waggle proxy --to http://127.0.0.1:8000   # put it in front of your service`,
 		Version:       version(),
 		SilenceErrors: true,

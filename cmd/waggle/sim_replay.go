@@ -2,12 +2,16 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/waggle/waggle/cmd/waggle/internal/accesslog"
@@ -18,17 +22,18 @@ import (
 
 func newSimReplayCommand() *cobra.Command {
 	var (
-		c     = replay.Config{Targets: map[string]time.Duration{}}
-		read  accesslog.Options
-		cores int
+		c       = replay.Config{Targets: map[string]time.Duration{}}
+		read    accesslog.Options
+		cores   int
+		targets []string // as they were typed
 	)
 	cmd := &cobra.Command{
 		Use:   "replay [FILE...]",
 		Short: "Say what Waggle would have done for the traffic in a request log",
 		Long: "Say what Waggle would have done for the traffic in a request log.\n\n" +
 			"It reads the logs of nginx, Apache, HAProxy, Caddy, Traefik, Envoy, AWS ALB, Cloudflare,\n" +
-			"gunicorn, uWSGI, Rails, PostgreSQL, MySQL and waggle proxy, and also JSON lines and CSV,\n" +
-			"plain or gzipped. With no FILE, or with -, it reads standard input.",
+			"gunicorn, uWSGI, Rails, PostgreSQL, MySQL and waggle proxy, and also JSON lines, CSV,\n" +
+			"key=value lines and W3C logs, plain or gzipped. With no FILE, or with -, it reads standard input.",
 		Example: "  waggle sim replay access.log access.log.1.gz\n" +
 			"  waggle sim replay gunicorn.log --workers 9 --cores 4 --target 300ms --report replay.html",
 		Args:              cobra.ArbitraryArgs,
@@ -37,7 +42,10 @@ func newSimReplayCommand() *cobra.Command {
 	f := cmd.Flags()
 	f.IntVar(&cores, "cores", 0, "the back end's requests share `N` cores (default: fitted from the log)")
 	f.IntVar(&c.Workers, "workers", 0, "the back end has `N` workers and a first-come queue, as gunicorn and PHP-FPM do (default: fitted)")
-	f.Func("target", "when a request is late, as `[CLASS=]TIME`; may be repeated (default 4 times its length)", func(s string) error { return setTarget(&c, s) })
+	f.Func("target", "when a request is late, as `[CLASS=]TIME`; may be repeated (default 4 times its length)", func(s string) error {
+		targets = append(targets, "--target", s)
+		return setTarget(&c, s)
+	})
 	f.StringVar(&read.TimeField, "time-field", "", "the column, key or nginx variable that holds the timestamp")
 	f.StringVar(&read.DurationField, "duration-field", "", "the one that holds the duration")
 	f.StringVar(&read.ClassField, "class-field", "", "the one that holds the path, statement or label")
@@ -62,7 +70,10 @@ func newSimReplayCommand() *cobra.Command {
 			defer debug.SetGCPercent(debug.SetGCPercent(25))
 		}
 		log, err := accesslog.ReadFiles(cmd.Context(), paths, cmd.InOrStdin(), read)
-		if err != nil {
+		if doubt, ok := errors.AsType[*accesslog.DoubtError](err); ok {
+			return nil, fmt.Errorf("%w\nThis reads it, but check the values that it adds, which are guesses:\n  %s",
+				err, shellLine(slices.Concat(strings.Fields(cmd.CommandPath()), paths, givenFlags(f), targets, doubt.Flags)))
+		} else if err != nil {
 			return nil, err
 		}
 		result, err := replay.Play(cmd.Context(), log, c, progress)
@@ -86,4 +97,26 @@ func setTarget(c *replay.Config, flag string) error {
 		c.Targets[flag[:cut]] = target
 	}
 	return nil
+}
+
+// givenFlags returns those that were set, but for any that keeps no value.
+func givenFlags(flags *pflag.FlagSet) (words []string) {
+	flags.Visit(func(f *pflag.Flag) {
+		if value := f.Value.String(); value != "" {
+			words = append(words, "--"+f.Name, value)
+		}
+	})
+	return words
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:,@+-]+$`)
+
+// shellLine quotes words so that a POSIX shell passes each on as it is.
+func shellLine(words []string) string {
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
 }

@@ -45,20 +45,9 @@ type Options struct {
 // A Log is what was read, as the simulator replays it.
 type Log = replay.Log
 
-// A Request is one entry of a Log.
-type Request = replay.Request
-
-// A Skip counts the lines passed over for one reason.
-type Skip = replay.Skip
-
-// An Input is one log, plain or gzipped.
-type Input struct {
-	Name   string // for messages
-	Reader io.Reader
-}
-
-// ReadFiles reads the logs at paths as [Read] does. The path "-", or no path
-// at all, stands for stdin.
+// ReadFiles merges the logs at paths, which may differ in format, into one. The path "-", or no
+// path at all, stands for stdin. Its errors are written for the user: they name the input, the
+// cause, and the flag or server setting that puts it right. Some are a [*DoubtError].
 func ReadFiles(ctx context.Context, paths []string, stdin io.Reader, opts Options) (*Log, error) {
 	c, err := newCollector(opts)
 	if err != nil {
@@ -69,27 +58,11 @@ func ReadFiles(ctx context.Context, paths []string, stdin io.Reader, opts Option
 	}
 	for _, path := range paths {
 		if path == "-" {
-			err = c.read(ctx, Input{"standard input", stdin})
+			err = c.read(ctx, "standard input", stdin)
 		} else {
 			err = c.readFile(ctx, path)
 		}
 		if err != nil {
-			return nil, err
-		}
-	}
-	return c.finish()
-}
-
-// Read merges the inputs, which may differ in format, into one log. Its
-// errors are written for the user: they name the input, the cause, and the
-// flag or server setting that puts it right.
-func Read(ctx context.Context, inputs []Input, opts Options) (*Log, error) {
-	c, err := newCollector(opts)
-	if err != nil {
-		return nil, err
-	}
-	for _, in := range inputs {
-		if err := c.read(ctx, in); err != nil {
 			return nil, err
 		}
 	}

@@ -18,14 +18,19 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/waggle/waggle/sim/replay"
 )
 
 func read(t testing.TB, opts Options, texts ...string) (*Log, error) {
-	var inputs []Input
-	for i, text := range texts {
-		inputs = append(inputs, Input{fmt.Sprintf("log%d", i+1), strings.NewReader(text)})
+	c, err := newCollector(opts)
+	for i := 0; i < len(texts) && err == nil; i++ {
+		err = c.read(t.Context(), fmt.Sprintf("log%d", i+1), strings.NewReader(texts[i]))
 	}
-	return Read(t.Context(), inputs, opts)
+	if err != nil {
+		return nil, err
+	}
+	return c.finish()
 }
 
 func mustRead(t *testing.T, opts Options, texts ...string) *Log {
@@ -38,14 +43,14 @@ func mustRead(t *testing.T, opts Options, texts ...string) *Log {
 }
 
 func sameRequests(a, b *Log) bool {
-	return sameWork(a, b) && slices.EqualFunc(a.Requests, b.Requests, func(x, y Request) bool {
+	return sameWork(a, b) && slices.EqualFunc(a.Requests, b.Requests, func(x, y replay.Request) bool {
 		return a.Queries.Text(x.Features) == b.Queries.Text(y.Features)
 	})
 }
 
 // sameWork is sameRequests, whatever their features.
 func sameWork(a, b *Log) bool {
-	return slices.Equal(a.Classes, b.Classes) && a.Origin.Equal(b.Origin) && slices.EqualFunc(a.Requests, b.Requests, func(x, y Request) bool {
+	return slices.Equal(a.Classes, b.Classes) && a.Origin.Equal(b.Origin) && slices.EqualFunc(a.Requests, b.Requests, func(x, y replay.Request) bool {
 		return x.Start == y.Start && x.Duration == y.Duration && x.Class == y.Class
 	})
 }
@@ -87,7 +92,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				t.Errorf("%s, %s: got %+v, %v; want %+v", f.name, way, got, err, clean)
 			}
 		}
-		slow, err := Read(t.Context(), []Input{{"pipe", iotest.OneByteReader(strings.NewReader(f.text))}}, f.opts)
+		slow, err := ReadFiles(t.Context(), nil, iotest.OneByteReader(strings.NewReader(f.text)), f.opts)
 		if err != nil || !sameRequests(slow, clean) {
 			t.Errorf("%s, a byte at a time: got %+v, %v", f.name, slow, err)
 		}
@@ -169,7 +174,7 @@ func TestFlagsSettleWhatIsAmbiguous(t *testing.T) {
 
 func TestSkippedLinesAreCountedAndExplained(t *testing.T) {
 	log := mustRead(t, Options{}, "Title\nstart_s,duration_s\n1.5,1\n\n2.5,-\n3.5,\n4.5,-1\nsoon,1\n5.5,1,5\n6.5,1\"\n")
-	want := []Skip{
+	want := []replay.Skip{
 		{Reason: string(errNoDuration), Lines: 2, First: "log1:5"},
 		{Reason: string(errBadQuotes), Lines: 1, First: "log1:10"},
 		{Reason: string(errAboveHeader), Lines: 1, First: "log1:1"},
@@ -206,7 +211,7 @@ func TestJSONWithNaNAndInfinity(t *testing.T) {
 		if got, want := describe(log), `00:00:01.500 5ms is "NaN"`; got != want {
 			t.Errorf("%s: got %s, want %s", value, got, want)
 		}
-		if want := []Skip{{Reason: string(errBadDuration), Lines: 1, First: "log1:2"}}; !slices.Equal(log.Skipped, want) {
+		if want := []replay.Skip{{Reason: string(errBadDuration), Lines: 1, First: "log1:2"}}; !slices.Equal(log.Skipped, want) {
 			t.Errorf("%s: passed over %+v, want %+v", value, log.Skipped, want)
 		}
 	}

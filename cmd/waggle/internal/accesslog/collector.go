@@ -41,7 +41,7 @@ type collector struct {
 	mostEntries  int
 	classes      classTable
 	queries      replay.Queries
-	skips        map[skipError]*Skip
+	skips        map[skipError]*replay.Skip
 	inputs       []string
 	formats      []string
 	notes        []string
@@ -52,7 +52,7 @@ type collector struct {
 
 func newCollector(opts Options) (*collector, error) {
 	settings, err := opts.parse()
-	return &collector{settings: settings, mostEntries: maxRequests, skips: map[skipError]*Skip{}}, err
+	return &collector{settings: settings, mostEntries: maxRequests, skips: map[skipError]*replay.Skip{}}, err
 }
 
 func (c *collector) note(format string, args ...any) {
@@ -64,7 +64,7 @@ func (c *collector) finish() (*Log, error) {
 	for _, skip := range c.skips {
 		log.Skipped = append(log.Skipped, *skip)
 	}
-	slices.SortFunc(log.Skipped, func(a, b Skip) int {
+	slices.SortFunc(log.Skipped, func(a, b replay.Skip) int {
 		return cmp.Or(cmp.Compare(b.Lines, a.Lines), strings.Compare(a.Reason, b.Reason))
 	})
 	if len(c.entries) == 0 {
@@ -80,7 +80,7 @@ func (c *collector) finish() (*Log, error) {
 	return log, nil
 }
 
-func noRequests(skipped []Skip) error {
+func noRequests(skipped []replay.Skip) error {
 	if len(skipped) == 0 {
 		return errors.New("no requests to replay: the log is empty")
 	}

@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"errors"
 	"slices"
 	"strings"
 )
@@ -53,9 +54,7 @@ func (l *combinedLine) parse(line string) bool {
 	for i := 0; rest != "" && len(l.extras) < maxExtras; i++ {
 		var e extra
 		isHeader := i < 2 && rest[0] == '"' // the referrer or user agent, which clients write
-		if end := strings.IndexAny(rest, `= "[`); end > 0 && rest[end] == '=' {
-			e.key, rest = rest[:end], rest[end+1:]
-		}
+		e.key, rest = cutKey(rest)
 		e.value, rest = cutValue(rest)
 		if word, after := cutValue(rest); units[word] != 0 && e.value != "" && isDigit(e.value[len(e.value)-1]) {
 			e.value, rest = e.value+word, after
@@ -66,6 +65,14 @@ func (l *combinedLine) parse(line string) bool {
 	}
 	slices.Reverse(l.extras)
 	return true
+}
+
+// cutKey splits off the key of key=value, if s starts with one.
+func cutKey(s string) (key, rest string) {
+	if end := strings.IndexAny(s, `= "[`); end > 0 && s[end] == '=' {
+		return s[:end], s[end+1:]
+	}
+	return "", s
 }
 
 // cutValue splits off a quoted value, a word, or one of nginx's lists.
@@ -119,9 +126,6 @@ func (s *source) readCombined(head head) error {
 			lines = append(lines, l)
 		}
 	}
-	if 2*len(slices.DeleteFunc(slices.Clone(lines), combinedLine.isTraefik)) < len(lines) {
-		return s.readTable(traefikTable(), head)
-	}
 	t := &table{format: "combined", asNginx: "nginx", fields: []string{"time_local", "request", "status"}, nginx: true, advice: nginxAdvice}
 	keyed := map[string]int{}
 	for _, l := range lines {
@@ -162,5 +166,12 @@ func (s *source) readCombined(head head) error {
 		}
 		return nil
 	})
-	return s.readTable(t, head)
+	err := s.readTable(t, head)
+	if _, untimed := errors.AsType[noDurationsError](err); untimed && len(lines) > 0 && len(lines[0].extras) == 1 && allDigits(lines[0].extras[0].value) {
+		if strings.Contains(head.text, `" "`) {
+			return doubt(err, "--log-format", `%h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i" %D`)
+		}
+		return doubt(err, "--log-format", `%h %l %u %t "%r" %>s %b %D`)
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -47,12 +48,21 @@ func (h head) lines() iter.Seq[string] { return h.cursor().lines() }
 // lines yields the lines that are not blank, without their envelopes and line ends.
 func (c *cursor) lines() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		r := bufio.NewReaderSize(c.text, 64<<10)
-		var parts strings.Builder // of a line that came in several envelopes
-		for more := true; more; {
-			var line string
-			line, more = c.readLine(r)
-			c.envelope = envelope{}
+		r := bufio.NewScanner(c.text)
+		r.Buffer(make([]byte, 64<<10), maxLine+len("\r\n"))
+		searched := 0 // or a long line would be searched again for each block of it
+		r.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+			if rest := data[searched:]; !atEOF && bytes.IndexByte(rest, '\n') < 0 {
+				searched = len(data)
+				return 0, nil, nil
+			}
+			searched = 0
+			return bufio.ScanLines(data, atEOF)
+		})
+		var parts strings.Builder        // of a line that came in several envelopes
+		for r.Scan() && r.Err() == nil { // a line that an error cuts short is not a line
+			line := plainSpaces(r.Text())
+			c.line, c.envelope = c.line+1, envelope{}
 			for _, unwrap := range c.unwrappers {
 				if line, _ = unwrap(line, &c.envelope); c.partial || parts.Len() > 0 {
 					if parts.WriteString(line); c.partial {
@@ -62,36 +72,15 @@ func (c *cursor) lines() iter.Seq[string] {
 					parts.Reset()
 				}
 			}
-			if parts.Len() > maxLine {
+			if max(len(line), parts.Len()) > maxLine {
 				c.err = errLongLine
 			}
 			if line = strings.TrimRight(line, " \t\r"); c.err != nil || line != "" && !c.partial && !yield(line) {
 				return
 			}
 		}
-	}
-}
-
-// readLine reports false at the end of the text, or after it has set c.err.
-func (c *cursor) readLine(r *bufio.Reader) (string, bool) {
-	var line strings.Builder
-	for first := true; ; first = false {
-		part, more, err := r.ReadLine()
-		if err != nil {
-			if !errors.Is(err, io.EOF) {
-				c.err = err
-			}
-			return plainSpaces(line.String()), false
-		}
-		if first {
-			c.line++
-		}
-		if line.Write(part); line.Len() > maxLine {
-			c.err = errLongLine
-			return "", false
-		}
-		if !more {
-			return plainSpaces(line.String()), true
+		if c.err = cmp.Or(c.err, r.Err()); errors.Is(c.err, bufio.ErrTooLong) {
+			c.line, c.err = c.line+1, errLongLine
 		}
 	}
 }
@@ -121,15 +110,11 @@ type textReader struct {
 	r          io.Reader
 	sawNewline bool
 	sawLoneCR  bool
-	err        error // kept, since bufio.Reader.ReadLine drops one that comes with data
 }
 
 func (t *textReader) Read(p []byte) (int, error) {
 	if err := t.ctx.Err(); err != nil {
 		return 0, err
-	}
-	if t.err != nil {
-		return 0, t.err
 	}
 	n, err := t.r.Read(p)
 	if text := p[:n]; !t.sawNewline && n > 0 {
@@ -142,7 +127,6 @@ func (t *textReader) Read(p []byte) (int, error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the gzip data is cut short; to read what is there, pipe it in through zcat")
 	}
-	t.err = err
 	return n, err
 }
 

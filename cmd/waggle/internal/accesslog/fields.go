@@ -27,7 +27,7 @@ var (
 		[]string{"latency", "elapsed", "elapsedtime", "timetaken", "took", "dur"})
 	durationNames = slices.Concat(upstreamNames, []string{"servicetime"}, generalNames)
 
-	pathNames      = []string{"requestpath", "requesturi", "path", "uri", "url", "urloriginal", "urlfull", "httptarget", "request", "req"}
+	pathNames      = []string{"requestpath", "requesturi", "path", "uri", "url", "urloriginal", "urlfull", "httptarget", "uristem", "request", "req"}
 	statementNames = []string{"statement", "sql", "query"}
 	// These name a kind of work in some logs, and something else in others.
 	labelNames = []string{"operation", "label", "name", "type", "kind"}
@@ -52,7 +52,7 @@ var (
 // qualifiers may precede a usual name without changing its meaning, as in
 // req.url and EdgeStartTimestamp. Others do change it, as in db.duration.
 var qualifiers = []string{
-	"http", "req", "request", "res", "response", "client", "edge", "url", "original",
+	"http", "req", "request", "res", "response", "client", "edge", "url", "original", "cs", "sc",
 	"event", "attributes", "fields", "properties", "message", "json", "payload",
 }
 
@@ -173,6 +173,6 @@ func (h header) askFor(what, flag string) string {
 // hasTimeAndDuration reports whether fields are enough for a replay.
 func (s *settings) hasTimeAndDuration(fields []string) bool {
 	h := newHeader(fields)
-	return len(h.find(s.timeField, timeNames)) > 0 &&
-		(len(h.find(s.durationField, durationNames)) > 0 || s.durationField == "" && h.has(startNames...) && h.has(endNames...))
+	return len(h.find(s.TimeField, timeNames)) > 0 &&
+		(len(h.find(s.DurationField, durationNames)) > 0 || s.DurationField == "" && h.has(startNames...) && h.has(endNames...))
 }

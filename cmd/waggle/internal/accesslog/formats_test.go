@@ -205,6 +205,33 @@ SET timestamp=1772618400;
 		want: "10:00:00.250 250ms select id, time, duration from t where k = ?",
 	},
 	{
+		name: "slog", format: "key=value", skipped: 1,
+		text: `time=2026-03-04T10:00:00.100Z level=INFO msg="listening on port=80 duration=1s"
+time=2026-03-04T10:00:00.750Z level=INFO msg="a \"request\"" method=GET path="/a/7?k=hunter2" user="" status=200 duration=500ms
+`,
+		want: "10:00:00.250 500ms GET /a/{id}",
+	},
+	{
+		name: "lograge", format: "key=value", opts: Options{Unit: "ms"},
+		text: "I, [2026-03-04T10:00:00.750000 #7]  INFO -- : [r1] method=GET path=/a format=html status=200 duration=500.00 view=40.43 db=15.26\n",
+		want: "10:00:00.250 500ms GET /a",
+	},
+	{
+		name: "Heroku's router", format: "key=value", opts: Options{DurationField: "service"},
+		text: `2026-03-04T10:00:00.750000+00:00 heroku[router]: at=info method=GET path="/a" fwd="::1" connect=1ms service=500ms status=200` + "\n",
+		want: "10:00:00.250 500ms GET /a",
+	},
+	{
+		name: "pairs stamped by their envelope", format: "key=value", wrapped: true,
+		text: "2026-03-04T10:00:00.75Z stdout F method=GET path=/a took=0.5s\n",
+		want: "10:00:00.250 500ms GET /a",
+	},
+	{
+		name: "IIS", format: "W3C", opts: Options{Unit: "ms"}, skipped: 2,
+		text: "#Version: 1.0\n#Fields: date time cs-method cs-uri-stem cs-uri-query sc-status time-taken\n2026-03-04 10:00:01 GET /a k=hunter2 200 500\n",
+		want: "500ms GET /a",
+	},
+	{
 		name: "Istio", format: "Envoy", skipped: 2,
 		text: `[2026-03-04T10:00:00.250Z] "GET /a HTTP/1.1" 200 - via_upstream - "-" 0 135 44 40 "-" "curl" "id" "shop" "10.0.0.2:80" outbound|80||shop - - - - default
 [2026-03-04T10:00:00.300Z] "GET /a HTTP/1.1" 503 UH no_healthy_upstream - "-" 0 19 0 - "-" "curl" "id" "shop" "-" - - - - - default

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/waggle/waggle/sim/replay"
 )
 
 // An endless input repeats its text for ever, and counts the bytes that it gave.
@@ -39,7 +41,7 @@ func TestReadingStopsSoonAfterALimit(t *testing.T) {
 		collector, _ := newCollector(Options{})
 		collector.mostEntries = 1000
 		tail := &endless{text: strings.Repeat(c.repeated, 1000)}
-		err := collector.read(t.Context(), Input{"log", io.MultiReader(strings.NewReader(c.head), tail)})
+		err := collector.read(t.Context(), "log", io.MultiReader(strings.NewReader(c.head), tail))
 		if !strings.HasPrefix(fmt.Sprint(err), c.want) || tail.given > c.within+4*headSize {
 			t.Errorf("%q and then %.9q: got %v after %d bytes, want %s", c.head, c.repeated, err, tail.given, c.want)
 		}
@@ -56,7 +58,7 @@ func TestALineMayReachTheLimit(t *testing.T) {
 
 func TestADurationMayReachThirtyDays(t *testing.T) {
 	log := mustRead(t, Options{}, "start_s,duration_s\n1,2592000\n2,2592001\n3,1e300\n")
-	if total(log) != maxDuration || len(log.Skipped) != 1 || log.Skipped[0] != (Skip{Reason: string(errBadDuration), Lines: 2, First: "log1:3"}) {
+	if total(log) != maxDuration || len(log.Skipped) != 1 || log.Skipped[0] != (replay.Skip{Reason: string(errBadDuration), Lines: 2, First: "log1:3"}) {
 		t.Errorf("got %v, and passed over %+v", log.Requests, log.Skipped)
 	}
 }

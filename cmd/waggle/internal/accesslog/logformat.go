@@ -49,7 +49,17 @@ func compileLogFormat(text string) (*table, error) {
 			text += part[1] + part[2]
 		}
 	}
-	text = strings.TrimSpace(formatEscapes.Replace(text))
+	f := newLogFormat(strings.TrimSpace(formatEscapes.Replace(text)), t)
+	if len(t.fields) == 0 {
+		return nil, errors.New("--log-format has no $variables or %directives; give the format itself and not its name, " +
+			"in single quotes so that the shell leaves them alone")
+	}
+	t.rows = eachLine(len(t.fields), f.split)
+	return t, nil
+}
+
+// newLogFormat adds the variables of text to t, with any units that it states.
+func newLogFormat(text string, t *table) *logFormat {
 	literals := formatVariable.Split(text, -1)
 	f := &logFormat{prefix: literals[0]}
 	afterMethod := false
@@ -66,12 +76,7 @@ func compileLogFormat(text string) (*table, error) {
 		}
 		f.variables, t.fields = append(f.variables, v), append(t.fields, v.name)
 	}
-	if len(t.fields) == 0 {
-		return nil, errors.New("--log-format has no $variables or %directives; give the format itself and not its name, " +
-			"in single quotes so that the shell leaves them alone")
-	}
-	t.rows = eachLine(len(t.fields), f.split)
-	return t, nil
+	return f
 }
 
 func (f *logFormat) split(line string, row []string) error {

@@ -82,7 +82,7 @@ func (s *source) mapColumns(t *table, head head) (*mapping, error) {
 			m.rows = append(m.rows, slices.Clone(row))
 		}
 	}
-	for _, f := range [][2]string{{"--time-field", s.timeField}, {"--duration-field", s.durationField}, {"--class-field", s.classField}} {
+	for _, f := range [][2]string{{"--time-field", s.TimeField}, {"--duration-field", s.DurationField}, {"--class-field", s.ClassField}} {
 		if flag, name := f[0], f[1]; name != "" && len(m.header.find(name, nil)) == 0 {
 			return nil, fmt.Errorf("%s names %q, but the fields are: %s", flag, name, m.header)
 		}
@@ -98,14 +98,14 @@ func (s *source) mapColumns(t *table, head head) (*mapping, error) {
 	m.mapClass()
 	m.mapFeatures()
 	m.wait, m.target = none, none
-	if t.wait != "" && s.durationField == "" {
+	if t.wait != "" && s.DurationField == "" {
 		m.wait, m.target = column(slices.Index(t.fields, t.wait)), column(slices.Index(t.fields, t.target))
 	}
 	return &m.mapping, nil
 }
 
 func (m *mapper) mapClass() {
-	h, named := m.header, cmp.Or(m.classField, m.table.class)
+	h, named := m.header, cmp.Or(m.ClassField, m.table.class)
 	m.method = m.rows.first(h.find("", methodNames), filled)
 	m.status = m.rows.first(h.find("", statusNames), filled)
 	fromLogger := h.has(loggerNames...)

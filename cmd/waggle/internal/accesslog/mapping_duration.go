@@ -8,18 +8,19 @@ import (
 )
 
 func (m *mapper) mapDuration() error {
-	h, named := m.header, cmp.Or(m.durationField, m.table.duration)
+	h, named := m.header, cmp.Or(m.DurationField, m.table.duration)
 	columns, holds := h.find(named, durationNames), isDuration
 	if named != "" {
 		holds = hasDigit
 	}
 	m.duration, m.total, m.end = m.rows.first(columns, holds), none, none
 	if m.duration == none {
-		if starts := h.find(m.timeField, startNames); named == "" && len(starts) > 0 && h[starts[0]].marks() == atStart {
+		if starts := h.find(m.TimeField, startNames); named == "" && len(starts) > 0 && h[starts[0]].marks() == atStart {
 			m.end = m.rows.first(h.find("", endNames), hasDigit)
 		}
 		if m.end == none {
-			return noDurationsError(strings.TrimSpace(m.table.advice + "\n" + h.askFor("duration", "--duration-field")))
+			err := noDurationsError(strings.TrimSpace(m.table.advice + "\n" + h.askFor("duration", "--duration-field")))
+			return doubt(err, "--duration-field", m.guessField(holdsDuration))
 		}
 		return nil
 	}
@@ -30,7 +31,7 @@ func (m *mapper) mapDuration() error {
 	if named == "" {
 		for _, c := range columns {
 			if f.is(generalNames) && h[c].stem != f.stem && m.rows.some(c, isDuration) {
-				return fmt.Errorf("either %s or %s may hold the duration; name one with --duration-field", f.name, h[c].name)
+				return doubt(fmt.Errorf("either %s or %s may hold the duration; name one with --duration-field", f.name, h[c].name), "--duration-field", f.name)
 			}
 		}
 		if best := h[columns[0]]; best.is(upstreamNames) && !f.is(upstreamNames) {
@@ -64,7 +65,7 @@ func (m *mapper) mapUnit(f field) error {
 		m.unit, m.format = time.Second, cmp.Or(m.table.asNginx, m.format)
 	}
 	if m.unit == 0 && len(bare) > 0 {
-		return fmt.Errorf("the unit of %s is not stated; give it with --unit s, ms, us or ns", f.name)
+		return doubt(fmt.Errorf("the unit of %s is not stated; give it with --unit s, ms, us or ns", f.name), "--unit", guessUnit(bare[0]))
 	}
 	if m.total != none {
 		m.totalUnit = cmp.Or(m.header[m.total].unit, m.unit)

@@ -15,10 +15,10 @@ func (m *mapper) mapTime() error {
 	if m.end != none {
 		usual = startNames
 	}
-	columns := slices.DeleteFunc(h.find(m.timeField, usual), func(c column) bool { return c == m.duration || c == m.end })
+	columns := slices.DeleteFunc(h.find(m.TimeField, usual), func(c column) bool { return c == m.duration || c == m.end })
 	m.time, m.date = m.rows.first(columns, hasDigit), none
 	if m.time == none {
-		return errors.New("this log has no timestamps. " + h.askFor("timestamp", "--time-field"))
+		return doubt(errors.New("this log has no timestamps. "+h.askFor("timestamp", "--time-field")), "--time-field", m.guessField(holdsStamp))
 	}
 	if m.rows.some(m.time, isTimeOfDay) {
 		m.date = m.rows.first(h.find("", []string{"date", "day"}), hasDigit)
@@ -85,8 +85,8 @@ func (m *mapper) unitOfStamps(c column) (time.Duration, error) {
 	case f.unit == time.Millisecond && seconds > 0 && seconds == numbers:
 		return 0, nil // nginx's $msec counts seconds, whatever its key says
 	case f.unit == 0 && 4*epochs < 3*numbers:
-		return 0, fmt.Errorf("%s holds numbers that do not count from 1970, and their unit is not stated; "+
-			"give it with --time-unit s, ms, us or ns, or name another field with --time-field", f.name)
+		return 0, doubt(fmt.Errorf("%s holds numbers that do not count from 1970, and their unit is not stated; "+
+			"give it with --time-unit s, ms, us or ns, or name another field with --time-field", f.name), "--time-unit", guessUnit(m.rows[0][c]))
 	}
 	return f.unit, nil
 }

@@ -26,8 +26,8 @@ var units = func() map[string]time.Duration {
 	return units
 }()
 
-var errDecimalMark = errors.New("a comma or point before three digits may mark decimals or thousands; " +
-	"say which is the decimal mark with --decimal-mark comma or --decimal-mark point")
+var errDecimalMark = doubt(errors.New("a comma or point before three digits may mark decimals or thousands; "+
+	"say which is the decimal mark with --decimal-mark comma or --decimal-mark point"), "--decimal-mark", "point")
 
 // A numberParser reads numbers as servers and spreadsheets write them.
 type numberParser struct {

@@ -22,22 +22,25 @@ func (s *source) readAs(text string) error {
 	if s.logFormat != nil {
 		return s.readTable(s.logFormat, head)
 	}
-	formats := []struct {
+	type format struct {
 		fits func(line string) bool
 		read func() error
-	}{
+	}
+	formats := []format{
 		{isPostgresCSV, func() error { return s.readPostgresCSV(head) }},
 		{isPostgresJSON, s.readPostgresJSON},
 		{isPostgresText, s.readPostgresText},
 		{mysqlHeader.MatchString, func() error { return s.readMySQL(head) }},
+		{isW3C, func() error { return s.readTable(w3cTable(head), head) }},
 		{isJSON, func() error { return s.readJSON(head) }},
-		{isHAProxy, func() error { return s.readHAProxy(head) }},
-		{envoy.line.MatchString, func() error { return s.readTable(envoy.table(), head) }},
-		{isALB, func() error { return s.readTable(albTable(), head) }},
-		{uwsgi.line.MatchString, func() error { return s.readTable(uwsgi.table(), head) }},
-		{isRails, func() error { return s.readTable(railsTable(), head) }},
-		{isCombined, func() error { return s.readCombined(head) }},
 	}
+	for _, f := range lineFormats {
+		formats = append(formats, format{f.line.MatchString, func() error { return s.readLines(f, head) }})
+	}
+	formats = append(formats,
+		format{isRails, func() error { return s.readTable(railsTable(), head) }},
+		format{isCombined, func() error { return s.readCombined(head) }},
+		format{isPairs, func() error { return s.readPairs(head) }})
 	votes, best := make([]int, len(formats)), 0
 	headerWithin := maxTitleLines
 	c := head.cursor()
@@ -69,7 +72,7 @@ func (s *source) describesEnvelopes(wrapped head) bool {
 		t := s.findCSV(wrapped.text, maxTitleLines)
 		return t != nil && s.hasTimeAndDuration(t.fields) && allNames(t.fields)
 	}
-	durations := newHeader(s.logFormat.fields).find(s.durationField, durationNames)
+	durations := newHeader(s.logFormat.fields).find(s.DurationField, durationNames)
 	timed := func(h head) (rows int) {
 		for row, err := range s.logFormat.rows(h.cursor()) {
 			if err == nil && len(durations) > 0 && isDuration(row[durations[0]]) {

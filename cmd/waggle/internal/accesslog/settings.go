@@ -9,14 +9,12 @@ import (
 
 // settings are Options, checked and parsed. A zero field is left to the log.
 type settings struct {
-	timeField, durationField, classField string
-
+	Options
 	durationUnit, stampUnit time.Duration
-
-	logFormat   *table
-	stampMarks  moment
-	dateOrder   dateOrder
-	decimalMark byte
+	logFormat               *table
+	stampMarks              moment
+	dateOrder               dateOrder
+	decimalMark             byte
 }
 
 // A moment is the point in a request that a timestamp marks.
@@ -34,7 +32,7 @@ func (o Options) Validate() error {
 }
 
 func (o Options) parse() (settings, error) {
-	s := settings{timeField: o.TimeField, durationField: o.DurationField, classField: o.ClassField}
+	s := settings{Options: o}
 	var errs [6]error
 	s.stampMarks, errs[0] = parseChoice("--stamp", o.Stamp, "start", atStart, "end", atEnd)
 	s.dateOrder, errs[1] = parseChoice("--date-order", o.DateOrder, "dmy", dayFirst, "mdy", monthFirst)

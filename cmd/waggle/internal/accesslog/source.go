@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/waggle/waggle/sim/replay"
 )
 
 // A source is one input while it is read.
@@ -46,15 +48,18 @@ func (c *collector) readFile(ctx context.Context, path string) error {
 		return nil
 	}
 	c.files = append(c.files, info)
-	return c.read(ctx, Input{path, f})
+	return c.read(ctx, path, f)
 }
 
-func (c *collector) read(ctx context.Context, in Input) error {
-	s := &source{collector: c, name: in.Name}
-	s.stamps.order, s.stamps.now, s.numbers.mark = c.dateOrder, time.Now(), c.decimalMark
-	c.inputs = append(c.inputs, in.Name)
-	first := len(c.entries)
-	err := s.readAll(ctx, in.Reader)
+func (c *collector) newSource(name string) *source {
+	return &source{collector: c, name: name, stamps: stampParser{order: c.dateOrder, now: time.Now()}, numbers: numberParser{mark: c.decimalMark}}
+}
+
+// read takes in one log, plain or gzipped.
+func (c *collector) read(ctx context.Context, name string, r io.Reader) error {
+	s, first := c.newSource(name), len(c.entries)
+	c.inputs = append(c.inputs, name)
+	err := s.readAll(ctx, r)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", s.name, err)
@@ -84,10 +89,13 @@ func (s *source) readAll(ctx context.Context, r io.Reader) error {
 		err = s.readAs(head)
 		_, untimed := errors.AsType[noDurationsError](err)
 		if !untimed && (first || !errors.Is(err, errUnknownFormat)) {
-			return err
+			s.err = s.settle(head, s.err)
+			return s.settle(head, err)
 		}
 		// Durations may begin further on, where the server's format was changed.
-		s.explainEmpty(err)
+		if s.whyEmpty == nil {
+			s.explainEmpty(s.settle(head, err))
+		}
 		s.text = io.LimitReader(text, int64(len(head)))
 		for range s.lines() {
 			s.skip(errNoDuration)
@@ -116,7 +124,7 @@ func (s *source) explainEmpty(err error) {
 func (s *source) skip(why skipError) {
 	skip := s.skips[why]
 	if skip == nil {
-		skip = &Skip{Reason: string(why), First: s.position()}
+		skip = &replay.Skip{Reason: string(why), First: s.position()}
 		s.skips[why] = skip
 	}
 	skip.Lines++

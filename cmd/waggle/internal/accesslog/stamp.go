@@ -15,8 +15,8 @@ const (
 	monthFirst
 )
 
-var errDateOrder = errors.New("the dates can be read with the day or the month first; " +
-	"say which with --date-order dmy or --date-order mdy")
+var errDateOrder = doubt(errors.New("the dates can be read with the day or the month first; "+
+	"say which with --date-order dmy or --date-order mdy"), "--date-order", "mdy")
 
 // syslogLayout has no year.
 const syslogLayout = "Jan 2 15:04:05"

@@ -25,9 +25,8 @@ const unlogged = "(statement not logged)"
 // duration stands alone after it. With log_duration alone, there is no text.
 type statementLog struct {
 	*source
-	sessions map[string]*session // those in mid-statement
-	unused   *session            // an empty one, to save allocating
-	first    int                 // the index of this log's first entry
+	sessions map[string]session // those in mid-statement
+	first    int                // the index of this log's first entry
 	sawTimed bool
 }
 
@@ -46,37 +45,25 @@ type step struct {
 
 func (s *source) newStatementLog(format string) *statementLog {
 	s.formats = append(s.formats, format)
-	if s.timeField+s.durationField+s.classField != "" || s.durationUnit != 0 || s.stampUnit != 0 {
+	if s.TimeField+s.DurationField+s.ClassField != "" || s.durationUnit != 0 || s.stampUnit != 0 {
 		s.note("PostgreSQL's logs have fixed fields and units, so --time-field, --duration-field, --class-field, --unit and --time-unit were not applied to them.")
 	}
-	return &statementLog{source: s, sessions: map[string]*session{}, first: len(s.entries)}
+	return &statementLog{source: s, sessions: map[string]session{}, first: len(s.entries)}
 }
 
 func (p *statementLog) handle(m message) {
 	ses, open := p.sessions[m.session]
-	if !open {
-		ses = p.emptySession()
-	}
-	if err := p.advance(ses, m); err != nil {
+	if err := p.advance(&ses, m); err != nil {
 		p.reject(err)
 	}
-	switch busy := len(ses.pending) > 0 || ses.running != ""; {
-	case busy && !open:
-		if len(p.sessions) == maxSessions {
-			p.flushAll()
-		}
-		p.sessions[m.session], p.unused = ses, nil
-	case open && !busy:
+	if len(ses.pending) == 0 && ses.running == "" {
 		delete(p.sessions, m.session)
-		p.unused = ses
+		return
 	}
-}
-
-func (p *statementLog) emptySession() *session {
-	if p.unused == nil {
-		p.unused = &session{}
+	if !open && len(p.sessions) == maxSessions {
+		p.flushAll()
 	}
-	return p.unused
+	p.sessions[m.session] = ses
 }
 
 func (p *statementLog) advance(ses *session, m message) error {
@@ -171,7 +158,7 @@ func (p *statementLog) flush(ses *session) {
 
 func (p *statementLog) flushAll() {
 	for _, ses := range p.sessions {
-		p.flush(ses)
+		p.flush(&ses)
 	}
 	clear(p.sessions)
 }

@@ -53,7 +53,7 @@ func (c *collector) measureSteps(entries []entry) {
 // clients would give it. The draw depends only on the stamp and on the entry's
 // rank among those that share it, so neither the order of the rows nor their
 // division into files can change it.
-func timeline(entries []entry, queries *replay.Queries) (origin time.Time, requests []Request) {
+func timeline(entries []entry, queries *replay.Queries) (origin time.Time, requests []replay.Request) {
 	slices.SortFunc(entries, func(a, b entry) int {
 		if a.stamp != b.stamp {
 			return cmp.Compare(a.stamp, b.stamp)
@@ -64,7 +64,7 @@ func timeline(entries []entry, queries *replay.Queries) (origin time.Time, reque
 		}
 		return queries.Compare(a.features, b.features)
 	})
-	requests = make([]Request, len(entries))
+	requests = make([]replay.Request, len(entries))
 	var source rand.PCG
 	random := rand.New(&source)
 	for i, e := range entries {
@@ -77,9 +77,9 @@ func timeline(entries []entry, queries *replay.Queries) (origin time.Time, reque
 		if step := steps[e.step]; shared || step >= time.Second {
 			start += time.Duration(random.Int64N(int64(step)))
 		}
-		requests[i] = Request{Start: start, Duration: e.duration, Wait: e.wait, Target: e.target, Class: e.class, Features: e.features}
+		requests[i] = replay.Request{Start: start, Duration: e.duration, Wait: e.wait, Target: e.target, Class: e.class, Features: e.features}
 	}
-	slices.SortFunc(requests, func(a, b Request) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortFunc(requests, func(a, b replay.Request) int { return cmp.Compare(a.Start, b.Start) })
 	first := requests[0].Start
 	for i := range requests {
 		requests[i].Start -= first
