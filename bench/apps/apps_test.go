@@ -178,3 +178,16 @@ func TestExplainedIsTheShareOfVarianceThatWasExpected(t *testing.T) {
 		}
 	}
 }
+
+func TestAPredictionThatMissesIsInBold(t *testing.T) {
+	for got, want := range map[string]string{
+		prediction("helps", true, 0.21, 0.3):   "helps, 21.0%",
+		prediction("helps", false, 0.19, 0.3):  "**probably helps, 19.0%**",
+		prediction("no_help", true, 0, 0.02):   "no_help, 0.0%",
+		prediction("cannot_tell", false, 0, 0): "**cannot_tell**",
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -74,15 +74,22 @@ func (b *bench) run(ctx context.Context, s side, load shape, seed uint64) (r res
 			return r, err
 		}
 	}
+	r, err = b.record(ctx, addr, prefix, load, seed)
+	r.side = s.name
+	return r, err
+}
+
+// record plays one run, once the application is idle. Its files' paths begin with prefix.
+func (b *bench) record(ctx context.Context, addr, prefix string, load shape, seed uint64) (r result, err error) {
 	if err := b.drain(ctx); err != nil {
 		return r, err
 	}
-	r = result{side: s.name, load: load, requests: b.site.dice(seed, measuring).traffic(b.calibration, load, b.duration)}
+	r = result{load: load, requests: b.site.dice(seed, measuring).traffic(b.calibration, load, b.duration)}
 	if r.outcomes, err = play(ctx, addr, r.requests); err != nil {
 		return r, err
 	}
 	all := r.summary()
-	log.Printf("%s: %.1f%% late, mean tardiness %.1f ms", name, 100*all.LateShare, all.MeanTardiness)
+	log.Printf("%s: %.1f%% late, mean tardiness %.1f ms", filepath.Base(prefix), 100*all.LateShare, all.MeanTardiness)
 	for _, o := range r.outcomes {
 		if o.Fault != "" {
 			log.Println("its first failure:", o.Fault)

@@ -4,6 +4,7 @@
 //	go run -C bench ./apps --app wordpress --loads 0.3,0.55,0.8
 //	go run -C bench ./apps --app gitea --tune     # find HAProxy's best setting
 //	go run -C bench ./apps --app gitea --learn 2000
+//	go run -C bench ./apps --app gitea --verdict --duration 2m --seeds 1
 //
 // It starts the application on loopback in a scratch directory, and names any
 // packages that are missing. The tables go to standard output.
@@ -27,16 +28,16 @@ import (
 var apps = map[string]app{"gitea": gitea, "redmine": redmine, "wordpress": wordpress}
 
 type options struct {
-	app                   app
-	seeds                 []uint64
-	loads                 []shape
-	sides                 []string
-	builds                []build
-	duration, measure     time.Duration
-	warm                  time.Duration
-	maxconn, learn        int
-	tune, kinds, csv      bool
-	out, cache, calibrate string
+	app                       app
+	seeds                     []uint64
+	loads                     []shape
+	sides                     []string
+	builds                    []build
+	duration, measure         time.Duration
+	warm                      time.Duration
+	maxconn, learn            int
+	tune, verdict, kinds, csv bool
+	out, cache, calibrate     string
 }
 
 func main() {
@@ -73,6 +74,7 @@ func parse(args []string) (o options, err error) {
 	f.IntVar(&o.maxconn, "maxconn", 0, "HAProxy's maxconn (default: the best that --tune found)")
 	f.BoolVar(&o.tune, "tune", false, "search for HAProxy's best setting, and keep it as the default")
 	f.IntVar(&o.learn, "learn", 0, "only compare learned classes with those by hand, on `N` requests of the first seed")
+	f.BoolVar(&o.verdict, "verdict", false, "only set what shadow mode and a replay predict beside a run with Waggle on")
 	f.BoolVar(&o.kinds, "kinds", false, "also report each kind of request")
 	f.BoolVar(&o.csv, "csv", false, "write each run's requests as CSV in the scratch directory")
 	f.StringVar(&o.out, "out", "", "the `directory` in which to make the scratch directory (default: the temporary one)")
@@ -103,6 +105,8 @@ func parse(args []string) (o options, err error) {
 		o.sides = []string{"haproxy"}
 	} else if o.learn > 0 {
 		o.sides = nil
+	} else if o.verdict {
+		o.sides = []string{"targets"}
 	}
 	return o, errors.Join(errs[:]...)
 }
@@ -144,6 +148,9 @@ func run(ctx context.Context, o options) error {
 		return s.dice(o.seeds[0], measuring).compareClasses(ctx, os.Stdout, o.learn)
 	}
 	printCalibration(os.Stdout, o.app, b.calibration)
+	if o.verdict {
+		return b.checkVerdicts(ctx, os.Stdout)
+	}
 	setting, err := savedSetting(o.cache, o.maxconn)
 	if err != nil {
 		return err

@@ -152,5 +152,5 @@ func measureCaddyCost(ctx context.Context, l lab) error {
 		return err
 	}
 	defer stop()
-	return l.compareRates(ctx, "", l.chosen(p.caddy("Caddy, waggle", "waggle"), p.caddy("Caddy alone", ""), p.caddy("Caddy, waggle in shadow", "waggle {\nshadow\n}")))
+	return l.compareRates(ctx, "", l.chosen(p.caddy("Caddy, waggle", "waggle"), p.caddy("Caddy alone", ""), p.caddy("Caddy, waggle in shadow", "waggle {\nshadow\n}")), nil)
 }

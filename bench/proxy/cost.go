@@ -25,6 +25,8 @@ var cases = []struct {
 // turn is short, so that neighbouring turns meet the same noise.
 const turn = 250 * time.Millisecond
 
+var fileServer = nginx("1", "open_file_cache max=10; server { listen ADDR; root DIR; }")
+
 // measureCost runs each proxy in front of an nginx that serves files. They take
 // turns, forward and back, and each is compared with the first round by round.
 func measureCost(ctx context.Context, l lab) error {
@@ -32,7 +34,7 @@ func measureCost(ctx context.Context, l lab) error {
 	if err = errors.Join(err, os.Chmod(l.dir, 0o755)); err != nil { // nginx may drop its privileges
 		return err
 	}
-	upstream, stop, err := l.start(ctx, nginx("1", "open_file_cache max=10; server { listen ADDR; root DIR; }"), "")
+	upstream, stop, err := l.start(ctx, fileServer, "")
 	if err != nil {
 		return err
 	}
@@ -42,11 +44,12 @@ func measureCost(ctx context.Context, l lab) error {
 		server{name: "ReverseProxy", command: []string{self, "reverseproxy", "ADDR", "UPSTREAM"}},
 		nginxProxy,
 		haproxy("HAProxy", "", ""),
-	))
+	), nil)
 }
 
 // compareRates asks each server for paths that name a size, and puts a file of that size in the lab.
-func (l lab) compareRates(ctx context.Context, upstream string, servers []server) error {
+// It calls after, if that is set, with the name of each case that has ended.
+func (l lab) compareRates(ctx context.Context, upstream string, servers []server, after func(name string) error) error {
 	header, addrs := table.Row{"Requests a second"}, make([]string, len(servers))
 	for i, s := range servers {
 		addr, stop, err := l.start(ctx, s, upstream)
@@ -85,7 +88,11 @@ func (l lab) compareRates(ctx context.Context, upstream string, servers []server
 			}
 			row = append(row, cell)
 		}
-		rows = append(rows, row)
+		if rows = append(rows, row); after != nil {
+			if err := after(c.name); err != nil {
+				return err
+			}
+		}
 	}
 	printTable(header, rows)
 	fmt.Println("\nIn brackets: the first column's rate over this one's, with its 95% confidence interval.")

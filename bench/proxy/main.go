@@ -4,6 +4,7 @@
 //	go run ./proxy unequal  # the same, with two of 2 and 8 workers
 //	go run ./proxy broken   # failures while one of two upstreams answers 500
 //	go run ./proxy cost     # throughput with no contention
+//	go run ./proxy shadow   # the same in shadow mode, and the time of a forecast
 //	go run ./proxy grpc     # the interceptor's cost
 //
 // With caddy-bursts or caddy-cost it measures the Caddy module in front of PHP-FPM.
@@ -66,8 +67,10 @@ func run(ctx context.Context) error {
 		return inLab(ctx, measureBroken)
 	case "cost":
 		return inLab(ctx, measureCost)
+	case "shadow":
+		return inLab(ctx, measureShadow)
 	}
-	return errors.New("want bursts, unequal, broken, cost, caddy-bursts, caddy-cost or grpc, after any flags")
+	return errors.New("want bursts, unequal, broken, cost, shadow, caddy-bursts, caddy-cost or grpc, after any flags")
 }
 
 func inLab(ctx context.Context, measure func(context.Context, lab) error) error {
