@@ -38,9 +38,10 @@ type provisionalClass struct {
 type classKind int
 
 const (
-	anyValue   classKind = iota // whatever each value looks like
-	paths                       // request lines, paths or URLs
-	statements                  // SQL
+	anyValue     classKind = iota // whatever each value looks like
+	paths                         // request lines, paths or URLs
+	statements                    // SQL
+	proxyClasses                  // those of waggle proxy, which learns no wildcard but {id}
 )
 
 // of returns the provisional class of a row, and whether its text is a statement.
@@ -53,6 +54,8 @@ func (t *classTable) of(kind classKind, method, text string) (id int32, isSQL bo
 		return t.label(unnamed), false
 	case kind == statements:
 		return t.statement(sqlclass.Unknown, text), true
+	case kind == proxyClasses && strings.Count(text, "{") > strings.Count(text, "{id}"): // a pattern from its rules
+		return t.label(text), false
 	case isTarget(first):
 		return t.path(method, text), false
 	case len(second) > 1 && isTarget(second), kind == paths && rest != "", rest == "/", strings.HasPrefix(rest, "/ HTTP/"):

@@ -205,6 +205,11 @@ SET timestamp=1772618400;
 		want: "10:00:00.250 250ms select id, time, duration from t where k = ?",
 	},
 	{
+		name: "the proxy's patterns", format: "Waggle proxy",
+		text: `{"start":"2026-03-04T10:00:00.25Z","class":"GET /{year}/{$}","upstream":"a","wait_ms":0,"upstream_time_ms":40,"request_time_ms":41}` + "\n",
+		want: "10:00:00.250 40ms GET /{year}/{$}",
+	},
+	{
 		name: "slog", format: "key=value", skipped: 1,
 		text: `time=2026-03-04T10:00:00.100Z level=INFO msg="listening on port=80 duration=1s"
 time=2026-03-04T10:00:00.750Z level=INFO msg="a \"request\"" method=GET path="/a/7?k=hunter2" user="" status=200 duration=500ms

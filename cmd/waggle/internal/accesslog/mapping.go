@@ -126,6 +126,8 @@ func (m *mapper) mapClass() {
 	switch f := h[m.class]; {
 	case f.is(pathNames) && m.rows.some(m.class, hasSlash):
 		m.kind, m.mixed = paths, fromLogger && named == ""
+	case m.format == waggleProxy && f.name == "class":
+		m.kind = proxyClasses
 	case f.is(statementNames):
 		m.kind = statements
 	case f.is(labelNames) && named == "":

@@ -71,7 +71,10 @@ func targetRules(r *replay.Result) string {
 	return lines.String()
 }
 
-var httpClass = regexp.MustCompile(`^([A-Z]+ )?/[!-~]*$`)
+var (
+	httpClass = regexp.MustCompile(`^([A-Z]+ )?/[!-~]*$`)
+	wildcard  = regexp.MustCompile(`^\{(\$|\w+(\.\.\.)?)\}$`)
+)
 
 // pattern returns the ServeMux pattern for a class of paths, or nothing for any other class.
 func pattern(class string) string {
@@ -80,7 +83,7 @@ func pattern(class string) string {
 	}
 	segments := strings.Split(class, "/")
 	for i, segment := range segments[1:] {
-		if strings.ContainsAny(segment, "{}*") {
+		if segment == "{id}" || strings.ContainsAny(segment, "{}*") && !wildcard.MatchString(segment) { // a pattern may use a name only once
 			segments[i+1] = fmt.Sprintf("{p%d}", i+1)
 		}
 	}

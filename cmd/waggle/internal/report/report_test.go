@@ -44,3 +44,17 @@ func TestHeadroomInPlainWords(t *testing.T) {
 		}
 	}
 }
+
+func TestAClassBecomesAPatternOfTheRules(t *testing.T) {
+	for class, want := range map[string]string{
+		"GET /":                      "GET /{$}",
+		"GET /a/{id}/*/{id}.png":     "GET /a/{p2}/{p3}/{p4}",
+		"GET /{year}/{$}":            "GET /{year}/{$}",
+		"GET /{repo}/src/{path...}":  "GET /{repo}/src/{path...}",
+		"select * from t where id=?": "",
+	} {
+		if got := pattern(class); got != want {
+			t.Errorf("%s became %q, want %q", class, got, want)
+		}
+	}
+}
