@@ -63,7 +63,7 @@ func (p *position) strays() int64 {
 
 // isWord reports whether a segment of a class is as the client sent it.
 func isWord(segment string) bool {
-	return segment != "" && segment != wildcard && segment != tooDeep && !strings.HasPrefix(segment, masked)
+	return segment != "" && segment != wildcard && segment != tooDeep && !strings.HasPrefix(segment, Masked)
 }
 
 // add counts an answer, given the template of its request and the class of that.

@@ -82,7 +82,7 @@ func dropNonRoutes(requests map[string]int, top bool) {
 		total += n
 	}
 	words := slices.DeleteFunc(byCount(requests), func(word string) bool {
-		return word == wildcard || strings.HasPrefix(word, masked)
+		return word == wildcard || strings.HasPrefix(word, Masked)
 	})
 	common := 0
 	for _, word := range words[:min(fewWords, len(words))] {

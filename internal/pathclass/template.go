@@ -18,9 +18,11 @@ const (
 	maxSegment = 64 // bytes in a segment that names a route
 	maxWord    = 32 // bytes between its separators
 
-	masked  = "{id}" // a segment that looks like data
-	tooDeep = "..."  // all the segments past maxDepth
+	tooDeep = "..." // all the segments past maxDepth
 )
+
+// Masked stands in a class for a segment that looks like data.
+const Masked = "{id}"
 
 // AppendTemplate appends to dst the method and the path of a request, with
 // whatever looks like data masked. The target may be a path or a whole URL;
@@ -42,7 +44,7 @@ func AppendTemplate(dst []byte, method, target string) []byte {
 		if namesRoute(segment) {
 			dst = append(dst, segment...)
 		} else {
-			dst = append(append(dst, masked...), fileType(segment)...)
+			dst = append(append(dst, Masked...), fileType(segment)...)
 		}
 	}
 	if depth == 0 {

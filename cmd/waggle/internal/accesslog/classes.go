@@ -54,7 +54,7 @@ func (t *classTable) of(kind classKind, method, text string) (id int32, isSQL bo
 		return t.label(unnamed), false
 	case kind == statements:
 		return t.statement(sqlclass.Unknown, text), true
-	case kind == proxyClasses && strings.Count(text, "{") > strings.Count(text, "{id}"): // a pattern from its rules
+	case kind == proxyClasses && strings.Count(text, "{") > strings.Count(text, pathclass.Masked): // a pattern from its rules
 		return t.label(text), false
 	case isTarget(first):
 		return t.path(method, text), false

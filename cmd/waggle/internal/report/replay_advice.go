@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/waggle/waggle/internal/forecast"
+	"github.com/waggle/waggle/internal/pathclass"
 	"github.com/waggle/waggle/sim"
 	"github.com/waggle/waggle/sim/replay"
 )
@@ -60,9 +61,10 @@ func targetRules(r *replay.Result) string {
 	written := map[string]bool{"": true}
 	for _, i := range classOrder(r) { // where classes share a pattern, the busiest has it
 		class := r.Classes[i].Name
-		if target, given := r.Config.Targets[class]; given && !written[pattern(class)] {
-			written[pattern(class)] = true
-			fmt.Fprintf(&lines, "\n  %q: {target: %v}", pattern(class), target)
+		target, given := r.Config.Targets[class]
+		if route := pattern(class); given && !written[route] {
+			written[route] = true
+			fmt.Fprintf(&lines, "\n  %q: {target: %v}", route, target)
 		}
 	}
 	if r.Config.Target > 0 {
@@ -83,7 +85,7 @@ func pattern(class string) string {
 	}
 	segments := strings.Split(class, "/")
 	for i, segment := range segments[1:] {
-		if segment == "{id}" || strings.ContainsAny(segment, "{}*") && !wildcard.MatchString(segment) { // a pattern may use a name only once
+		if segment == pathclass.Masked || strings.ContainsAny(segment, "{}*") && !wildcard.MatchString(segment) { // a pattern may use a name only once
 			segments[i+1] = fmt.Sprintf("{p%d}", i+1)
 		}
 	}
