@@ -55,3 +55,16 @@ func TestPausedJobsLeaveProbesForTheRest(t *testing.T) {
 	}
 	crowded(t, b)
 }
+
+func TestGivenWorkersNeedNoOtherProof(t *testing.T) {
+	b := newBackend()
+	b.cores, b.classes["page"] = 64, &class{length: 10 * time.Millisecond}
+	b.estimator.SetWorkers(10)
+	if b.run(time.Second, []string{"2 page"}); b.estimator.Budget().Level != 10 {
+		t.Errorf("with 10 workers given: %v", b)
+	}
+	b.estimator.SetWorkers(0)
+	if b.run(time.Second, []string{"2 page"}); b.estimator.Budget().Level != 0 {
+		t.Errorf("with none given any more: %v", b)
+	}
+}

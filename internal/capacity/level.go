@@ -30,6 +30,9 @@ func (e *Estimator) choose(now time.Duration) {
 	} else if e.chosen == noContention && was != noContention && e.holding && e.missedAt == 0 {
 		e.failures.wait(time.Second, now)
 	}
+	if c := &e.crowd; c.told && models[e.chosen].size(c.workers) > float64(c.workers) {
+		e.chosen = onlyWorkers
+	}
 }
 
 // setBudget follows each change in the evidence.

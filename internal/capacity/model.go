@@ -24,6 +24,9 @@ type model struct {
 // noContention is the place in models of the one that the others must beat.
 const noContention = 0
 
+// onlyWorkers is the place of the one whose workers never wait for a core.
+const onlyWorkers = len(models) - 1
+
 // models are the rivals.
 // Less than one core is a share of a back end that has other clients.
 var models = [...]model{
@@ -59,7 +62,7 @@ func (m model) backend(c *crowd) Backend {
 	switch {
 	case m.shape != firstCome:
 		return Backend{Cores: m.cores}
-	case 2*c.workers > c.peak:
+	case 2*c.workers > c.peak && !c.told:
 		return Backend{Cores: m.size(c.workers)}
 	case m.cores >= float64(c.workers):
 		return Backend{Workers: c.workers}

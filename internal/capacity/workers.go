@@ -86,7 +86,8 @@ func (c *crowd) serveNext() *Run {
 }
 
 // SetWorkers gives the number of first-come workers, from a caller who sees each server of a pool.
-// Their crowd must still be shown to slow the work. With zero, they are counted again.
+// That caller has the proof, and queues what they cannot take, so no more are let through.
+// With zero, they are counted again.
 func (e *Estimator) SetWorkers(n int) {
 	if c := &e.crowd; n > 0 {
 		c.workers, c.unseen, c.finishes = min(n, maxWorkers-1), 0, [depthsKept]finish{}
