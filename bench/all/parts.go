@@ -17,7 +17,7 @@ var parts = []part{
 	{"scheduler", []step{program("./scheduler"), benchmark(". ./internal/sched -bench Yield|Poll")}},
 	{"proxy-bursts", []step{program("./proxy -rounds 2 -cycles 2 bursts")}},
 	{"proxy-upstreams", []step{
-		program("./proxy -rounds 3 -cycles 2 -seed 21 unequal"), program("./proxy -seed 21 broken"),
+		program("./proxy -rounds 6 -cycles 2 -seed 61 unequal"), program("./proxy -seed 61 broken"),
 		{strings.Fields("test ./cmd/waggle -run NoRequestFails -count 10 -v"), verbatim},
 	}},
 	{"apps", slices.Concat(application("redmine"), application("wordpress"), application("gitea"))},
@@ -35,7 +35,7 @@ var parts = []part{
 	{"sql-cost", []step{program("./sql -row cost")}},
 	{"proxy-cost", []step{program("./proxy -rounds 5 cost")}},
 	{"caddy", []step{
-		program("./proxy -rounds 4 -cycles 2 -seed 11 caddy-bursts"),
+		program("./proxy -rounds 4 -cycles 2 -seed 61 caddy-bursts"),
 		program("./proxy -rounds 6 caddy-cost"), program("./proxy -rounds 6 -hashes 5000 caddy-cost"),
 	}},
 	{"serve", []step{program("./serve -seconds 1 -plot ../docs/img/serve.svg")}},
