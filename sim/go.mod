@@ -3,6 +3,6 @@ module github.com/waggle/waggle/sim
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270105100701-373466caab40
+	github.com/waggle/waggle v0.0.0-20270105172433-0eccca43dbf5
 	gonum.org/v1/gonum v0.17.0
 )

@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/caddyserver/caddy/v2 v2.11.9
-	github.com/waggle/waggle v0.0.0-20270105100701-373466caab40
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105100701-373466caab40
+	github.com/waggle/waggle v0.0.0-20270105172433-0eccca43dbf5
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105172433-0eccca43dbf5
 	golang.org/x/time v0.16.0
 )
 
