@@ -30,6 +30,7 @@ func (e *Estimator) choose(now time.Duration) {
 	} else if e.chosen == noContention && was != noContention && e.holding && e.missedAt == 0 {
 		e.failures.wait(time.Second, now)
 	}
+	// A pool that gives its workers queues what they cannot take, so a larger size would only lose the order.
 	if c := &e.crowd; c.told && models[e.chosen].size(c.workers) > float64(c.workers) {
 		e.chosen = onlyWorkers
 	}

@@ -86,8 +86,7 @@ func (c *crowd) serveNext() *Run {
 }
 
 // SetWorkers gives the number of first-come workers, from a caller who sees each server of a pool.
-// That caller has the proof, and queues what they cannot take, so no more are let through.
-// With zero, they are counted again.
+// It counts as proof of a crowd. With zero, they are counted again.
 func (e *Estimator) SetWorkers(n int) {
 	if c := &e.crowd; n > 0 {
 		c.workers, c.unseen, c.finishes = min(n, maxWorkers-1), 0, [depthsKept]finish{}
