@@ -177,6 +177,10 @@ func TestCountersAddUpAndNeverFallUnderLoad(t *testing.T) {
 			clients.Go(func() {
 				for random, i := rand.New(rand.NewPCG(seed, 1)), 0; i < 60; i++ {
 					ctx, cancel := context.WithTimeout(class(strconv.Itoa(random.IntN(4))), time.Duration(1+random.IntN(12))*time.Millisecond)
+					if i%4 == 0 {
+						// Work that would miss a deadline is refused. Only a caller who leaves unannounced is sure to cancel.
+						time.AfterFunc(500*time.Microsecond, cancel)
+					}
 					if n := random.IntN(4); seed%2 == 0 {
 						_ = gate.Do(ctx, func(ctx context.Context) error { _, err := handle(ctx, n); return err })
 					} else {
