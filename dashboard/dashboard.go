@@ -1,45 +1,43 @@
-// Package dashboard serves a live page about gates and runtimes: what is late,
-// where it waits, and what Waggle did about it.
+// Package dashboard serves a live page about gates and runtimes: whether work is on
+// time, where its time goes, and what Waggle did about it.
 package dashboard
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/internal/series"
 )
 
-// Handler returns a read-only page about the sources. It ignores the request's
-// path, so it works wherever it is mounted, and it does nothing between requests.
+// Handler returns a read-only page about the sources. It ignores the request's path, so
+// it works wherever it is mounted. It records a source only while a page is open,
+// unless that source is a [Recording].
 //
 // The page shows the names of classes to anyone who can reach it: keep it off
 // the public port, or put it behind your own authentication.
 func Handler(sources ...waggle.Source) http.Handler {
 	series.CheckSources(sources)
-	h := &handler{histories: make([]history, len(sources))}
+	h := make(handler, len(sources))
 	for i, source := range sources {
-		h.histories[i].source = source
+		if h[i], _ = source.(*Recording); h[i] == nil {
+			h[i] = &Recording{source: source}
+		}
 	}
 	return h
 }
 
-// interval is the least time between snapshots, however many pages are open. It is
-// just under the second at which a page polls.
-const interval = 900 * time.Millisecond
+type handler []*Recording
 
-type handler struct {
-	mu        sync.Mutex
-	histories []history
-	sampled   time.Time
-	expiry    *time.Timer // frees the histories once nobody polls
-}
+// started tells a page that the process has restarted.
+var started = time.Now()
 
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		header.Set("Allow", "GET, HEAD")
@@ -52,16 +50,24 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-store")
 
 	query := r.URL.Query()
-	if !query.Has("report-after") {
+	switch q, err := parseQuestion(query); {
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case query.Has("report-after"):
+		sendJSON(w, h.report(q))
+	case query.Has("report-forecasts"):
+		sendJSON(w, h.forecasts())
+	default:
 		send(w, "text/html; charset=utf-8", page.html)
-		return
 	}
-	after, err := strconv.ParseInt(query.Get("report-after"), 10, 64)
+}
+
+func sendJSON[T report | []*waggle.Forecast](w http.ResponseWriter, value T) {
+	body, err := json.Marshal(value)
 	if err != nil {
-		http.Error(w, "report-after must be a time in Unix milliseconds", http.StatusBadRequest)
+		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	body, _ := json.Marshal(h.report(after)) // a report always encodes
 	send(w, "application/json", body)
 }
 
@@ -72,38 +78,51 @@ func send(w http.ResponseWriter, contentType string, body []byte) {
 	_, _ = w.Write(body) // fails only if the client has left
 }
 
-// report returns the latest figures, and the charts' points that are newer than after.
-func (h *handler) report(after int64) report {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if now := time.Now(); now.Sub(h.sampled) >= interval {
-		h.sampled = now
-		for i := range h.histories {
-			h.histories[i].sample(now)
+// A question is what a page asks for. Its stretch is from and to, or else the last so long.
+type question struct {
+	after    millis // the page has the charts' points up to here
+	from, to millis
+	last     millis
+}
+
+func parseQuestion(query url.Values) (question, error) {
+	q := question{last: window}
+	for key, to := range map[string]*millis{"report-after": &q.after, "report-from": &q.from, "report-to": &q.to, "report-last": &q.last} {
+		if !query.Has(key) {
+			continue
 		}
-		if h.expiry != nil {
-			h.expiry.Stop()
+		n, err := strconv.ParseInt(query.Get(key), 10, 64)
+		if *to = millis(n); err != nil || n < 0 {
+			return q, errors.New(key + " must be a number of milliseconds, from 1970 if it is a time")
 		}
-		h.expiry = time.AfterFunc(chartSpan, h.forget)
 	}
-	r := report{Time: h.sampled.UnixMilli(), Sources: make([]sourceReport, len(h.histories))}
+	return q, nil
+}
+
+func (h handler) report(q question) report {
+	r := report{Started: millisOf(started), Sources: make([]sourceReport, len(h))}
 	nameCounts := map[string]int{}
-	for i := range h.histories {
-		s := h.histories[i].report(after)
+	for i, recording := range h {
+		s := recording.report(q)
 		if nameCounts[s.Name]++; nameCounts[s.Name] > 1 {
 			s.Name = fmt.Sprintf("%s#%d", s.Name, nameCounts[s.Name])
 		}
 		r.Sources[i] = s
 	}
+	r.Time = millisOf(time.Now())
 	return r
 }
 
-func (h *handler) forget() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if time.Since(h.sampled) >= chartSpan {
-		for i, old := range h.histories {
-			h.histories[i] = history{source: old.source}
+// forecasts has one for each source, which is nil unless that is in shadow mode. It can take a second.
+func (h handler) forecasts() []*waggle.Forecast {
+	return convert(h, func(r *Recording) *waggle.Forecast {
+		if gate, ok := r.source.(interface {
+			Forecast() (waggle.Forecast, bool)
+		}); ok {
+			if f, ok := gate.Forecast(); ok {
+				return &f
+			}
 		}
-	}
+		return nil
+	})
 }

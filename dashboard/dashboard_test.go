@@ -4,12 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,24 +19,52 @@ import (
 	"github.com/waggle/waggle/stage"
 )
 
+const ms = time.Millisecond
+
 func ask(t *testing.T, h http.Handler, method, target string) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()
 	h.ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), method, target, nil))
 	return response
 }
 
-// poll asks for a report as the page does. A null in it reads as zero.
-func poll(t *testing.T, h http.Handler, after int64) (r report) {
+// poll asks about the first source as the page does. A null in the answer reads as zero.
+func poll(t *testing.T, h http.Handler, stretch string) sourceReport {
 	t.Helper()
-	response := ask(t, h, http.MethodGet, fmt.Sprint("/?report-after=", after))
+	var r report
+	response := ask(t, h, http.MethodGet, "/?report-after=0"+stretch)
 	if err := json.Unmarshal(response.Body.Bytes(), &r); err != nil {
-		t.Errorf("%v in %s", err, response.Body)
+		t.Fatalf("%v in %s", err, response.Body)
 	}
-	return r
+	return r.Sources[0]
 }
 
+func between(from, to time.Time) string {
+	return fmt.Sprintf("&report-from=%d&report-to=%d", from.UnixMilli(), to.UnixMilli())
+}
+
+// withRecording runs a test on a recorded gate, in a bubble.
+func withRecording(t *testing.T, c waggle.Config, test func(*testing.T, *waggle.Gate, http.Handler)) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := waggle.NewGate(c)
+		test(t, gate, Handler(Record(t.Context(), gate)))
+	})
+}
+
+// pass lets time go by, and the recording catch up.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// sleepAt ends early if ctx does.
 func sleepAt(ctx context.Context, gate *waggle.Gate, w waggle.Work, length time.Duration) {
-	_ = gate.Do(waggle.With(ctx, w), func(context.Context) error { time.Sleep(length); return nil })
+	_ = gate.Do(waggle.With(ctx, w), func(ctx context.Context) error {
+		select {
+		case <-time.After(length):
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	})
 }
 
 func wantAbout(t *testing.T, what string, got number, want float64) {
@@ -46,41 +75,74 @@ func wantAbout(t *testing.T, what string, got number, want float64) {
 }
 
 func TestAGatesFigures(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		gate := waggle.NewGate(waggle.Config{Limit: 1, Level: 1, Room: 3})
-		h := Handler(gate)
-		sleepAt(t.Context(), gate, waggle.Work{Class: "before anyone looked", Within: 1}, time.Second)
-		poll(t, h, 0)
-
+	withRecording(t, waggle.Config{Limit: 1, Level: 1, Room: 3}, func(t *testing.T, gate *waggle.Gate, h http.Handler) {
 		// One is refused, and four end after 0.1, 0.2, 0.3 and 0.4 s.
 		for range 5 {
-			go sleepAt(t.Context(), gate, waggle.Work{Class: "search", Within: 250 * time.Millisecond}, 100*time.Millisecond)
+			go sleepAt(t.Context(), gate, waggle.Work{Class: "search", Within: 250 * ms}, 100*ms)
 		}
-		time.Sleep(2 * time.Second)
-		s := poll(t, h, 0).Sources[0]
-		if len(s.Points) != 1 || len(s.Classes) != 2 || s.Classes[0].Name != "search" || s.Classes[1].Ended != 0 || s.IsRuntime {
+		pass(2 * time.Second)
+		s := poll(t, h, "")
+		if len(s.Points) != 2 || s.Points[0].Arrived != 5 || len(s.Classes) != 1 || s.IsRuntime || s.Recorded != 2000 {
 			t.Fatalf("got %+v", s)
 		}
-		for _, f := range []figures{s.Recent, s.Points[0]} {
-			wantAbout(t, "arrived", f.Arrived, 2.5)
-			wantAbout(t, "refused", f.Refused["room_full"], 0.5)
+		c := s.Classes[0]
+		for _, got := range []tally{s.Total, s.Points[0].tally, c.tally} {
+			if want := (tally{Ended: 5, Late: 2, Refused: 1, Timed: 4, Latency: 1, Wait: 0.6}); got != want {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
 		}
-		for _, ended := range []timing{s.Recent.timing, s.Points[0].timing, s.Classes[0].timing} {
-			wantAbout(t, "ended", ended.Ended, 2)
-			wantAbout(t, "late", ended.Late, 0.5)
-			wantAbout(t, "tardiness", ended.Tardiness, (0.05+0.15)/4)
-			wantAbout(t, "wait", ended.Wait, 0.15)
+		if !slices.Equal(c.Causes, causes{{"room_full", true, 1}}) || !c.TargetIsSet {
+			t.Errorf("got %+v", c)
 		}
-		wantAbout(t, "length", s.Classes[0].Length, 0.1)
-		wantAbout(t, "p50", s.Classes[0].P50, 0.2)
-		wantAbout(t, "p99", s.Classes[0].P99, 0.396)
+		wantAbout(t, "target", c.Target, 0.25)
+		wantAbout(t, "length", c.Length, 0.1)
+		wantAbout(t, "p50", c.P50, 0.2)
+		wantAbout(t, "p99", c.P99, 0.396)
 
-		for range 10 {
-			time.Sleep(time.Second)
-			s = poll(t, h, 0).Sources[0]
+		pass(9 * time.Second)
+		if s = poll(t, h, ""); s.Total != (tally{}) || len(s.Classes) != 1 || len(s.Points) != 11 || s.Recorded != window {
+			t.Errorf("ten idle seconds later: %+v", s)
 		}
-		if s.Recent.Arrived != 0 || s.Recent.Late != 0 || len(s.Points) != 11 {
-			t.Errorf("ten idle seconds later: %+v, and %d points", s.Recent, len(s.Points))
+	})
+}
+
+func TestTimeIsSplitOnceTheBackEndIsFitted(t *testing.T) {
+	withRecording(t, waggle.Config{Shadow: true}, func(t *testing.T, gate *waggle.Gate, h http.Handler) {
+		workers := make(chan struct{}, 4)
+		random := rand.New(rand.NewPCG(1, 2))
+		var served, waited atomic.Int64
+		arrivals := func(interval, span time.Duration) {
+			for range span / interval {
+				length := time.Duration(float64(44*ms) * math.Exp(random.NormFloat64()/2)) // whose mean is 50 ms
+				go func() {
+					_ = gate.Do(waggle.With(t.Context(), waggle.Work{Class: "page"}), func(context.Context) error {
+						began := time.Now()
+						workers <- struct{}{}
+						waited.Add(int64(time.Since(began)))
+						time.Sleep(length)
+						served.Add(int64(length))
+						<-workers
+						return nil
+					})
+				}()
+				time.Sleep(interval)
+			}
+		}
+		arrivals(25*ms, 5*time.Second)
+		if s := poll(t, h, ""); s.State.Backend != "" || s.Total.Crowd != 0 {
+			t.Errorf("before any crowd: %+v", s)
+		}
+		arrivals(8*ms, 2*time.Second)
+		pass(3 * time.Second)
+		served.Store(0)
+		waited.Store(0)
+		arrivals(8*ms, 2*time.Second)
+		pass(3 * time.Second)
+		s := poll(t, h, "&report-last=5000")
+		service := float64(s.Total.Latency-s.Total.Crowd) / time.Duration(served.Load()).Seconds()
+		there := float64(s.Total.Crowd) / time.Duration(waited.Load()).Seconds()
+		if !strings.HasPrefix(s.State.Backend, "about 4 workers") || s.Total.Wait != 0 || math.Abs(service-1) > 0.1 || math.Abs(there-1) > 0.1 {
+			t.Errorf("on %q, service is %v times the truth, and the wait there %v", s.State.Backend, service, there)
 		}
 	})
 }
@@ -93,129 +155,24 @@ func TestARuntimesFigures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := stage.NewRuntime(stage.RuntimeConfig{})
 		defer rt.Close(t.Context())
-		flow := stage.Then(stage.Shared(rt, "parse", pause(0), stage.Config{}), stage.Exclusive(rt, "save", pause(100*time.Millisecond), stage.Config{}))
-		h := Handler(rt)
-		poll(t, h, 0)
+		flow := stage.Then(stage.Shared(rt, "parse", pause(0), stage.Config{}), stage.Exclusive(rt, "save", pause(100*ms), stage.Config{}))
+		h := Handler(Record(t.Context(), rt))
 		for n := range 4 {
 			go func() { _, _ = flow.Call(t.Context(), n) }()
 		}
-		time.Sleep(time.Second)
-		s := poll(t, h, 0).Sources[0]
-		if !s.IsRuntime || len(s.Stages) != 2 || len(s.Edges) != 1 || s.Edges[0] != (edge{From: 0, To: 1}) || s.Stages[1].Kind != "exclusive" {
+		pass(3 * time.Second)
+		s := poll(t, h, "")
+		if !s.IsRuntime || len(s.Stages) != 2 || len(s.Edges) != 1 || s.Edges[0] != (edge{From: 0, To: 1}) || s.Stages[1].Kind != "exclusive" || s.Stages[1].Ended != 4 {
 			t.Fatalf("got %+v", s)
 		}
-		wantAbout(t, "ended", s.Stages[1].Ended, 4)
-		wantAbout(t, "wait", s.Stages[1].Wait, 0.15)
+		wantAbout(t, "wait", s.Stages[1].Wait, 0.6)
 		wantAbout(t, "queue", s.Points[0].Queues[1], 0.6)
 		wantAbout(t, "workers", s.Points[0].Workers[1], 0.4)
 	})
 }
 
-// A countedGate counts its snapshots.
-type countedGate struct {
-	*waggle.Gate
-	snapshots int
-}
-
-func (g *countedGate) Stats() waggle.Stats {
-	g.snapshots++
-	return g.Gate.Stats()
-}
-
-func TestCostFollowsTimeSpentLookingNotReaders(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		gate := &countedGate{Gate: waggle.NewGate(waggle.Config{})}
-		h := Handler(gate).(*handler)
-		time.Sleep(time.Hour)
-		if gate.snapshots != 0 {
-			t.Errorf("%d snapshots before anyone looked", gate.snapshots)
-		}
-		kept := func() history {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			return h.histories[0]
-		}
-
-		const seconds = 400
-		var readers sync.WaitGroup
-		for reader := range 4 {
-			readers.Go(func() {
-				time.Sleep(time.Duration(reader) * 200 * time.Millisecond)
-				var after int64
-				for range seconds {
-					r := poll(t, h, after)
-					if n := len(r.Sources[0].Points); after > 0 && n != 1 {
-						t.Errorf("%d new points in a second", n)
-					}
-					after = r.Time
-					time.Sleep(time.Second)
-				}
-			})
-		}
-		readers.Wait()
-		if w := kept(); gate.snapshots != seconds || len(w.points) != 301 || len(w.baselines) > 7 {
-			t.Errorf("%d snapshots, of which %d points and %d baselines are kept", gate.snapshots, len(w.points), len(w.baselines))
-		}
-
-		time.Sleep(time.Hour)
-		if w := kept(); gate.snapshots != seconds || w.points != nil || w.baselines != nil {
-			t.Errorf("after the readers left: %d snapshots, %d points and %d baselines", gate.snapshots, len(w.points), len(w.baselines))
-		}
-	})
-}
-
-func TestTimeThatNobodyWatchedIsAGap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		h := Handler(waggle.NewGate(waggle.Config{}))
-		var s sourceReport
-		for _, wait := range []time.Duration{0, time.Second, time.Minute, time.Second} {
-			time.Sleep(wait)
-			s = poll(t, h, 0).Sources[0]
-		}
-		if len(s.Points) != 2 || s.Points[1].Span != 1 || s.Points[1].Time-s.Points[0].Time != 61_000 || s.Recent.Span != 1 {
-			t.Errorf("got %+v", s)
-		}
-	})
-}
-
-func TestALateClassIsAmongThoseShown(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		gate := waggle.NewGate(waggle.Config{})
-		h := Handler(gate)
-		poll(t, h, 0)
-		for i := range 1000 {
-			sleepAt(t.Context(), gate, waggle.Work{Class: fmt.Sprint(i), Within: time.Second}, 2*time.Millisecond)
-		}
-		sleepAt(t.Context(), gate, waggle.Work{Class: "late", Within: 1}, time.Millisecond)
-		if s := poll(t, h, 0).Sources[0]; len(s.Classes) != maxClasses || s.AllClasses != 1001 || s.Classes[0].Name != "late" {
-			t.Errorf("%d of %d classes, first %+v", len(s.Classes), s.AllClasses, s.Classes[0])
-		}
-	})
-}
-
-// BenchmarkReport is the handler's whole work for one second of one reader.
-func BenchmarkReport(b *testing.B) {
-	for _, classes := range []int{20, 4096} {
-		b.Run(fmt.Sprint("classes=", classes), func(b *testing.B) {
-			gate := waggle.NewGate(waggle.Config{})
-			for i := range 10 * classes {
-				sleepAt(b.Context(), gate, waggle.Work{Class: fmt.Sprint("GET /route/", i%classes), Within: time.Second}, 0)
-			}
-			w, now := history{source: gate}, time.Now()
-			for b.Loop() {
-				after := now.UnixMilli()
-				now = now.Add(time.Second)
-				w.sample(now)
-				if err := json.NewEncoder(io.Discard).Encode(w.report(after)); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}
-
 func TestSourcesWithOneNameAreToldApart(t *testing.T) {
-	sources := poll(t, Handler(waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})), 0).Sources
+	sources := Handler(waggle.NewGate(waggle.Config{}), waggle.NewGate(waggle.Config{})).(handler).report(question{}).Sources
 	if sources[0].Name != "gate" || sources[1].Name != "gate#2" {
 		t.Errorf("got %q and %q", sources[0].Name, sources[1].Name)
 	}
@@ -230,7 +187,9 @@ func TestRequests(t *testing.T) {
 	}{
 		{http.MethodGet, "/any/path?token=1", http.StatusOK, "<!doctype html>"},
 		{http.MethodGet, "/?report-after=0", http.StatusOK, `"sources":[]`},
-		{http.MethodGet, "/?report-after=noon", http.StatusBadRequest, "Unix milliseconds"},
+		{http.MethodGet, "/?report-after=noon", http.StatusBadRequest, "milliseconds"},
+		{http.MethodGet, "/?report-after=0&report-last=-1", http.StatusBadRequest, "report-last"},
+		{http.MethodGet, "/?report-forecasts=1", http.StatusOK, "[]"},
 		{http.MethodPost, "/", http.StatusMethodNotAllowed, "read-only"},
 	} {
 		if got := ask(t, h, c.method, c.target); got.Code != c.status || !strings.Contains(got.Body.String(), c.body) {

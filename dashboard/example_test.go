@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,8 +14,11 @@ func ExampleHandler() {
 	web := waggle.NewGate(waggle.Config{Name: "web"})
 	database := waggle.NewGate(waggle.Config{Name: "database"})
 
+	// The page shows the last hour of web, but of database only the time that it is open.
+	ctx, stopRecording := context.WithCancel(context.Background())
+	defer stopRecording()
 	admin := http.NewServeMux() // served apart from the public port
-	admin.Handle("/waggle/", dashboard.Handler(web, database))
+	admin.Handle("/waggle/", dashboard.Handler(dashboard.Record(ctx, web), database))
 
 	page := httptest.NewRecorder()
 	request, _ := http.NewRequest(http.MethodGet, "/waggle/", nil) //nolint:noctx // nothing is sent

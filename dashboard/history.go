@@ -1,60 +1,125 @@
 package dashboard
 
 import (
+	"math"
 	"slices"
-	"time"
-
-	"github.com/waggle/waggle"
 )
 
 const (
-	window         = 10 * time.Second // the span of every figure that is not in a chart
-	chartSpan      = 5 * time.Minute
-	baselinePeriod = 2 * interval // a snapshot can take megabytes, so few are kept
+	kept   millis = 3_600_000
+	window millis = 10_000 // that the present verdict goes by
+
+	// Past either of these, two frames become one. No count is lost, but a
+	// stretch cannot begin or end inside a frame.
+	maxFrames = 360
+	maxRows   = 50_000
 )
 
-// A history holds one source's recent snapshots and chart points.
+// A history is one source's last hour, oldest first.
 type history struct {
-	source    waggle.Source
-	last      snapshot
-	baselines []snapshot // within the window, oldest first; figures count from the first
-	points    []figures  // within chartSpan, oldest first
-	latest    sourceReport
+	points  []point
+	frames  []*frame
+	rows    int     // in those
+	verdict verdict // on the last window
 }
 
-// A snapshot is stamped with the handler's time, so that the charts of all sources line up.
-type snapshot struct {
-	waggle.Stats
-	at time.Time
+// A point is one frame's totals, for the charts. Points are never merged.
+type point struct {
+	Time    millis `json:"time"`
+	Span    millis `json:"span"`
+	Tone    tone   `json:"tone,omitzero"` // of the verdict at the time
+	Arrived uint64 `json:"arrived,omitzero"`
+	tally
+	Fitted  bool `json:"fitted,omitzero"` // Crowd is known
+	Level   int  `json:"level,omitzero"`
+	Running int  `json:"running,omitzero"`
+	Waiting int  `json:"waiting,omitzero"`
+	Overdue int  `json:"overdue,omitzero"`
+
+	// Means for each stage.
+	Queues  []number `json:"queues,omitempty"`
+	Workers []number `json:"workers,omitempty"`
 }
 
-func (h *history) sample(now time.Time) {
-	s := snapshot{h.source.Stats(), now}
+func (h *history) add(f *frame, known classes) {
+	// What seems to be in the future is from before the clock was set back.
+	isOut := func(end millis) bool { return end <= f.to-kept || end > f.from }
+	for len(h.points) > 0 && isOut(h.points[len(h.points)-1].Time) {
+		h.points = h.points[:len(h.points)-1]
+	}
+	for len(h.points) > 0 && isOut(h.points[0].Time) {
+		h.points = h.points[1:]
+	}
+	h.frames = append(slices.DeleteFunc(h.frames, func(old *frame) bool { return isOut(old.to) }), f)
+	h.rows = 0
+	for _, f := range h.frames {
+		h.rows += len(f.rows)
+	}
+	for len(h.frames) > maxFrames || h.rows > maxRows && len(h.frames) > 2 {
+		h.merge(known)
+	}
 
-	h.points = slices.DeleteFunc(h.points, func(p figures) bool {
-		age := now.Sub(time.UnixMilli(p.Time))
-		return age > chartSpan || age <= 0 // the clock may have been set back
+	h.verdict = judge(h.stretch(f.to-window, f.to, known))
+	perSecond := func(seconds float64) number { return number(seconds) / f.recorded.seconds() }
+	h.points = append(h.points, point{
+		Time: f.to, Span: f.recorded, Tone: h.verdict.Tone, Arrived: f.arrived, tally: f.total, Fitted: f.state.Backend != "",
+		Level: f.state.Level, Running: f.state.Running, Waiting: f.state.Waiting, Overdue: f.state.Overdue,
+		Queues:  convert(f.stages, func(s stageRow) number { return perSecond(s.WaitSeconds) }),
+		Workers: convert(f.stages, func(s stageRow) number { return perSecond(s.BusySeconds) }),
 	})
-	if span := now.Sub(h.last.at); span <= window { // else nobody was looking, and the charts show a gap
-		h.points = append(h.points, figuresOf(s.Since(h.last.Stats), now, span))
-	}
-	h.last = s
-
-	h.baselines = slices.DeleteFunc(h.baselines, func(m snapshot) bool { return now.Sub(m.at) > window+interval })
-	if len(h.baselines) == 0 || now.Sub(h.baselines[len(h.baselines)-1].at) >= baselinePeriod {
-		h.baselines = append(h.baselines, s)
-	}
-	h.latest = describe(s, h.baselines[0])
 }
 
-// report returns a value that later samples do not change, so it can be encoded without the lock.
-func (h *history) report(after int64) sourceReport {
-	r := h.latest
-	r.Points = []figures{}
-	for _, p := range h.points {
-		if p.Time > after {
-			r.Points = append(r.Points, p)
+// merge joins the two neighbours that are shortest for their age, so that detail fades evenly.
+func (h *history) merge(known classes) {
+	now, best, least := h.frames[len(h.frames)-1].to, 0, math.Inf(1)
+	for i := range len(h.frames) - 2 {
+		from, to := h.frames[i].from, h.frames[i+1].to
+		if share := float64(to-from) / float64(now-to); share < least {
+			best, least = i, share
 		}
 	}
-	return r
+	pair := h.frames[best : best+2]
+	both := sum(pair, func(id uint64) uint64 {
+		if known[id] == nil {
+			return 0
+		}
+		return id
+	})
+	both.rows = slices.Clone(both.rows) // without room to grow
+	h.rows += len(both.rows) - len(pair[0].rows) - len(pair[1].rows)
+	h.frames = slices.Replace(h.frames, best, best+2, both)
+}
+
+// A stretch is the sum of some frames, with one row for each name. A row's ID is that of a class with the name.
+type stretch struct {
+	*frame
+	classes classes
+}
+
+// stretch sums the frames that are in the span given, even in part.
+func (h *history) stretch(from, to millis, known classes) stretch {
+	// Snapshots are not taken on the dot, so a sliver of a frame does not count. A whole frame may be as short.
+	slack := func(f *frame) millis { return min(250, (f.to-f.from)/2) }
+	frames := h.frames
+	for len(frames) > 0 && frames[0].to <= from+slack(frames[0]) {
+		frames = frames[1:]
+	}
+	for len(frames) > 0 && frames[len(frames)-1].from >= to-slack(frames[len(frames)-1]) {
+		frames = frames[:len(frames)-1]
+	}
+	if len(frames) == 0 {
+		return stretch{&frame{from: from, to: to}, known}
+	}
+	ids := map[string]uint64{}
+	return stretch{sum(frames, func(id uint64) uint64 {
+		c := known[id]
+		if c == nil {
+			return 0
+		}
+		first, ok := ids[c.name]
+		if !ok {
+			first, ids[c.name] = id, id
+		}
+		return first
+	}), known}
 }

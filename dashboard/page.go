@@ -13,7 +13,10 @@ import (
 var web embed.FS
 
 // modules are the page's own scripts, each after those that it imports.
-var modules = []string{"dom", "format", "feed", "health", "decisions", "summary", "map", "charts", "classes", "main"}
+var modules = []string{
+	"dom", "format", "figures", "stretch", "feed", "verdict", "timeline", "summary", "forecast",
+	"map", "buckets", "plot", "charts", "classes", "decisions", "main",
+}
 
 // A page is one document with all its styles and scripts inside, since it
 // cannot know which other paths would reach the handler.

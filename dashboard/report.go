@@ -2,73 +2,67 @@ package dashboard
 
 import (
 	"cmp"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/waggle/waggle"
 )
 
-// maxClasses is how many of a source's classes a report includes.
-const maxClasses = 200
-
-// A report is what the page asks for each second. Times are in Unix
-// milliseconds, durations in seconds, and rates per second.
+// A report is what the page asks for each second. Durations are in seconds, unless they are millis.
 type report struct {
-	Time    int64          `json:"time"`
+	Time    millis         `json:"time"`
+	Started millis         `json:"started"` // the process
 	Sources []sourceReport `json:"sources"`
 }
 
 type sourceReport struct {
-	Name       string     `json:"name"`
-	IsRuntime  bool       `json:"isRuntime"`
-	Shadow     bool       `json:"shadow"`
-	Limit      int        `json:"limit"`
-	Recent     figures    `json:"recent"` // over the window, as are stages and classes
-	Points     []figures  `json:"points"`
-	Stages     []stageRow `json:"stages"`
-	Edges      []edge     `json:"edges"`
-	Classes    []classRow `json:"classes"`
-	AllClasses int        `json:"allClasses"`
-	Decisions  []decision `json:"decisions"`
+	Name      string     `json:"name"`
+	IsRuntime bool       `json:"isRuntime"`
+	Always    bool       `json:"always"` // it is recorded while no page is open
+	Shadow    bool       `json:"shadow"`
+	Now       verdict    `json:"now"`
+	Points    []point    `json:"points"`
+	Edges     []edge     `json:"edges"`
+	Decisions []decision `json:"decisions"`
+
+	// The rest is of the stretch that was asked for, widened to whole frames.
+	From      millis        `json:"from"`
+	To        millis        `json:"to"`
+	Recorded  millis        `json:"recorded"`
+	Verdict   verdict       `json:"verdict"`
+	Total     tally         `json:"total"`
+	State     state         `json:"state"`
+	Classes   []classReport `json:"classes"`
+	Stages    []stageReport `json:"stages"`
+	Upstreams []upstreamRow `json:"upstreams"`
 }
 
-// figures describe a source over the Span that ends at Time.
-type figures struct {
-	Time    int64  `json:"time"`
-	Span    number `json:"span"`
-	Level   int    `json:"level"`
-	Running int    `json:"running"`
-	Waiting int    `json:"waiting"`
+type classReport struct {
+	Name      string `json:"name"`
+	Unnamed   bool   `json:"unnamed,omitzero"`
+	Forgotten bool   `json:"forgotten,omitzero"`
+	tally
+	progress
+	P50    number `json:"p50,omitzero"`
+	P99    number `json:"p99,omitzero"`
+	Causes causes `json:"causes,omitempty"`
 
-	Arrived number            `json:"arrived"`
-	Failed  number            `json:"failed"`
-	Refused map[string]number `json:"refused"` // by reason, if not zero
-	timing
-
-	// Means for each stage.
-	Queues  []number `json:"queues"`
-	Workers []number `json:"workers"`
+	// These are as of now.
+	Length      number `json:"length,omitzero"`
+	Target      number `json:"target,omitzero"`
+	TargetIsSet bool   `json:"targetIsSet,omitzero"`
+	Learned     string `json:"learned,omitzero"`
 }
 
-// timing describes the work that ended.
-type timing struct {
-	Ended     number `json:"ended"`
-	Late      number `json:"late"` // a share
-	Tardiness number `json:"tardiness"`
-	Wait      number `json:"wait"`
-}
-
-type stageRow struct {
+type stageReport struct {
 	Name       string `json:"name"`
 	Kind       string `json:"kind"`
 	Partitions int    `json:"partitions"`
 	Waiting    int    `json:"waiting"`
 	HeldBack   bool   `json:"heldBack"`
-	Ended      number `json:"ended"`
-	Wait       number `json:"wait"`
+	Ended      uint64 `json:"ended"`
+	Failed     uint64 `json:"failed"`
+	Wait       number `json:"wait"` // a sum
+	Busy       number `json:"busy"` // likewise
 	Cohort     number `json:"cohort"`
 }
 
@@ -78,112 +72,80 @@ type edge struct {
 	Use  string `json:"use"`
 }
 
-type classRow struct {
-	Name    string `json:"name"`
-	Length  number `json:"length"`
-	P50     number `json:"p50"`
-	P99     number `json:"p99"`
-	Learned string `json:"learned"`
-	timing
-}
-
 type decision struct {
-	Time  int64  `json:"time"`
+	Time  millis `json:"time"`
 	Stage string `json:"stage"`
 	Text  string `json:"text"`
 }
 
-// A number is null in JSON if it is undefined, such as the mean of no samples.
-type number float64
-
-var unknown = number(math.NaN())
-
-func (n number) MarshalJSON() ([]byte, error) {
-	if f := float64(n); !math.IsNaN(f) && !math.IsInf(f, 0) {
-		return strconv.AppendFloat(nil, f, 'g', 5, 64), nil
+// describeLocked returns a value that later snapshots do not change, so it can be encoded without the lock.
+func (r *Recording) describeLocked(q question) sourceReport {
+	latest, h := &r.sampler.last, &r.history
+	if q.to == 0 {
+		q.from, q.to = r.sampler.at-q.last, r.sampler.at
 	}
-	return []byte("null"), nil
+	s := h.stretch(q.from, q.to, r.sampler.classes)
+	first, _ := slices.BinarySearchFunc(h.points, q.after, func(p point, after millis) int { return cmp.Or(cmp.Compare(p.Time, after), -1) })
+	out := sourceReport{
+		Name: latest.Name, IsRuntime: latest.Stages != nil, Always: r.always, Shadow: latest.Shadow, Now: verdict{Findings: []finding{}},
+		Points:    append([]point{}, h.points[first:]...),
+		Edges:     convert(latest.Edges, func(e waggle.Edge) edge { return edge(e) }),
+		Decisions: convert(latest.Decisions, func(d waggle.Decision) decision { return decision{millisOf(d.Time), d.Stage, d.Text} }),
+
+		From: s.from, To: s.to, Recorded: s.recorded, Verdict: judge(s), Total: s.total, State: s.state,
+		Classes: s.describeClasses(), Stages: s.describeStages(latest.Stages), Upstreams: append([]upstreamRow{}, s.upstreams...),
+	}
+	if n := len(h.frames); n > 0 && h.frames[n-1].to == r.sampler.at { // else a gap has only just ended
+		out.Now = h.verdict
+	}
+	return out
 }
 
-func per[A, B uint64 | float64](a A, b B) number { return number(float64(a) / float64(b)) }
-
-// describe reports on the time between two snapshots, which may be the same.
-func describe(now, earlier snapshot) sourceReport {
-	s, span := now.Since(earlier.Stats), now.at.Sub(earlier.at)
-	r := sourceReport{
-		Name: s.Name, IsRuntime: now.Stages != nil, Shadow: s.Shadow, Limit: s.Limit,
-		Recent: figuresOf(s, now.at, span), AllClasses: len(s.Classes),
-	}
-	r.Stages = convert(s.Stages, func(st waggle.StageStats) stageRow {
-		ended := st.Finished + st.Failed
-		return stageRow{
-			Name: st.Name, Kind: st.Kind, Partitions: st.Partitions, Waiting: st.Waiting, HeldBack: st.HeldBack,
-			Ended: per(ended, span.Seconds()), Wait: per(st.WaitSeconds, ended), Cohort: per(st.Operations, st.Cohorts),
+// describeClasses has every name once, be its class idle in the stretch.
+func (s stretch) describeClasses() []classReport {
+	all, listed := make([]classReport, 0, len(s.classes)), map[string]bool{}
+	add := func(c *class, r *row) {
+		latencies := waggle.Histogram(r.latencies)
+		r.causes.sort()
+		out := classReport{
+			Forgotten: c == nil, tally: r.tally, progress: r.progress, Causes: r.causes,
+			P50: secondsOf(latencies.Quantile(0.5)), P99: secondsOf(latencies.Quantile(0.99)),
 		}
-	})
-	r.Edges = convert(s.Edges, func(e waggle.Edge) edge { return edge(e) })
-	r.Classes = convert(topClasses(s.Classes), func(c waggle.ClassStats) classRow { return classRowOf(c, span) })
-	r.Decisions = convert(now.Decisions, func(d waggle.Decision) decision { return decision{d.Time.UnixMilli(), d.Stage, d.Text} })
-	return r
-}
-
-func figuresOf(s waggle.Stats, end time.Time, span time.Duration) figures {
-	seconds := span.Seconds()
-	f := figures{
-		Time: end.UnixMilli(), Span: number(seconds), Level: s.Level, Running: s.Running, Waiting: s.Waiting,
-		Arrived: per(s.Arrived, seconds), Failed: per(s.Failed, seconds), Refused: map[string]number{}, timing: timingOf(s.Timing, span),
-		Queues:  convert(s.Stages, func(st waggle.StageStats) number { return per(st.WaitSeconds, seconds) }),
-		Workers: convert(s.Stages, func(st waggle.StageStats) number { return per(st.BusySeconds, seconds) }),
+		if c != nil {
+			out.Name, out.Unnamed, out.Learned, listed[c.name] = c.name, c.unnamed, c.learned, true
+			if !c.unnamed || c.targetIsSet { // one of several classes would not speak for the rest
+				out.Target, out.TargetIsSet = secondsOf(c.target), c.targetIsSet
+			}
+			if !c.unnamed {
+				out.Length = secondsOf(c.length)
+			}
+		}
+		all = append(all, out)
 	}
-	for reason, n := range s.Refused.All() {
-		if n > 0 {
-			f.Refused[reason] = per(n, seconds)
+	for i := range s.rows {
+		add(s.classes[s.rows[i].id], &s.rows[i])
+	}
+	for _, c := range s.classes {
+		if !listed[c.name] {
+			add(c, &row{})
 		}
 	}
-	return f
+	slices.SortFunc(all, func(a, b classReport) int { return cmp.Compare(a.Name, b.Name) })
+	return all
 }
 
-func timingOf(t waggle.Timing, span time.Duration) timing {
-	n := t.Latency.Count()
-	return timing{Ended: per(n, span.Seconds()), Late: per(t.Late, n), Tardiness: per(t.TardySeconds, n), Wait: per(t.WaitSeconds, n)}
-}
-
-func classRowOf(c waggle.ClassStats, span time.Duration) classRow {
-	row := classRow{Name: c.Name, Length: unknown, P50: unknown, P99: unknown, Learned: learnedOf(&c), timing: timingOf(c.Timing, span)}
-	if c.Samples > 0 {
-		row.Length = number(c.Length.Seconds())
+func (s stretch) describeStages(stages []waggle.StageStats) []stageReport {
+	all := make([]stageReport, len(stages))
+	for i, st := range stages {
+		var r stageRow
+		if i < len(s.stages) {
+			r = s.stages[i]
+		}
+		all[i] = stageReport{
+			Name: st.Name, Kind: st.Kind, Partitions: st.Partitions, Waiting: r.waiting, HeldBack: r.heldBack,
+			Ended: r.Finished + r.Failed, Failed: r.Failed, Wait: number(r.WaitSeconds), Busy: number(r.BusySeconds),
+			Cohort: number(r.Operations) / number(r.Cohorts),
+		}
 	}
-	if c.Latency.Count() > 0 {
-		row.P50, row.P99 = number(c.Latency.Quantile(0.5).Seconds()), number(c.Latency.Quantile(0.99).Seconds())
-	}
-	return row
-}
-
-// learnedOf says what explains a class's lengths, and whether they still vary as if at random.
-func learnedOf(c *waggle.ClassStats) string {
-	var findings []string
-	if len(c.SplitBy) > 0 {
-		findings = append(findings, "split by "+strings.Join(c.SplitBy, ", "))
-	}
-	if c.Unpredictable() {
-		findings = append(findings, "unpredictable")
-	}
-	return strings.Join(findings, "; ")
-}
-
-// topClasses returns the classes that were late most often, and then those that took the most time.
-func topClasses(classes []waggle.ClassStats) []waggle.ClassStats {
-	slices.SortFunc(classes, func(a, b waggle.ClassStats) int {
-		return cmp.Or(cmp.Compare(b.Late, a.Late), cmp.Compare(b.Latency.Seconds, a.Latency.Seconds), cmp.Compare(b.Samples, a.Samples))
-	})
-	return classes[:min(len(classes), maxClasses)]
-}
-
-// convert never returns nil, which would be null in JSON.
-func convert[A, B any](from []A, f func(A) B) []B {
-	to := make([]B, len(from))
-	for i, a := range from {
-		to[i] = f(a)
-	}
-	return to
+	return all
 }

@@ -32,6 +32,9 @@ type backend struct {
 	log     currentLog
 	noSpace rate.Sometimes // logs that a body cannot be held
 
+	recording     *dashboard.Recording
+	stopRecording context.CancelFunc
+
 	claims []claim // the last is in force; the registry's lock guards them
 }
 
@@ -48,6 +51,8 @@ func newBackend(name string, c claim) *backend {
 	c.settings.Name, c.settings.Logger = name, slog.New(&b.log)
 	b.gate = waggle.NewGate(c.settings)
 	b.metrics = waggleprom.NewCollector(b.gate)
+	ctx, stop := context.WithCancel(context.Background())
+	b.recording, b.stopRecording = dashboard.Record(ctx, b.gate), stop
 	return b
 }
 
@@ -75,7 +80,6 @@ var running = registry{backends: map[string]*backend{}}
 type registry struct {
 	mu       sync.Mutex
 	backends map[string]*backend
-	page     http.Handler // of those; nil until someone looks
 }
 
 func (r *registry) claim(name string, c claim) *backend {
@@ -84,7 +88,7 @@ func (r *registry) claim(name string, c claim) *backend {
 	b := r.backends[name]
 	if b == nil {
 		b = newBackend(name, c)
-		r.backends[name], r.page = b, nil
+		r.backends[name] = b
 	}
 	b.claims = append(b.claims, c)
 	b.applyLastClaim()
@@ -100,24 +104,21 @@ func (r *registry) release(by *app) {
 			b.applyLastClaim()
 		} else {
 			delete(r.backends, name)
-			r.page = nil
+			b.stopRecording()
 		}
 	}
 	by.backends = nil
 }
 
-// dashboard keeps its charts until a gate comes or goes.
+// dashboard returns a page about the gates that there are now.
 func (r *registry) dashboard() http.Handler {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.page == nil {
-		var gates []waggle.Source
-		for _, name := range slices.Sorted(maps.Keys(r.backends)) {
-			gates = append(gates, r.backends[name].gate)
-		}
-		r.page = dashboard.Handler(gates...)
+	var gates []waggle.Source
+	for _, name := range slices.Sorted(maps.Keys(r.backends)) {
+		gates = append(gates, r.backends[name].recording)
 	}
-	return r.page
+	return dashboard.Handler(gates...)
 }
 
 // A currentLog writes to the log of the configuration in force. Caddy closes an older one's files.

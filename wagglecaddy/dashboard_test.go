@@ -49,6 +49,10 @@ func TestASiteCanServeThemAndCountersSurviveAReload(t *testing.T) {
 	f.want(f.get("/quick"), http.StatusOK, "quick")
 	f.contains(f.request(t.Context(), http.MethodGet, "/metrics", nil), http.StatusOK, `waggle_arrived_total{source="shop"} 2`)
 	f.contains(f.request(t.Context(), http.MethodGet, "/waggle?report-after=0", nil), http.StatusOK, `"shop"`)
+	f.until("both requests are in the recording", func() bool {
+		page := f.request(t.Context(), http.MethodGet, "/waggle?report-after=0&report-last=3600000", nil)
+		return strings.Contains(receive(f, f.send(page)).body, `"total":{"ended":2,`)
+	})
 	f.load("waggle_dashboard")
 	f.contains(f.request(t.Context(), http.MethodGet, "/?report-after=0", nil), http.StatusOK, `"sources":[]`)
 }

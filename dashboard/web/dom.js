@@ -14,13 +14,20 @@ function fill(node, attributes, children) {
 }
 
 // named shows an untrusted name, which may be long or hold characters that reverse the text around it.
-export const named = (text) => el("bdi", { class: "name", title: text }, text || "(unnamed)");
+export const named = (text) => el("bdi", { class: "name", title: text }, text || "(no name)");
 
-// meter is a bar that is filled to a share.
-export function meter(share, tone = "") {
-  const filled = el("i", {});
-  filled.style.width = `${100 * Math.min(share, 1)}%`;
-  return el("span", { class: `meter ${tone}` }, filled);
+export const bold = (text) => el("b", {}, text);
+
+// listed joins parts with a separator, and leaves out those that are false.
+export const listed = (parts, separator) => parts.filter(Boolean).map((part, i) => [i > 0 && separator, part]);
+
+// meter is a bar with a part for each share and its colour.
+export function meter(...parts) {
+  return el("span", { class: "meter" }, parts.filter(([share]) => share > 0).map(([share, color]) => {
+    const filled = el("i", { class: color });
+    filled.style.width = `${100 * Math.min(share, 1)}%`;
+    return filled;
+  }));
 }
 
 // show puts children into parent. It reuses the nodes that are there, so that

@@ -9,7 +9,14 @@ export const count = known((n) => {
   return n > 0 && n < 0.01 ? "<0.01" : brief(n);
 });
 
-export const percent = known((share) => (share > 0 && share < 0.001 ? "<0.1%" : `${Number((100 * share).toFixed(share < 0.1 ? 1 : 0))}%`));
+// percent never rounds to none or all.
+export const percent = known((share) => {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share < 1 && share > 0.999) return ">99.9%";
+  return `${Number((100 * share).toFixed(share < 0.1 || share > 0.99 ? 1 : 0))}%`;
+});
+
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const duration = known((seconds) => {
   if (seconds === 0) return "0";
@@ -19,5 +26,7 @@ export const duration = known((seconds) => {
 });
 
 export const clock = known((time) => new Date(time).toLocaleTimeString("en-GB"));
+
+export const spanOf = (milliseconds) => duration(Math.max(Math.round(milliseconds / 1000), 1));
 
 export const rate = known((n) => `${count(n)}/s`);

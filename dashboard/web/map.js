@@ -1,7 +1,8 @@
-// The map: each gate as a box, and each runtime as the graph of its stages.
-import { byId, el, named, show, svg } from "./dom.js";
-import { count, duration, rate } from "./format.js";
-import { descending, health, holdsBack, places } from "./health.js";
+// The map: each gate with its back end, and each runtime as the graph of its stages.
+import { byId, el, listed, named, show, svg } from "./dom.js";
+import { backendIsFull, descending, slowestStage, timesOf } from "./figures.js";
+import { count, duration, plural, rate } from "./format.js";
+import { linesOf } from "./verdict.js";
 
 const box = { width: 252, height: 88 };
 const gap = { along: 40, across: 20 };
@@ -9,31 +10,67 @@ const gap = { along: 40, across: 20 };
 export function showMap({ sources }) {
   const downwards = byId("map").clientWidth < 880;
   show(byId("map"), sources.map((source) => {
-    const { tone, words } = health(source);
-    const note = source.isRuntime ? `${count(source.recent.running)} of ${count(source.limit)} workers busy` : source.shadow && "shadow mode";
+    const [{ tone, headline }] = linesOf([source], "verdict");
+    const note = source.isRuntime && source.recorded > 0 && `${count(source.state.running)} of ${count(source.state.limit)} workers busy`;
     return el("section", { class: "card" },
-      el("h2", {}, named(source.name), el("small", {}, note), el("span", { class: `status ${tone}` }, words)),
-      el("div", { class: "scroll" }, source.isRuntime ? graph(source, downwards) : gateBox(source)));
+      el("h2", {}, named(source.name), el("small", {}, note), sources.length > 1 && el("span", { class: `status ${tone}` }, headline)),
+      source.isRuntime
+        ? el("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Stages" }, graph(source, downwards))
+        : el("div", { class: "path" }, gateBox(source), el("span", { class: "arrow" }), backendBox(source)));
   }));
 }
 
+const perSecond = (n, { recorded }) => (1000 * n) / recorded;
+
 function gateBox(source) {
-  const [place] = places(source);
-  const { running, level } = source.recent;
-  const figures = { running: count(running), level: holdsBack(source.recent, source.limit) ? count(level) : "open" };
-  return placeBox({ ...place, name: "gate" }, `limit ${count(source.limit)}`, figures);
+  const { total, state, recorded } = source;
+  const figures = {
+    waiting: count(recorded ? state.waiting : NaN),
+    "mean wait": duration(timesOf(total).here),
+    refused: count(recorded ? total.refused : NaN),
+  };
+  return placeBox(["Waggle’s queue", el("small", {}, rate(perSecond(total.ended, source)))], figures);
 }
 
-function stageBox(stage) {
+function backendBox(source) {
+  const { total, state, upstreams, recorded, verdict } = source;
+  const { there, service } = timesOf(total, state.backend);
+  const trouble = verdict.findings.map(({ kind }) => ({ backendDown: "down", backendHung: "not answering" })[kind]).find(Boolean);
+  const mark = trouble ?? (backendIsFull(source) && "bottleneck");
+  const figures = {
+    running: count(recorded ? state.running : NaN),
+    ...(state.backend ? { "mean wait": duration(there), service: duration(service) } : { "mean time": duration(service) }),
+    failed: count(recorded ? total.failed : NaN),
+  };
+  const size = state.backend ? `It behaves like ${state.backend}.` : "Its size is not known, as no crowd has been seen to slow it.";
+  return placeBox(["Back end", mark && el("mark", {}, mark)], figures, mark && (trouble ? "marked bad" : "marked warn"),
+    recorded > 0 && el("p", {}, size), upstreams.length > 0 && el("ul", { class: "upstreams" }, upstreams.map(upstreamLine)));
+}
+
+function upstreamLine({ name, up, hung, down, answered, failures, inFlight, capacity }) {
+  const [tone, health] = !up ? ["bad", "down"]
+    : hung ? ["bad", "not answering"]
+    : failures > answered ? ["bad", "failing"]
+    : down ? ["warn", `was down for ${duration(Math.round(down))}`]
+    : answered ? [failures > answered / 100 ? "warn" : "good", "answering"]
+    : ["idle", inFlight ? "no answer yet" : "idle"];
+  const notes = [`${count(inFlight)} running`, `${count(answered)} answered`, failures > 0 && plural(failures, "failure"), capacity > 0 && `serves about ${count(capacity)} at full speed`];
+  return el("li", {}, named(name), el("span", { class: `status ${tone}` }, health), el("small", {}, listed(notes, " · ")));
+}
+
+function stageBox(stage, source) {
   const kind = stage.kind === "partitioned" ? `${count(stage.partitions)} partitions` : stage.kind;
-  return placeBox(stage, stage.heldBack ? "held back" : kind, { workers: count(stage.workers), cohort: count(stage.cohort) });
+  const isSlowest = stage === slowestStage(source);
+  const note = isSlowest ? el("mark", {}, "bottleneck") : el("small", {}, stage.heldBack ? "held back" : kind);
+  const figures = { waiting: count(stage.waiting), "mean wait": duration(stage.wait / stage.ended), workers: count(perSecond(stage.busy, source)), cohort: count(stage.cohort) };
+  return placeBox([named(stage.name), note, el("small", {}, rate(perSecond(stage.ended, source)))], figures, isSlowest && "marked warn");
 }
 
-function placeBox({ name, ended, wait, waiting, isBottleneck }, note, figures) {
-  const all = { queue: count(waiting), wait: duration(wait), ...figures };
-  return el("div", { class: isBottleneck ? "box bottleneck" : "box" },
-    el("h3", {}, named(name), isBottleneck ? el("mark", {}, "bottleneck") : el("small", {}, note), el("small", {}, rate(ended))),
-    el("dl", {}, Object.entries(all).map(([term, value]) => el("div", {}, el("dt", {}, term), el("dd", {}, value)))));
+function placeBox(heading, figures, look, ...more) {
+  return el("div", { class: `box ${look || ""}` },
+    el("h3", {}, heading),
+    el("dl", {}, Object.entries(figures).map(([term, value]) => el("div", {}, el("dt", {}, term), el("dd", {}, value)))),
+    more);
 }
 
 // graph works in lengths along and across the flow, which runs to the right or, on a narrow screen, downwards.
@@ -56,8 +93,8 @@ function graph(source, downwards) {
       svg("path", { class: edge.use ? "use" : "", d: `M${turn(start, here)}${route}` }),
       svg("path", { d: `M${turn(end - 6, there - 5)} ${turn(end, there)} ${turn(end - 6, there + 5)}` }));
   });
-  const boxes = places(source).map((stage, i) => {
-    const node = stageBox(stage);
+  const boxes = source.stages.map((stage, i) => {
+    const node = stageBox(stage, source);
     const [left, top] = turn(spots[i].along, spots[i].across);
     Object.assign(node.style, { left: `${left}px`, top: `${top}px`, width: `${box.width}px`, height: `${box.height}px` });
     return node;

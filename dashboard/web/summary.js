@@ -1,70 +1,78 @@
-// The top of the page: a verdict, and then what is late, where it waits and what Waggle did, over all sources.
-import { byId, el, meter, named, show } from "./dom.js";
-import { clock, count, duration, percent } from "./format.js";
-import { newestFirst } from "./decisions.js";
-import { descending, health, holdsBack, places, reasons, toneOf, worstFirst } from "./health.js";
+// Three answers over all sources: what went wrong, where the time went, and what Waggle did.
+import { bold, byId, el, listed, meter, named, show } from "./dom.js";
+import { backendIsFull, causeText, descending, faults, sharesOf, sharesText, slowestStage, timesOf, wrong } from "./figures.js";
+import { count, duration, plural } from "./format.js";
 
-const maxLines = 3;
+const maxClassLines = 3;
 
-export function showSummary({ sources, time }) {
-  showVerdict(sources);
-  const measured = sources.some((source) => source.recent.span);
+export function showSummary({ sources, stretch }) {
+  const recorded = sources.filter((source) => source.recorded);
+  const prefix = (source) => sources.length > 1 && [bold(named(source.name)), ": "];
   const answer = (id, lines, otherwise) =>
-    show(byId(id), lines.length ? el("ul", {}, lines.slice(0, maxLines)) : el("p", { class: "nothing" }, measured ? otherwise : "–"));
-  answer("late", lateLines(sources), "Nothing has ended late.");
-  answer("waits", waitLines(sources), "Nothing waits to speak of.");
-  answer("did", actionLines(sources, time), "Nothing needs doing.");
+    show(byId(id), lines.length ? el("ul", {}, lines) : el("p", { class: "nothing" }, recorded.length ? otherwise : "–"));
+  answer("wrong", wrongLines(recorded, sources.length > 1), "Nothing is late, failed or refused.");
+  answer("times", recorded.filter(({ total }) => total.timed).map((source) => timeLine(source, prefix(source))), "Nothing has ended.");
+  show(byId("doing"), `What Waggle ${stretch.last ? "is" : "was"} doing`);
+  answer("did", recorded.map((source) => el("li", {}, prefix(source), listed(source.isRuntime ? runtimeActions(source) : gateActions(source), " "))));
 }
 
-function showVerdict(sources) {
-  const [worst] = worstFirst(sources);
-  const { tone, words } = worst ? health(worst) : { tone: "idle", words: "nothing to watch: the handler was given no gate or runtime" };
-  const verdict = words[0].toUpperCase() + words.slice(1);
-  const isTrouble = tone === "warn" || tone === "bad";
-  const span = worst?.recent.span;
-  byId("verdict").className = tone;
-  show(byId("verdict"),
-    el("span", {}, verdict, isTrouble && [" at ", named(worst.name)]),
-    span > 0 && el("small", {}, span < 8 ? `in the last ${duration(Math.round(span))}` : "in about the last 10 s"));
-  document.title = `${verdict} · Waggle`;
+export const classNameOf = (c) => (c.forgotten ? "(classes that were forgotten)" : c.name);
+
+function wrongLines(sources, nameThem) {
+  const all = sources.flatMap((source) => source.classes.map((c) => ({ c, source, shares: sharesOf(c) })));
+  const harm = ({ c, shares }) => Math.max(wrong(shares), c.hung ? c.running : 0, c.streak ? 0.5 : 0);
+  return descending(all.filter(harm), harm).slice(0, maxClassLines).map(({ c, source, shares }) => {
+    const notes = [
+      [wrong(shares) ? `${count(wrong(shares))} of ${count(shares.of)}` : c.hung ? `${count(c.running)} running` : `its last ${count(c.streak)}`, nameThem && [" at ", named(source.name)]],
+      shares.late > 0 && c.target && `${c.targetIsSet ? "" : "default "}target ${duration(c.target)}`,
+      c.overdue > 0 && `${count(c.overdue)} still in progress`,
+      c.causes && causeText(c.causes[0]),
+      c.unnamed && "routes not named yet",
+    ];
+    return el("li", { class: "ranked" },
+      el("button", { "data-find": classNameOf(c), "data-source": source.name }, named(classNameOf(c))), bold(sharesText(shares) || (c.hung ? "no answer" : "keeps going wrong")),
+      meter(...Object.entries(faults).map(([fault, color]) => [shares[fault] / shares.of, color])),
+      el("small", {}, listed(notes, " · ")));
+  });
 }
 
-const line = (name, note, figure, bar) =>
-  el("li", { class: "ranked" }, el("span", {}, named(name), el("small", {}, note)), el("b", {}, figure), bar);
-
-function lateLines(sources) {
-  const late = sources.flatMap((source) => source.classes.filter((c) => c.late).map((c) => ({ ...c, source })));
-  return descending(late, (c) => c.late * c.ended).map((c) =>
-    line(c.name, [`by ${duration(c.tardiness / c.late)}`, sources.length > 1 && [" at ", named(c.source.name)]], percent(c.late), meter(c.late, toneOf(c.late))));
+function timeLine(source, prefix) {
+  const { here, there, service, all } = timesOf(source.total, source.state.backend);
+  const parts = source.isRuntime ? [["waiting for stages", here, "amber"], ["in handlers", service, "blue"]]
+    : source.state.backend ? [["waiting here", here, "amber"], ["waiting in the back end", there, "purple"], ["service", service, "blue"]]
+    : [["waiting here", here, "amber"], ["in the back end", service, "blue"]];
+  const stage = slowestStage(source);
+  return el("li", { class: "ranked" },
+    el("span", {}, prefix, "Mean response time"), bold(duration(all)),
+    meter(...parts.map(([, time, color]) => [time / all, color])),
+    el("span", { class: "legend" }, parts.map(([label, time, color]) => el("span", { class: color }, label, bold(duration(time))))),
+    stage ? el("small", {}, "The bottleneck is the stage ", named(stage.name), ".") : backendIsFull(source) && el("small", {}, "The bottleneck is the back end."));
 }
 
-function waitLines(sources) {
-  const all = sources.flatMap((source) => places(source).map((place) => ({ ...place, source })));
-  const queues = descending(all.filter((place) => place.queue >= 0.01 && (place.wait ?? 1) >= 1e-4), (place) => place.queue);
-  return queues.map(({ name, source, queue, wait, waiting, isBottleneck }) =>
-    line(name, [source.isRuntime && ["in ", named(source.name), ", "], `${count(waiting)} waiting now`],
-      duration(wait), meter(queue / Math.max(queues[0].queue, 1), isBottleneck ? "warn" : "good")));
-}
-
-// actionLines lists what Waggle did, the most important first: refusals, levels, the last minute's latest decision, workers, cohorts.
-function actionLines(sources, time) {
-  const action = (...words) => el("li", {}, words);
-  const figure = (text) => el("b", {}, text);
-  const gates = worstFirst(sources).filter((source) => !source.isRuntime);
-  const stages = sources.flatMap((source) => source.stages);
+function gateActions({ state: { shadow, backend, level, limit, running, waiting }, total }) {
+  const queued = waiting > 0 || total.wait > 0;
+  const atOnce = bold(plural(level, "request"));
+  const refused = total.refused > 0 && ["Refused ", bold(count(total.refused)), "."];
+  if (shadow) {
+    return [
+      queued ? "Only watching, though your limits still make requests wait." : "Only watching, and holding nothing back.",
+      level < limit && ["Out of shadow mode, it would let about ", atOnce, " run at once in a crowd."], refused,
+    ];
+  }
+  if (!queued) return ["Holding nothing back.", level < limit && ["In a crowd it would let about ", atOnce, " run at once."], refused];
+  if (!level) return ["Some requests had to wait, but nothing holds back the rest.", refused];
   return [
-    sources.flatMap(({ name, recent }) => Object.entries(recent.refused).map(([reason, perSecond]) =>
-      action("Refused ", figure(count(Math.round(perSecond * recent.span))), " at ", named(name), ` that ${reasons[reason] ?? reason}.`))),
-    gates.map(({ name, shadow, limit, recent }) => {
-      const level = holdsBack(recent, limit) && figure(count(recent.level));
-      if (shadow) return action("Only watches ", named(name), ", in shadow mode. It would ", level ? ["use a level of ", level, "."] : "hold nothing back.");
-      return level && action("Holds ", named(name), recent.level === limit ? " to its limit of " : " to a level of ", level, recent.waiting > 0 && ", and orders its queue", ".");
-    }),
-    newestFirst(sources).slice(0, 1).filter((d) => time - d.time < 60_000).map((d) =>
-      action(el("time", {}, clock(d.time)), " ", named(d.place), " ", el("bdi", {}, d.text))),
-    stages.filter((stage) => stage.heldBack).map(({ name }) => action("Keeps idle workers from ", named(name), ", for other stages.")),
-    descending(stages.filter((stage) => stage.cohort >= 1.1), (stage) => stage.cohort).map(({ name, cohort }) =>
-      action("Runs ", named(name), " in cohorts of ", figure(count(cohort)), ".")),
-    gates.filter(({ shadow, limit, recent }) => !shadow && !holdsBack(recent, limit)).map(({ name }) => action("Holds nothing back at ", named(name), ".")),
-  ].flat().filter(Boolean);
+    ["Letting ", atOnce, " run at once", level === limit ? ", which is the limit" : !backend && ", as it was told to", "; short ones go first."],
+    running > level && `${count(running)} are running, since short and long-waiting ones may start above that.`, refused,
+  ];
+}
+
+function runtimeActions({ stages, total }) {
+  const [largest] = descending(stages.filter((stage) => stage.cohort >= 1.5), (stage) => stage.cohort);
+  const actions = [
+    ...stages.filter((stage) => stage.heldBack).map(({ name }) => ["Keeping idle workers from ", named(name), ", for other stages."]),
+    largest && ["Running ", named(largest.name), " in cohorts of ", bold(count(largest.cohort)), "."],
+    total.refused > 0 && ["Refused ", bold(count(total.refused)), "."],
+  ].filter(Boolean);
+  return actions.length ? actions : ["Holding no workers back."];
 }

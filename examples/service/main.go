@@ -94,7 +94,7 @@ func run(ctx context.Context, dsn, partnerURL string, public, admin net.Listener
 	metrics.MustRegister(waggleprom.NewCollector(webGate, dbGate), waggleprom.NewDBStatsCollector(pool, "shop"))
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	mux.Handle("/", dashboard.Handler(webGate, dbGate))
+	mux.Handle("/", dashboard.Handler(dashboard.Record(ctx, webGate), dashboard.Record(ctx, dbGate)))
 
 	// The admin server has no gate, so it answers under any load, and it lasts through the shutdown.
 	publicServer := &http.Server{Handler: s.router(webGate), ReadHeaderTimeout: 10 * time.Second}

@@ -9,49 +9,87 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
-// A tab is a page in headless Chromium. Any message in its console fails the test.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
+// patience is how long anything may take on a busy machine.
+const patience = 90 * time.Second
 
-// newTab starts Chromium. Messages that excused accepts do not fail the test.
-func newTab(t *testing.T, excused func(chromedp.ConsoleMessage) bool) tab {
+// newBrowser starts headless Chromium.
+func newBrowser(t *testing.T) context.Context {
 	path, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("needs chromium")
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	ctx, stopTimer := context.WithTimeout(context.WithoutCancel(t.Context()), 2*time.Minute)
+	ctx, stopTimer := context.WithTimeout(context.WithoutCancel(t.Context()), 3*patience)
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WSURLReadTimeout(time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))...)
 	ctx, closeTab := chromedp.NewContext(ctx)
+	t.Cleanup(func() {
+		closeTab()
+		stopBrowser()
+		stopTimer()
+	})
+	if err := chromedp.Do(ctx); err != nil {
+		t.Fatal(err)
+	}
+	return ctx
+}
 
+// A tab is a page in the browser. Any message in its console fails the test.
+type tab struct {
+	t        *testing.T
+	ctx      context.Context
+	isCutOff *atomic.Bool // excuses failed requests
+}
+
+func newTab(browser context.Context, t *testing.T, url string) tab {
+	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
+	b := tab{t, ctx, new(atomic.Bool)}
 	var listener sync.WaitGroup
 	messages := chromedp.Console(ctx)
 	listener.Go(func() {
 		for m, err := range messages {
-			if err == nil && !excused(m) {
+			if err == nil && (m.Source != "network" || !b.isCutOff.Load()) {
 				t.Errorf("in the console: %v", m)
 			}
 		}
 	})
 	t.Cleanup(func() {
 		closeTab()
-		stopBrowser()
-		stopTimer()
 		listener.Wait()
 	})
-	return tab{t, ctx}
+	b.do(chromedp.EmulateViewport(1280, 900))
+	// Of several windows, only one would have the focus.
+	must(chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}))
+	b.do(chromedp.Navigate(url))
+	return b
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// text returns the value of a JavaScript expression as a string.
+func (b tab) text(expression string) string {
+	b.t.Helper()
+	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return text
 }
 
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -61,15 +99,16 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-func (b tab) click(selector string) {
+// press uses the keyboard, as a refresh could move a button from under the pointer.
+func (b tab) press(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.do(chromedp.Focus(chromedp.CSS(selector)), chromedp.KeyEvent(kb.Enter))
 }
 
 // await waits until a JavaScript expression is true.
 func (b tab) await(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
 		// Not chromedp.Poll, which needs an eval that the page's policy forbids.
 		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("!!("+expression+")"))
 		if holds {

@@ -62,8 +62,11 @@ func (s *Server) Listen(ctx context.Context, to socket.Address) error {
 
 // Serve runs service, and serves the admin pages until it has drained.
 func (s *Server) Serve(ctx context.Context, service Service) error {
+	// It records even with no address, since a reload may give it one in an incident.
+	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRecording()
 	web := &http.Server{
-		Handler:        s.handler(ctx, service),
+		Handler:        s.handler(ctx, service, dashboard.Handler(dashboard.Record(recording, service))),
 		ReadTimeout:    timeout,
 		WriteTimeout:   timeout,
 		MaxHeaderBytes: serving.MaxHeaderBytes,
@@ -82,7 +85,7 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 	return err
 }
 
-func (s *Server) handler(serving context.Context, source waggle.Source) http.Handler {
+func (s *Server) handler(serving context.Context, source waggle.Source, page http.Handler) http.Handler {
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(
 		waggleprom.NewCollector(source),
@@ -93,7 +96,7 @@ func (s *Server) handler(serving context.Context, source waggle.Source) http.Han
 		metrics.MustRegister(s.Metrics)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.checkHost(dashboard.Handler(source)))
+	mux.Handle("GET /{$}", s.checkHost(page))
 	mux.Handle("GET /metrics", s.checkHost(withLength(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))))
 	if source, ok := source.(forecaster); ok {
 		mux.Handle("GET /forecast", s.checkHost(withLength(forecastHandler(source))))

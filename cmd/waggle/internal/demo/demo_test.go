@@ -257,8 +257,8 @@ func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 
 	var report struct {
 		Sources []struct {
-			Name   string
-			Recent struct{ Arrived float64 }
+			Name  string
+			Total struct{ Ended int }
 		}
 	}
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s/?report-after=0", l.Addr()), nil)
@@ -271,7 +271,7 @@ func TestServeShowsTheShopUnderLoadUntilStopped(t *testing.T) {
 		if err := errors.Join(json.NewDecoder(response.Body).Decode(&report), response.Body.Close()); err != nil {
 			t.Fatal(err)
 		}
-		if s := report.Sources; s[0].Name == "shop" && s[0].Recent.Arrived > 0 && s[1].Name == "checkout" && s[1].Recent.Arrived > 0 {
+		if s := report.Sources; s[0].Name == "shop" && s[0].Total.Ended > 0 && s[1].Name == "checkout" && s[1].Total.Ended > 0 {
 			return
 		}
 	}

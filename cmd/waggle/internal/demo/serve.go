@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/cmd/waggle/internal/shop"
 	"github.com/waggle/waggle/dashboard"
 	"github.com/waggle/waggle/internal/load"
@@ -52,7 +53,11 @@ func Serve(ctx context.Context, c Config, l net.Listener, ready func()) error {
 		fmt.Fprintf(c.Progress, "  %.0f requests a second\n", capacity)
 
 		group, running := errgroup.WithContext(ctx)
-		web := &http.Server{Handler: dashboard.Handler(s.sources...), ReadHeaderTimeout: 10 * time.Second}
+		var recordings []waggle.Source
+		for _, source := range s.sources {
+			recordings = append(recordings, dashboard.Record(running, source))
+		}
+		web := &http.Server{Handler: dashboard.Handler(recordings...), ReadHeaderTimeout: 10 * time.Second}
 		// Shutdown would wait 5 s for any spare connection that a browser has opened.
 		context.AfterFunc(running, func() { _ = web.Close() })
 		group.Go(func() error { return web.Serve(l) })

@@ -3,14 +3,14 @@ package dashboard_test
 import (
 	"context"
 	"net/http"
-	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/waggle/waggle"
 	"github.com/waggle/waggle/dashboard"
@@ -46,7 +46,7 @@ func newService(t *testing.T) service {
 	audit := stage.Shared(rt, markup, pause(time.Millisecond), stage.Config{})
 	parse := stage.Shared(rt, "parse", stage.Each(audit.Call), stage.Config{})
 	price := stage.Shared(rt, "price", pause(2*time.Millisecond), stage.Config{})
-	save := stage.Exclusive(rt, "save", pause(10*time.Millisecond), stage.Config{})
+	save := stage.Exclusive(rt, "save", pause(40*time.Millisecond), stage.Config{})
 	stage.Then(parse, save) // an edge that skips a stage
 	gate := waggle.NewGate(waggle.Config{Name: "web", Limit: 8, Room: 16})
 	return service{gate, rt, stage.Then(stage.Then(parse, price), save)}
@@ -59,7 +59,7 @@ func (s service) overload(t *testing.T) {
 	repeat := func(n int, call func(context.Context)) {
 		for range n {
 			callers.Go(func() {
-				for ctx := t.Context(); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+				for ctx := t.Context(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 					call(ctx)
 				}
 			})
@@ -70,115 +70,125 @@ func (s service) overload(t *testing.T) {
 		return func(ctx context.Context) {
 			_ = s.gate.Do(waggle.With(ctx, waggle.Work{Class: class, Within: within}), func(context.Context) error {
 				backEnd <- struct{}{}
-				time.Sleep(10 * time.Millisecond)
+				time.Sleep(40 * time.Millisecond)
 				<-backEnd
 				return nil
 			})
 		}
 	}
-	// The gate first sees how long requests take when they are few.
-	for range 40 {
-		request("<script>", time.Second)(t.Context())
-	}
-	repeat(24, request("<script>", 15*time.Millisecond))
+	repeat(40, request("<script>", 15*time.Millisecond))
 	repeat(4, request("a "+strings.Repeat("long", 60), 15*time.Millisecond))
 	repeat(4, request("z \u202eright to left \xff", time.Minute))
 	repeat(4, func(ctx context.Context) { _, _ = s.flow.Call(waggle.With(ctx, waggle.Work{Within: time.Minute}), 1) })
 }
 
-// edgeCases returns a dashboard of a gate that is stuck, a gate in shadow mode,
-// stages that wait for each other, and a runtime without stages.
-func edgeCases(t *testing.T) http.Handler {
-	stuck := waggle.NewGate(waggle.Config{Name: "stuck", Limit: 1, MaxWait: time.Hour})
-	var callers sync.WaitGroup
-	t.Cleanup(callers.Wait)
-	for range 3 {
-		callers.Go(func() { _ = stuck.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil }) })
-	}
+// oddSources are stages that wait for each other, and a runtime without stages.
+func oddSources() []waggle.Source {
 	rt := stage.NewRuntime(stage.RuntimeConfig{})
 	ping, pong := stage.Shared(rt, "ping", pause(0), stage.Config{}), stage.Shared(rt, "pong", pause(0), stage.Config{})
 	stage.WaitsFor(ping, pong)
 	stage.WaitsFor(pong, ping)
 	stage.WaitsFor(pong, pong)
-	h := dashboard.Handler(waggle.NewGate(waggle.Config{Name: "trial", Shadow: true, Level: 3}), stuck, rt, stage.NewRuntime(stage.RuntimeConfig{}))
-	// The page calls a gate stuck only after watching it for a few seconds, so start that now.
-	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/?report-after=0", nil))
-	return h
+	return []waggle.Source{rt, stage.NewRuntime(stage.RuntimeConfig{})}
 }
 
-func TestThePageInChromium(t *testing.T) {
-	s := newService(t)
-	h := dashboard.Handler(s.gate, s.rt)
+func anyMount(l lab) {
+	h := dashboard.Handler(oddSources()...)
 	mux := http.NewServeMux()
 	mux.Handle("/exact", h)
 	mux.Handle("/tree/", h)
 	mux.Handle("/deep/stripped/", http.StripPrefix("/deep/stripped", h))
 	mux.Handle("/bare", http.StripPrefix("/bare", h))
 	mux.Handle("/empty", dashboard.Handler())
-	mux.Handle("/odd", edgeCases(t))
-	var isDown, wasDown atomic.Bool
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isDown.Load() {
-			wasDown.Store(true)
-			panic(http.ErrAbortHandler)
-		}
-		mux.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	b := newTab(t, func(m chromedp.ConsoleMessage) bool { return wasDown.Load() && m.Source == "network" })
+	url := l.serve(mux).URL
 
-	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(server.URL+"/empty"))
+	b := l.open(url + "/empty")
 	b.awaitText("h1", "Nothing to watch")
 	for _, path := range []string{"/exact", "/tree", "/deep/stripped/", "/bare?token=1#top"} {
-		b.do(chromedp.Navigate(server.URL + path))
-		b.awaitText("#map", "web.*orders")
+		b.do(chromedp.Navigate(url + path))
+		b.await(`document.querySelectorAll(".graph .use").length == 3`)
 	}
 	b.awaitText("h1", "^Idle")
-	b.screenshot("idle")
+	b.awaitText("#recorded", "records only while the page is open")
+}
 
-	// It follows an overload.
-	s.overload(t)
-	b.awaitText("h1.bad", `% late, .*% refused at web`)
-	b.awaitText("#late li", `^<script>by \d`)
-	b.awaitText("#waits", `^web.*save`)
-	b.awaitText("#did", `Refused \d.* at web that found the waiting room full`)
-	b.awaitText(".bottleneck h3", "^save")
-	b.awaitText("#charts .card", `^Refusalsroom full[1-9]`)
-	b.awaitText("#decisions li", `web .*level`)
+// A divided gate forecasts more classes that pay, and more that gain, than the page has rows for.
+type divided struct{ *waggle.Gate }
+
+func (divided) Forecast() (waggle.Forecast, bool) {
+	f := waggle.Forecast{Verdict: "helps", Overall: new(waggle.Change)}
+	for _, effect := range []string{"pays", "gains"} {
+		for range 20 {
+			f.Classes = append(f.Classes, waggle.ClassChange{Name: markup, Change: waggle.Change{Effect: effect}})
+		}
+	}
+	return f, true
+}
+
+func longForecast(l lab) {
+	b := l.open(l.serve(dashboard.Handler(divided{waggle.NewGate(waggle.Config{Shadow: true})})).URL)
+	b.awaitText("#forecasts tbody", "(<img src=x[^<]*probably pays[^<]*){6}(<img src=x[^<]*probably gains[^<]*){6}$")
+	b.awaitText("#forecasts caption", "28 more are not shown")
+}
+
+// openOverload opens the page of a program whose gate and last stage are both overloaded.
+func openOverload(l lab) tab {
+	s := newService(l.T)
+	h := dashboard.Handler(dashboard.Record(l.Context(), s.gate), dashboard.Record(l.Context(), s.rt))
+	s.overload(l.T)
+	b := l.open(l.serve(h).URL)
+	b.awaitText("h1.bad", `late, .*% refused at web`)
+	return b
+}
+
+func stageAsBottleneck(l lab) {
+	b := openOverload(l)
+	b.awaitText("#wrong li", `^<script>\d.*target 15.ms.*waiting room full`)
+	b.awaitText("#did", `Letting \d requests? run at once.*; short ones go first.*Refused \d`)
+	b.awaitText("#times", "The bottleneck is the stage save")
+	b.awaitText(".graph .marked h3", "^savebottleneck")
+	b.await(`!document.querySelector(".path > .marked:first-child")`)
+	b.press(`nav [data-source="web"]`)
 	b.await(chartsWithARisenLine + " == 6")
+	b.checkAccessible()
 	b.screenshot("light")
 
 	// Names stay text, and the table sorts.
-	b.awaitText("#classes td", "^<script>$")
+	b.awaitText("#classes th", "^<script>$")
 	b.awaitText("#map h3", "^<img src=x onerror")
 	b.await(`!document.querySelector("main script, main img")`)
-	b.click(`[data-sort="name"]`)
+	b.press(`[data-sort="name"]`)
 	b.awaitText("#classes tbody", "^<script>.*a long.*z ")
-	b.click(`[data-sort="name"]`)
+	b.press(`[data-sort="name"]`)
 	b.awaitText("#classes tbody", "^z .*a long.*<script>")
 
-	// It fits a phone, and has a dark theme.
-	b.do(chromedp.EmulateViewport(360, 740))
-	b.await(`innerWidth == 360 && document.documentElement.scrollWidth <= 360 && document.querySelector("canvas").clientWidth < 360`)
-	b.screenshot("phone")
-	b.do(chromedp.EmulateViewport(1280, 900))
 	b.prefer("dark")
-	b.click(`[data-source="1"]`)
-	b.awaitText("#charts .card", `^Workers per stage.*save(0\.[1-9]|1)`)
+	b.press(`nav [data-source="orders"]`)
+	busy := regexp.MustCompile(`^\d\d:\d\d:\d\d,.* save (0\.[1-9]|1)`)
+	l.eventually("the latest step has a busy worker", func() bool {
+		b.do(chromedp.Focus(chromedp.CSS(`.plot[aria-label^="Workers for each stage"]`)), chromedp.KeyEvent(kb.End))
+		return busy.MatchString(b.text("document.activeElement.ariaValueText"))
+	})
 	b.await(`getComputedStyle(document.body).backgroundColor.match(/\d+/g).every((v) => v < 64)`)
+	b.checkAccessible()
 	b.screenshot("dark")
+}
 
-	// It says when the connection drops, and goes on when it is back.
-	isDown.Store(true)
-	b.awaitText("#lost", "cannot be reached.* These figures are from")
-	b.screenshot("lost")
-	isDown.Store(false)
-	b.awaitText("#connection", "Live")
-	b.await(`!document.querySelector("#lost").checkVisibility()`)
+func phone(l lab) {
+	b := openOverload(l)
+	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	b.await(`innerWidth == 360 && document.documentElement.scrollWidth <= 360 && document.querySelector("canvas").clientWidth < 360`)
+	b.awaitText("#classes th", "^a (long){60}$")
+	b.checkAccessible()
+	b.screenshot("phone")
 
-	b.do(chromedp.Navigate(server.URL + "/odd"))
-	b.awaitText("h1.bad", "^2 waiting, and nothing ends at stuck")
-	b.awaitText("#did", "Only watches trial, in shadow mode. It would use a level of 3")
-	b.await(`document.querySelectorAll(".graph .use").length == 3`)
-	b.screenshot("odd")
+	// Scrolled to its far side, the table still shows each name, and all of it.
+	b.await(`(() => {
+		const scroller = document.querySelector("#classes").parentNode;
+		scroller.scrollLeft = scroller.scrollWidth;
+		return scroller.scrollLeft > 300 && [...scroller.querySelectorAll("tbody th bdi")].every((name) => {
+			const { left, right } = name.getBoundingClientRect();
+			return left >= scroller.getBoundingClientRect().left - 1 && right < innerWidth / 2;
+		});
+	})()`)
 }
