@@ -28,7 +28,7 @@ var parts = []part{
 	{"sizes", []step{program(". -rows ^(kinds|values|stages|labels|procs) -repeats 3")}},
 	{"commits", []step{benchmark("./cmd/waggle/internal/shop -bench Commit -benchtime 8192x -count 3")}},
 	{"workers", []step{{strings.Fields("test ./stage -run FlowThatFails -seeds 30 -v"), verbatim}, program("./bees")}},
-	{"watched", []step{program(". -rows ^watched"), benchmark("./dashboard -bench Report")}},
+	{"watched", []step{program(". -rows ^watched"), benchmark("./dashboard -bench Report"), program("./proxy record")}},
 	{"http", []step{program(". -rows ^http -repeats 3")}},
 	{"routers", []step{program(". -rows ^router")}},
 	{"grpc", []step{program("./proxy -rounds 12 grpc")}},

@@ -5,6 +5,7 @@
 //	go run ./proxy broken   # failures while one of two upstreams answers 500
 //	go run ./proxy cost     # throughput with no contention
 //	go run ./proxy shadow   # the same in shadow mode, and the time of a forecast
+//	go run ./proxy record   # the processor time of recording, of the forecast and of an open page
 //	go run ./proxy grpc     # the interceptor's cost
 //
 // With caddy-bursts or caddy-cost it measures the Caddy module in front of PHP-FPM.
@@ -25,6 +26,7 @@ import (
 	"regexp"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 )
@@ -37,6 +39,7 @@ var (
 	seed          = flag.Uint64("seed", 1, "bursts: the first seed")
 	workers       = flag.Int("workers", 4, "bursts: gunicorn's sync workers")
 	cycles        = flag.Int("cycles", 3, "bursts: 5 s cycles in a run, the first of them cold")
+	watch         = flag.Duration("watch", 2*time.Minute, "record: how long to poll the forecast, which should span a few new ones")
 )
 
 func main() {
@@ -69,8 +72,10 @@ func run(ctx context.Context) error {
 		return inLab(ctx, measureCost)
 	case "shadow":
 		return inLab(ctx, measureShadow)
+	case "record":
+		return inLab(ctx, measureRecording)
 	}
-	return errors.New("want bursts, unequal, broken, cost, shadow, caddy-bursts, caddy-cost or grpc, after any flags")
+	return errors.New("want bursts, unequal, broken, cost, shadow, record, caddy-bursts, caddy-cost or grpc, after any flags")
 }
 
 func inLab(ctx context.Context, measure func(context.Context, lab) error) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"time"
@@ -26,17 +25,8 @@ func measureShadow(ctx context.Context, l lab) error {
 	defer stop()
 	servers := []server{l.waggleProxy("shadow", "--shadow", "--admin", admin.String()), l.waggleProxy("on", "--admin", "0")}
 	return l.compareRates(ctx, upstream, servers, func(name string) error {
-		r, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+admin.String()+"/forecast", nil)
-		if err != nil {
-			return err
-		}
 		began := time.Now()
-		response, err := http.DefaultClient.Do(r)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		forecast, err := io.ReadAll(response.Body)
+		forecast, err := get(ctx, "http://"+admin.String()+"/forecast", http.StatusOK)
 		fmt.Printf("After %s, /forecast took %v: %.150s\n\n", name, time.Since(began).Round(time.Millisecond), forecast)
 		return err
 	})
