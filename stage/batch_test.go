@@ -230,6 +230,14 @@ func TestLingerIsCutShortByATargetADeadlineOrClose(t *testing.T) {
 	})
 }
 
+func TestLingeringMakesNothingLate(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Then(shared(rt, "parse", echo()), stage.Exclusive(rt, "save", sleep(ms), stage.Config{Linger: time.Second}))
+		wantEqual(t, "time taken", call(bg, t, f, 0).is(0).took >= time.Second, true)
+		wantEqual(t, "late", rt.Stats().Late, 0)
+	})
+}
+
 func TestAGatheredCohortRunsWhole(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := stage.Shared(rt, "gather", sleep(ms), stage.Config{MinCohort: 4, Linger: time.Minute})

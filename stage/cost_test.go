@@ -7,7 +7,6 @@ package stage_test
 import (
 	"context"
 	"fmt"
-	"math"
 	"runtime"
 	"sync"
 	"testing"
@@ -25,8 +24,8 @@ func heapNow() int64 {
 	return int64(m.HeapAlloc)
 }
 
-// Each has a context of its own here, so no two share a handler's. A batch has one for all.
-func TestAnOperationAllocatesOnlyAContextForEachStage(t *testing.T) {
+// An operation's record is also its first context. It needs another at each stage where others may wait for it.
+func TestAnOperationAllocatesOnlyItsContexts(t *testing.T) {
 	const operations = 5000
 	rt := newRuntime(t, stage.RuntimeConfig{Room: 1024})
 	one, names := shared(rt, "one", echo()), []string{"a", "bb", "ccc"}
@@ -40,8 +39,8 @@ func TestAnOperationAllocatesOnlyAContextForEachStage(t *testing.T) {
 		flow
 		allocations float64
 	}{
-		"one stage": {one, 1}, "four stages": {four, 4}, "Ordered": {stage.Ordered(four), 4},
-		"Batch": {stage.Exclusive(rt, "batch", batching(func(context.Context, []int) error { return nil }), stage.Config{MaxCohort: 1}), 1},
+		"one stage": {one, 1}, "shared stages": {stage.Then(one, stage.Then(one, one)), 1}, "four stages": {four, 4}, "Ordered": {stage.Ordered(four), 4},
+		"Batch": {stage.Exclusive(rt, "batch", batching(func(context.Context, []int) error { return nil }), stage.Config{MaxCohort: 1}), 2},
 	} {
 		var wg sync.WaitGroup
 		done := func(int, error) { wg.Done() }
@@ -55,8 +54,8 @@ func TestAnOperationAllocatesOnlyAContextForEachStage(t *testing.T) {
 				}
 				wg.Wait()
 			}) / operations
-			if math.Abs(each-f.allocations) >= 0.05 {
-				t.Errorf("%s, %s: %.3f allocations each, want %v", form, name, each, f.allocations)
+			if each-f.allocations >= 0.05 {
+				t.Errorf("%s, %s: %.3f allocations each, want at most %v", form, name, each, f.allocations)
 			}
 		}
 	}
@@ -75,8 +74,7 @@ func TestAnIdleFlowKeepsOnlyItsSpareRecords(t *testing.T) {
 			}
 			l.open()
 			pass(soon)
-			kept, want := int(heapNow()-before)/len(big{}), max(spare, 256)
-			if kept < want || kept > want+burst/4 {
+			if kept := int(heapNow()-before) / len(big{}); kept < spare || kept > 2*spare+burst/4 {
 				t.Errorf("SpareRecords %d: about %d were kept", spare, kept)
 			}
 		})

@@ -21,6 +21,10 @@ var (
 
 	// ErrStopped means that an earlier operation of an [Ordered] flow failed.
 	ErrStopped = engine.ErrStopped
+
+	// ErrSkip is what a handler returns to drop an operation. That is no failure: a stream leaves
+	// the operation out, and an [Ordered] flow goes on. A Call or a callback gets an error that matches it.
+	ErrSkip = engine.ErrSkip
 )
 
 // An Error is how an accepted operation fails: it names the stage.

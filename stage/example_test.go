@@ -218,9 +218,9 @@ func ExampleRuntime_Mermaid() {
 	fmt.Print(rt.Mermaid())
 	// Output:
 	// flowchart LR
-	//   s1["parse<br>shared"]
-	//   s3["stock<br>64 partitions"]
-	//   s1 --> s3
+	//   s0["parse<br>shared"]
+	//   s1["stock<br>64 partitions"]
+	//   s0 --> s1
 }
 
 // To test your own stages under a fake clock, make the runtime inside the

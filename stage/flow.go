@@ -39,7 +39,7 @@ func (f Flow[I, O]) TrySend(ctx context.Context, in I, done func(O, error)) erro
 
 // Then returns the flow that passes first's output to second. An error ends an
 // operation where it happens. Joining the same stages again gives the same flow,
-// unless either side is [Ordered]: then the result is a new Ordered flow.
+// unless either side is [Ordered] or the first is [Keyed]: then the result is a new flow that is too.
 func Then[A, B, C any](first Flow[A, B], second Flow[B, C]) Flow[A, C] {
 	return Flow[A, C](engine.Then(engine.Flow[A, B](first), engine.Flow[B, C](second)))
 }
@@ -52,6 +52,18 @@ func Then[A, B, C any](first Flow[A, B], second Flow[B, C]) Flow[A, C] {
 // call Ordered again.
 func Ordered[I, O any](f Flow[I, O]) Flow[I, O] {
 	return Flow[I, O](engine.Ordered(engine.Flow[I, O](f)))
+}
+
+// Keyed returns a new flow through f's stages that keeps order only among the Sends with the
+// same key. So one that stalls upstream of an exclusive or partitioned stage holds up no other key.
+//
+// The key function must be quick. [Ordered] callbacks still come in the order of all the Sends.
+// Then keeps the key of its first flow, but not that of its second.
+func Keyed[I, O any, K Key](f Flow[I, O], key func(I) K) Flow[I, O] {
+	if key == nil {
+		panic("stage: Keyed needs a key function")
+	}
+	return Flow[I, O](engine.Keyed(engine.Flow[I, O](f), key))
 }
 
 // WaitsFor declares that the handler of from's first stage calls to, so that

@@ -22,26 +22,26 @@ func TestDiagramsShowDeclaredAndObservedFlows(t *testing.T) {
 		call(bg, t, stage.Then(parse, cache), 1).is(1)
 
 		wantEqual(t, "Mermaid", rt.Mermaid(), `flowchart LR
-  s1["disk<br>shared"]
-  s3["audit<br>exclusive"]
-  s5["cache<br>8 partitions"]
-  s7["parse<br>shared"]
-  s5 -.->|spawns| s1
-  s5 -.->|sends| s3
-  s7 -.->|calls| s3
-  s7 --> s5
+  s0["disk<br>shared"]
+  s1["audit<br>exclusive"]
+  s2["cache<br>8 partitions"]
+  s3["parse<br>shared"]
+  s2 -.->|spawns| s0
+  s2 -.->|sends| s1
+  s3 -.->|calls| s1
+  s3 --> s2
 `)
 		wantEqual(t, "DOT", rt.DOT(), `digraph stages {
   rankdir=LR;
   node [shape=box];
-  s1 [label=<disk<br/>shared>];
-  s3 [label=<audit<br/>exclusive>];
-  s5 [label=<cache<br/>8 partitions>];
-  s7 [label=<parse<br/>shared>];
-  s5 -> s1 [style=dotted, label="spawns"];
-  s5 -> s3 [style=dotted, label="sends"];
-  s7 -> s3 [style=dotted, label="calls"];
-  s7 -> s5;
+  s0 [label=<disk<br/>shared>];
+  s1 [label=<audit<br/>exclusive>];
+  s2 [label=<cache<br/>8 partitions>];
+  s3 [label=<parse<br/>shared>];
+  s2 -> s0 [style=dotted, label="spawns"];
+  s2 -> s1 [style=dotted, label="sends"];
+  s3 -> s1 [style=dotted, label="calls"];
+  s3 -> s2;
 }
 `)
 	})

@@ -229,6 +229,22 @@ func TestASendStalledUpstreamHoldsLaterWork(t *testing.T) {
 	}
 }
 
+func TestASendStalledInAKeyedFlowHoldsOnlyItsOwnKey(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		l := newLatch(t)
+		var ran trace[int]
+		stalls := stage.Keyed(shared(rt, "stalls", l.holding(10)), func(n int) int { return n / 10 })
+		f := stage.Then(stalls, exclusive(rt, "in order", do(ran.add)))
+		held := append(sendAll(t, f, 10, 11), call(bg, t, f, 12))
+		send(bg, t, f, 20).is(20)
+		call(bg, t, f, 21).is(21)
+		held[1].stillWaits()
+		l.open()
+		wantEchoes(held...)
+		ran.want(t, 20, 21, 10, 11, 12)
+	})
+}
+
 func TestAStalledCallHoldsNothing(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := stage.Then(shared(rt, "stalls", newLatch(t).holding(0)), exclusive(rt, "save", echo()))

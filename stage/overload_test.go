@@ -97,6 +97,61 @@ func TestAnOverloadedFlowRefusesAtItsEntrance(t *testing.T) {
 	})
 }
 
+func TestOverloadInChildrenIsShedAtTheEntranceIfAllNeedThem(t *testing.T) {
+	for name, hits := range map[string]bool{"all need them": false, "some do not": true} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+				disk := exclusive(rt, "disk", sleep(time.Second))
+				cache := shared(rt, "cache", stepping(func(op *stage.Op[int], n int) stage.Next {
+					if hits && n%2 == 0 {
+						return op.Done(n, nil)
+					}
+					return joinOne(op, disk, n)
+				}))
+				for n := range 70 {
+					call(bg, t, cache, n).is(n)
+				}
+				sendAll(t, cache, upTo(20)...)
+				pass(soon)
+				if o := call(expiring(t, 5*time.Second), t, cache, 0); hits {
+					o.is(0)
+				} else {
+					o.fails(waggle.ErrTooLate).by(0)
+				}
+			})
+		})
+	}
+}
+
+func TestChildrenAreOrderedByTheirClasses(t *testing.T) {
+	for name, given := range map[string]bool{"their parents'": false, "their own": true} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+				s := newContest(rt, stage.Config{})
+				parent := shared(rt, "parent", stepping(func(op *stage.Op[int], n int) stage.Next {
+					if given {
+						stage.SpawnAs(op, strconv.Itoa(n), s.flow, n)
+					} else {
+						stage.Spawn(op, s.flow, n)
+					}
+					return op.Done(n, nil)
+				}))
+				callAll := func() {
+					for _, n := range []int{20, 5, 10} {
+						w := waggle.Work{Within: ms}
+						if !given {
+							w.Class = strconv.Itoa(n)
+						}
+						call(waggle.With(bg, w), t, parent, n)
+					}
+				}
+				s.order(t, callAll)
+				s.order(t, callAll).want(t, 5, 10, 20)
+			})
+		})
+	}
+}
+
 func TestATenantThatFloodsAStageTakesOnlyItsShare(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := stage.Shared(rt, "a", sleep(10*ms), stage.Config{Limit: 2})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -107,12 +108,18 @@ func runRandomGraph(t *testing.T, seed uint64, tick time.Duration) {
 		if f.ordered {
 			f.Flow = stage.Ordered(f.Flow)
 		}
+		if seed%5 == 0 {
+			f.Flow = stage.Keyed(f.Flow, func(p parcel) int { return p.key })
+		}
 		g.flows = append(g.flows, f)
 	}
 
 	var senders sync.WaitGroup
 	for sender := range 1 + r.IntN(5) {
 		senders.Go(func() { g.send(sender, g.flows[sender%len(g.flows)]) })
+	}
+	if seed%3 == 0 {
+		senders.Go(func() { g.stream(firstStream, g.flows[0]) })
 	}
 	senders.Go(func() {
 		for range 10 {
@@ -196,6 +203,34 @@ func (g *randomGraph) send(sender int, f randomFlow) {
 		})
 		if r.IntN(40) == 0 {
 			time.Sleep(g.tick)
+		}
+	}
+}
+
+const firstStream = 9 // the senders from this one on are streams
+
+// stream runs items through a flow until an error or a break, and then starts again.
+func (g *randomGraph) stream(sender int, f randomFlow) {
+	r := rand.New(rand.NewPCG(g.seed, uint64(100+sender)))
+	for round := range 5 {
+		items := make([]parcel, r.IntN(200))
+		for number := range items {
+			p := parcel{id: r.Uint64(), key: r.IntN(5), depth: 2 * r.IntN(2), sender: sender + round, number: number, isSend: true}
+			p.passed, p.ran = new(atomic.Int32), new(atomic.Bool)
+			items[number] = p
+		}
+		got, whole, stopAt := 0, true, r.IntN(400)
+		for out, err := range f.Stream(context.Background(), slices.Values(items)) {
+			if whole = err == nil && got != stopAt; !whole {
+				break
+			}
+			if out.passed.Load() != f.stages || f.ordered && out.number != got {
+				g.errorf("result %d of a stream is item %d, through %d of %d stages", got, out.number, out.passed.Load(), f.stages)
+			}
+			got++
+		}
+		if whole && got != len(items) {
+			g.errorf("a stream of %d items gave %d results, and no error", len(items), got)
 		}
 	}
 }
@@ -382,6 +417,9 @@ func (g *randomGraph) work(ctx context.Context, s *state, id uint64, p parcel) e
 			return err
 		}
 	case 2:
+		if 0 <= p.sender && p.sender < firstStream && r.IntN(2) == 0 { // a stream would not show that it was skipped
+			return stage.ErrSkip
+		}
 		return errRandom
 	case 3:
 		if r.IntN(2) == 0 {

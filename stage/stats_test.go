@@ -190,9 +190,10 @@ func TestARuntimeTellsOfWorkersHeldBack(t *testing.T) {
 		hung, healthy := shared(rt, "hung", l.holding(0)), shared(rt, "healthy", sleep(ms))
 		for range 100 {
 			send(bg, t, hung, 0)
+			pass(0)
 			call(bg, t, healthy, 1).is(1)
 		}
-		wantDecision(t, rt, 1, `^hung: workers held at 28: other stages may need the last [34]$`)
+		wantDecision(t, rt, 1, `^hung: workers held at 28: other stages may need the last 4$`)
 	})
 }
 

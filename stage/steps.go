@@ -45,20 +45,42 @@ func Pass[I, O any](op *Op[O], f Flow[I, O], in I) Next {
 }
 
 // Spawn makes a child that runs in through f, once this step has returned. The
-// child inherits the operation's target, deadline, tenant and cancellation, and
+// child inherits the operation's class, target, deadline, tenant and cancellation, and
 // never waits for a place in f. If the operation runs regardless, so does the child.
 func Spawn[P, I, O any](op *Op[P], f Flow[I, O], in I) *Child[O] {
-	return (*Child[O])(engine.Spawn((*engine.Op[P])(op), engine.Flow[I, O](f), in))
+	return (*Child[O])(engine.Spawn((*engine.Op[P])(op), "", engine.Flow[I, O](f), in))
+}
+
+// SpawnAs is Spawn for a child of its own class, where its parent's does not predict its length.
+func SpawnAs[P, I, O any](op *Op[P], class string, f Flow[I, O], in I) *Child[O] {
+	return (*Child[O])(engine.Spawn((*engine.Op[P])(op), class, engine.Flow[I, O](f), in))
 }
 
 // A Child is an operation that a parent started with [Spawn].
 type Child[O any] engine.Child[O]
 
 // Result returns the child's outcome. Call it in a step after the [Op.Join].
-func (c *Child[O]) Result() (O, error) {
-	out, failure := (*engine.Child[O])(c).Result()
-	if failure != nil {
-		return out, (*Error)(failure)
-	}
-	return out, nil
+func (c *Child[O]) Result() (O, error) { return (*engine.Child[O])(c).Result(errorTypes{}) }
+
+// Scatter returns a handler that makes one operation many. It runs each element of its input
+// through f as a child, and gives their results in the same order, but for those that end with
+// [ErrSkip]. If any fail, the first of their errors is the operation's, once all have ended.
+func Scatter[I, O any](f Flow[I, O]) Handler[[]I, []O] {
+	return Steps(func(_ context.Context, op *Op[[]O], in []I) Next {
+		children := make([]*Child[O], len(in))
+		for i, element := range in {
+			children[i] = Spawn(op, f, element)
+		}
+		return op.Join(func() Next {
+			results := make([]O, 0, len(children))
+			for _, c := range children {
+				if out, err := c.Result(); err == nil {
+					results = append(results, out)
+				} else if !engine.IsSkip(err) {
+					return op.Done(nil, err)
+				}
+			}
+			return op.Done(results, nil)
+		})
+	})
 }

@@ -196,9 +196,7 @@ func TestProcessorsBoundFastWork(t *testing.T) {
 			bubble(t, stage.RuntimeConfig{Processors: 4}, func(t *testing.T, rt *stage.Runtime) {
 				var running gauge
 				f := byTens(rt, "fast", do(func(n int) {
-					if n >= 0 {
-						running.stay(10 * time.Microsecond)
-					}
+					running.stay(10 * time.Microsecond)
 				}), c.config)
 				warm(t, f)
 				var all []*outcome
@@ -236,53 +234,22 @@ func partitions[K stage.Key](count int, keys ...K) []int {
 	return found
 }
 
-func TestAProcessorSweepsForwardAndBack(t *testing.T) {
-	bubble(t, stage.RuntimeConfig{Workers: 1, Processors: 1}, func(t *testing.T, rt *stage.Runtime) {
-		var visits trace[int]
-		stages := make([]flow, 4)
-		for i := range stages {
-			stages[i] = stage.Shared(rt, "s", do(func(int) { visits.add(i) }), stage.Config{MaxCohort: 1})
-			warm(t, stages[i])
-		}
-		l := newLatch(t)
-		call(bg, t, shared(rt, "holds the worker", l.holding(0)), 0)
-		for range 10 {
-			for _, i := range []int{2, 0, 3, 1} {
-				wantOK(t, stages[i].Send(within(time.Hour), 0, nil))
+// The clock stands still until every goroutine has blocked, so no timer can have helped.
+func TestAHandlerThatIsKnownToBlockHoldsUpNoOtherForAnyTime(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := shared(rt, "cache", do(func(n int) {
+			if n%25 == 24 {
+				time.Sleep(200 * time.Microsecond)
 			}
-		}
-		visits.take()
-		l.open()
-		pass(0)
-		seen := visits.take()
-		for i := 3; i < 15; i++ { // while every stage has work
-			turned, atAnEnd := seen[i+1] == seen[i-1], seen[i] == 0 || seen[i] == 3
-			if step := seen[i+1] - seen[i]; step*step != 1 || turned != atAnEnd {
-				t.Fatalf("the visits were %v", seen)
+		}))
+		warm(t, f)
+		send(bg, t, f, 24).is(24)
+		for _, o := range sendAll(t, f, upTo(500)...) {
+			if o.is(o.in); o.in%25 != 24 {
+				o.by(0)
 			}
 		}
 	})
-}
-
-func TestALargeCohortsResultsGoOnLastFirstUnlessOrderIsPromised(t *testing.T) {
-	for name, c := range map[string]struct {
-		second func(*stage.Runtime, string, handler) flow
-		first  int
-	}{"shared": {shared, 99}, "exclusive": {exclusive, 0}} {
-		t.Run(name, func(t *testing.T) {
-			bubble(t, stage.RuntimeConfig{Workers: 1, Processors: 1}, func(t *testing.T, rt *stage.Runtime) {
-				var ran trace[int]
-				f := stage.Then(shared(rt, "first", echo()), c.second(rt, "second", do(ran.add)))
-				warm(t, f)
-				for range 4 { // cohorts grow by steps
-					cohorts(t, rt, f, 100)
-				}
-				ran.take()
-				wantEqual(t, "cohorts", cohorts(t, rt, f, 100), 1)
-				wantEqual(t, "first to run", ran.take()[0], c.first)
-			})
-		})
-	}
 }
 
 func TestStagesMayBeDeclaredWhileOthersRun(t *testing.T) {

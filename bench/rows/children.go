@@ -29,7 +29,7 @@ func childrenRow(v variant, callers int) Row {
 	return Row{
 		Name:   v.name(fmt.Sprint("children/callers=", callers)),
 		Waggle: defaults(func(b *testing.B) { measure(b, parentStage(b).Call) }),
-		Peers: []Peer{{"errgroup", 2, []Setting{
+		Peers: []Peer{{"errgroup", 0, []Setting{
 			// A parent's cancellation reaches the children without errgroup.WithContext.
 			{"no derived context", func(b *testing.B) { measure(b, parentGroup) }},
 		}}},

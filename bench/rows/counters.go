@@ -39,13 +39,11 @@ func countersRow(v variant) Row {
 	return Row{
 		Name:   v.name("counters"),
 		Waggle: defaults(v.countInStage),
-		Peers:  []Peer{{"goroutine per partition", 2, sweepBuffered(partitions, []int{64, 1024, 16384, 65536}, v.countOverChannels)}},
+		Peers:  []Peer{{"goroutine per partition", v.target(1), sweepBuffered(partitions, []int{64, 1024, 16384, 65536}, v.countOverChannels)}},
 	}
 }
 
-func (v variant) countInStage(b *testing.B) {
-	var c counters
-	keys, ctxs, t := zipfKeys(), v.contexts(b), newTally(b.N)
+func (c *counters) stage(b *testing.B) stage.Flow[uint32, int] {
 	newPartition := func(stage.Partition) stage.Handler[uint32, int] {
 		counts := c.newPartition()
 		return stage.Each(func(_ context.Context, key uint32) (int, error) {
@@ -54,7 +52,12 @@ func (v variant) countInStage(b *testing.B) {
 		})
 	}
 	rt := newRuntime(b, stage.RuntimeConfig{})
-	count := stage.Partitioned(rt, "count", func(key uint32) uint32 { return key }, newPartition, stage.Config{})
+	return stage.Partitioned(rt, "count", func(key uint32) uint32 { return key }, newPartition, stage.Config{})
+}
+
+func (v variant) countInStage(b *testing.B) {
+	var c counters
+	keys, ctxs, t, count := zipfKeys(), v.contexts(b), newTally(b.N), c.stage(b)
 	finish := func(_ int, err error) {
 		must(err)
 		t.finish()

@@ -33,6 +33,14 @@ var variants = []variant{background, cancellable, targets}
 
 func (v variant) name(row string) string { return row + "/ctx=" + string(v) }
 
+// target returns a stage row's target, which is only for cancellable contexts.
+func (v variant) target(ratio float64) float64 {
+	if v != cancellable {
+		return 0
+	}
+	return ratio
+}
+
 // contexts are made beforehand and taken in turn: a server has them either way.
 // Their number is a power of two.
 type contexts []context.Context

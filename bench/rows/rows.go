@@ -47,7 +47,7 @@ type Setting struct {
 
 // All returns every row.
 func All() []Row {
-	return slices.Concat(stageRows(), gateRows(), kindRows(), sizeRows(), httpRows(), routerRows(), watchedRows())
+	return slices.Concat(stageRows(), streamRows(), blockingRows(), gateRows(), kindRows(), sizeRows(), httpRows(), routerRows(), watchedRows())
 }
 
 func defaults(run func(*testing.B)) Setting { return Setting{"defaults", run} }

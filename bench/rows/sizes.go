@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// sizeRows make one thing large at a time: values, flows, labels or processors. They have no targets.
+// sizeRows make one thing large at a time: values, flows, labels or processors.
 func sizeRows() []Row {
 	large, long := pages(), empty(64, cancellable)
 	all := []Row{
@@ -17,8 +17,12 @@ func sizeRows() []Row {
 	}
 	for _, v := range []variant{manyClasses, tooManyClasses, manyTenants} {
 		four, prefix := empty(4, v), "labels="+string(v)
+		send := four.sendRow(prefix + "/send-4")
+		if v == manyTenants {
+			send.Peers[0].Target = 0.33
+		}
 		all = append(all,
-			four.sendRow(prefix+"/send-4"), four.callRow(prefix+"/call-4"),
+			send, four.callRow(prefix+"/call-4"),
 			enterRow(prefix+"/gate-enter", v, 1, 0), queueRow(prefix+"/gate-queue", v),
 		)
 	}

@@ -13,17 +13,17 @@ func stageRows() []Row {
 	for _, v := range variants {
 		one, four := empty(1, v), empty(4, v)
 		all = append(all,
-			Row{Name: v.name("send-1"), Waggle: one.send(0), Allocs: true, Peers: []Peer{one.pond(2), one.ants(5)}},
-			Row{Name: v.name("send-4"), Waggle: four.send(0), Allocs: true, Peers: []Peer{four.channels(2), four.rill(10)}},
-			Row{Name: v.name("call-4"), Waggle: four.call(256), Peers: []Peer{four.channelCalls(256, 1.5)}},
-			Row{Name: v.name("lone-call"), Waggle: one.call(1), Peers: []Peer{one.channelCalls(1, 1)}},
+			Row{Name: v.name("send-1"), Waggle: one.send(0), Allocs: true, Peers: []Peer{one.pond(0), one.ants(0)}},
+			Row{Name: v.name("send-4"), Waggle: four.send(0), Allocs: true, Peers: []Peer{four.channels(v.target(1)), four.rill(0)}},
+			Row{Name: v.name("call-4"), Waggle: four.call(256), Peers: []Peer{four.channelCalls(256, 0)}},
+			Row{Name: v.name("lone-call"), Waggle: one.call(1), Peers: []Peer{one.channelCalls(1, v.target(0.7))}},
 			countersRow(v), childrenRow(v, 1), childrenRow(v, 256),
 		)
 	}
 	t, q := tables(), quotes()
 	return append(all,
-		Row{Name: Tables, Waggle: t.send(0), Peers: []Peer{t.goroutines(3), t.channels(2)}},
-		Row{Name: "realistic", Waggle: q.send(0), Peers: []Peer{q.goroutines(1), q.channels(1)}},
+		Row{Name: Tables, Waggle: t.send(0), Peers: []Peer{t.goroutines(0), t.channels(2)}},
+		Row{Name: "realistic", Waggle: q.send(0), Peers: []Peer{q.goroutines(0), q.channels(1.2)}},
 		waitingParentsRow(),
 	)
 }

@@ -45,7 +45,7 @@ func tables() pipeline[walk] {
 		})
 	}
 	return pipeline[walk]{
-		variant: background,
+		variant: cancellable,
 		input:   func(i int) walk { return walk{at: uint16(i)} },
 		steps:   steps,
 		passed:  func(w walk) int { return int(w.tables) },
@@ -144,7 +144,7 @@ func quotes() pipeline[*quote] {
 	}
 	bodies := theShop().bodies
 	return pipeline[*quote]{
-		variant: background,
+		variant: cancellable,
 		input:   func(i int) *quote { return &quote{body: bodies[i%len(bodies)]} },
 		steps:   steps,
 		passed:  func(q *quote) int { return q.passed },

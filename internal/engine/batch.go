@@ -36,53 +36,64 @@ type buffers[I, O any, R ~Result[O]] struct {
 
 func (*batch[I, O, R]) style() style { return batchStyle }
 
-func (b *batch[I, O, R]) run(c *cohort) {
-	if c.claimed.Load() == 0 {
-		c.claimed.Store(1)
-		b.call(c)
-	}
-	// Each calls the next stage's key function, which may panic too.
-	for len(c.batch) > 0 {
-		n := len(c.batch) - 1
-		c.keying, c.batch[n], c.batch = c.batch[n], nil, c.batch[:n]
-		if c.keying.err == nil {
-			c.keying.hashNextKey()
+// members yields the items of a batch that have not failed.
+func (w *worker) members(yield func(*chunk, int) bool) {
+	for c := w.in; c != nil; c = c.next {
+		for i := range c.items {
+			if c.items[i].err == nil && !yield(c, i) {
+				return
+			}
 		}
 	}
-	c.keying = nil
 }
 
-func (b *batch[I, O, R]) call(c *cohort) {
+func (b *batch[I, O, R]) run(w *worker) {
+	if w.keying == nil && w.calls == 0 {
+		b.call(w)
+	}
+	// The next stage's key function may panic too. The keys before that are then read again.
+	for c := w.in; c != nil; c = c.next {
+		key, out := nextKey[O](c.step), valuesOf[O](c.out)
+		for i := 0; key != nil && i < len(c.items); i++ {
+			if w.keying = &c.items[i]; w.keying.err == nil {
+				w.keying.key = key(out[i])
+			}
+		}
+	}
+}
+
+func (b *batch[I, O, R]) call(w *worker) {
 	buf, _ := b.buffers.Get().(*buffers[I, O, R])
 	if buf == nil {
 		buf = new(buffers[I, O, R])
 	}
 	in := buf.in[:0]
-	for _, o := range c.ops {
-		if o.begin(c.started) {
-			c.batch, in = append(c.batch, o), append(in, takeInput[I](o))
+	for c, i := range w.members {
+		if !c.step.mayStop(c.traits) || c.step.begin(&c.items[i], w.started) {
+			in = append(in, valuesOf[I](c)[i])
 		}
 	}
 	n := len(in)
 	out := slices.Grow(buf.out[:0], n)[:n]
 	if n > 0 {
-		c.ran++
-		ctx, release := c.batchContext()
+		w.calls++
+		ctx, release := w.batchContext()
 		defer release()
 		fn := b.fn
-		if c.rt.config.Tracer != nil {
-			fn = fn.traced(c)
+		if w.rt.config.Tracer != nil {
+			fn = fn.traced(w)
 		}
-		err := AfterStart(fn(ctx, in[:n:n], out[:n:n]))
-		for i, o := range c.batch {
-			switch result := Result[O](out[i]); {
+		err, results := fn(ctx, in[:n:n], out[:n:n]), out
+		for c, i := range w.members {
+			switch result := Result[O](results[0]); {
 			case err != nil:
-				o.fail(err)
+				c.step.failInHandler(&c.items[i], err)
 			case result.Err != nil:
-				o.fail(AfterStart(result.Err))
+				c.step.failInHandler(&c.items[i], result.Err)
 			default:
-				*cell[O](o, o.pos+1) = result.Value
+				valuesOf[O](c.out)[i] = result.Value
 			}
+			results = results[1:]
 		}
 	}
 	clear(in)
@@ -91,57 +102,52 @@ func (b *batch[I, O, R]) call(c *cohort) {
 	b.buffers.Put(buf)
 }
 
-func (*batch[I, O, R]) crashed(c *cohort, err error) {
-	if c.keying != nil {
-		c.keying.fail(err)
-		return
-	}
-	for _, o := range c.ops { // a context may have panicked before all had joined the batch
-		if o.err == nil {
-			o.fail(err)
+func (*batch[I, O, R]) crashed(w *worker, err error) {
+	for c, i := range w.members { // a context may have panicked before all had joined the batch
+		if it := &c.items[i]; w.keying == nil || w.keying == it {
+			c.step.fail(it, err, true)
 		}
 	}
 }
 
-// batchContext returns the context for the cohort's batch, and what to call after.
-func (c *cohort) batchContext() (context.Context, func()) {
-	config := &c.lane.stage.config
-	parent, ending, release := context.Background(), withRuntime, func() {}
-	if tenant := c.batch[0].labels.Tenant(); tenant != "" && !config.MixTenants {
-		parent = work.With(parent, work.Labels{Tenant: tenant})
+// batchContext returns the context for the worker's batch, and what to call after.
+func (w *worker) batchContext() (context.Context, func()) {
+	config, o, release := &w.in.step.stage.config, new(op), func() {}
+	var contexts []context.Context // nil if the batch runs regardless
+	var last *op
+	for c, i := range w.members {
+		next := c.items[i].op
+		if next.done == nil || c.step.regardless(next) {
+			last, contexts = next, nil
+			break
+		}
+		if next != last {
+			last, contexts = next, append(contexts, next.ctx) //nolint:fatcontext // it wraps nothing
+		}
 	}
-	if !slices.ContainsFunc(c.batch, func(o *op) bool { return o.has(committed) || !o.is(cancellable) }) {
-		parent, release = untilAllEnd(parent, c.rt.life, c.batch)
-		ending = withParent
+	o.ctx, o.hops = context.Background(), last.hops
+	if tenant := last.labels.Tenant(); tenant != "" && !config.MixTenants {
+		o.ctx = work.With(o.ctx, work.Labels{Tenant: tenant})
 	}
-	handler := c.newContext(parent, ending)
-	if config.Timeout == 0 {
-		return handler, release
+	if contexts != nil {
+		watch := new(memberWatch)
+		o.ctx, watch.cancel = context.WithCancel(o.ctx)
+		watch.watch(contexts)
+		release = watch.stop
 	}
-	timed := withTimeout(handler, config.Timeout)
+	c := &o.scope
+	c.op, c.epoch, c.batch, c.detached = o, w.epoch, true, contexts == nil
+	if c.worker.Store(w); config.Timeout == 0 {
+		return c, release
+	}
+	timed := withTimeout(c, config.Timeout)
 	return timed, func() { timed.release(); release() }
 }
 
-// untilAllEnd returns a context that ends with life, or once every member's
-// has. It watches one member at a time. After stop, nothing ends it, so work
-// that the handler sent with it goes on.
-func untilAllEnd(parent, life context.Context, members []*op) (_ context.Context, stop func()) {
-	contexts := make([]context.Context, len(members))
-	for i, o := range members {
-		contexts[i] = o.ctx //nolint:fatcontext // it wraps nothing
-	}
-	ctx, cancel := context.WithCancelCause(parent)
-	w := &memberWatch{cancel: cancel}
-	stopLife := context.AfterFunc(life, func() { cancel(ErrClosed) })
-	w.watch(contexts)
-	return ctx, func() {
-		stopLife()
-		w.stop()
-	}
-}
-
+// A memberWatch ends a batch's context once every member's has ended. It watches one
+// at a time. After stop it ends nothing, so work that the handler sent goes on.
 type memberWatch struct {
-	cancel context.CancelCauseFunc
+	cancel context.CancelFunc
 
 	mu      sync.Mutex // never held around a call to a context
 	stops   []func() bool
@@ -151,7 +157,7 @@ type memberWatch struct {
 // watch waits for the first of members to end, and then watches the rest.
 func (w *memberWatch) watch(members []context.Context) {
 	if len(members) == 0 {
-		w.cancel(nil)
+		w.cancel()
 		return
 	}
 	stop := context.AfterFunc(members[0], func() { w.watch(members[1:]) })

@@ -2,65 +2,89 @@ package engine
 
 import "fmt"
 
-// Spawn implements stage.Spawn.
-func Spawn[P, I, O any](op *Op[P], f Flow[I, O], in I) *Child[O] {
-	j := &op.join
-	parent, fl := j.running(), f.must()
-	if fl.rt != parent.flow().rt {
+// A Child is what a stage.Child is made of.
+type Child[O any] struct {
+	caller
+	value O
+}
+
+// A spawned is a child with its input, which it keeps until its parent's step has ended.
+type spawned[I, O any] struct {
+	Child[O]
+	in I
+}
+
+type spawner interface{ start() }
+
+// Spawn implements stage.Spawn, and stage.SpawnAs if a class is given.
+func Spawn[P, I, O any](op *Op[P], class string, f Flow[I, O], in I) *Child[O] {
+	j, fl := &op.wait, f.must()
+	if j.mustRun(); fl.rt != j.step.flow.rt {
 		panic(fmt.Sprintf("stage: a child in %q would be in another runtime", fl))
 	}
-	var hash uint64
+	c := &spawned[I, O]{in: in}
 	if k := fl.stages[0].keyer; k != nil {
-		hash = k.(inputKeyer[I])(in)
+		c.key.Store(k.(hasher[I])(in))
 	}
-	child := newChild[O](j)
-	o := j.adopt(fl, &child.reply)
-	o.hash, *cell[I](o, 0) = hash, in
-	return child
+	if fl.keyer != nil {
+		c.seq.Store(fl.keyer.(hasher[I])(in)) // it has no seq until it starts
+	}
+	c.op.receiver = c
+	j.adopt(&c.caller, class, fl)
+	return &c.Child
 }
 
-// A Child is what a stage.Child is made of.
-type Child[O any] struct{ reply reply[O] }
+// adopt makes c a child in f.
+func (j *wait) adopt(c *caller, class string, f *flow) {
+	o, parent := &c.op, j.op
+	o.ctx, o.done, o.deadline, o.target, o.hops = parent.ctx, parent.done, parent.deadline, parent.target, parent.hops
+	o.traits = parent.traits&(cancellable|hasTenant) | isCall | isNested | noCallback | hasTarget
+	if j.step.regardless(parent) {
+		o.traits |= committed
+	}
+	// A successor is not under its predecessor's span: it may have one of its own, and so on for ever.
+	if d := j.derived; d != nil && (d.timeout != nil || !j.passed) {
+		o.traits &^= committed | cancellable // that context ends with its caller's only if the parent's does
+		o.watch(f.rt, d.ctx)
+	}
+	way := spawns
+	if j.passed {
+		if way = passes; j.step.stage.serial() || j.step.regardless(parent) {
+			o.traits |= committed
+		}
+	}
+	if class == "" {
+		class = parent.class()
+		o.traits |= hasParentsClass
+	}
+	o.labels = parent.labels.As(class)
+	j.used |= j.step.stage.observe(f, way)
+	j.pending.Add(1)
+	c.at.Store(&f.steps[0])
+	c.by.Store(j)
+	c.sibling, j.callers = j.callers, c
+}
+
+func (c *spawned[I, O]) start() {
+	in, s := c.in, submission{op: &c.op, key: c.key.Load(), origin: child}
+	c.in = *new(I)
+	_ = place(c.at.Load().flow, &s, &in, c.seq.Load()) // a child is never refused
+}
+
+func (c *Child[O]) receive(r *router, from *chunk, i int) {
+	if c.err = from.items[i].err; c.err == nil {
+		c.value = valuesOf[O](from)[i]
+	}
+	c.by.Swap(nil).childFinished(r)
+}
 
 // Result implements stage.Child.Result.
-func (c *Child[O]) Result() (O, *Failure) {
-	if c.reply.parent != nil {
+func (c *Child[O]) Result(types ErrorTypes) (O, error) {
+	if c.by.Load() != nil {
 		panic("stage: Child.Result was called before Join")
 	}
-	return c.reply.value, c.reply.err.read()
-}
-
-// anyChildren is the rest of a slab of children, as a *childSlab[O].
-type anyChildren interface{ drop() }
-
-type childSlab[O any] struct {
-	rest []Child[O]
-	size int // how many children the last parent had
-	used int
-}
-
-// drop ends a step's use of the slab, so that one parent's children never keep another's results.
-func (s *childSlab[O]) drop() {
-	if s.used > 0 {
-		s.rest, s.size, s.used = nil, s.used, 0
+	if c.err != nil {
+		return c.value, types.FromFailure(&c.err.Failure)
 	}
-}
-
-// newChild allocates a step's children together, on the guess that it has as many as the last.
-func newChild[O any](j *join) *Child[O] {
-	c := &j.ctx.worker.cohort
-	slab, ok := c.children.(*childSlab[O])
-	if !ok && j.children != nil {
-		return new(Child[O])
-	}
-	if !ok {
-		slab = new(childSlab[O])
-		c.children = slab
-	}
-	if len(slab.rest) == 0 {
-		slab.rest = make([]Child[O], min(max(slab.size-slab.used, 1), 16))
-	}
-	child := &slab.rest[0]
-	slab.rest, slab.used = slab.rest[1:], slab.used+1
-	return child
+	return c.value, nil
 }

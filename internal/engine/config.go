@@ -57,6 +57,9 @@ const (
 	defaultMaxCohort    = 1024
 	defaultLinger       = 10 * time.Millisecond
 	defaultSpareRecords = 256
+	defaultAttempts     = 4
+	defaultBackoff      = 100 * time.Millisecond
+	defaultMaxBackoff   = 10 * time.Second
 
 	maxProcessors = 4096
 	maxPartitions = 4096
@@ -83,14 +86,12 @@ func (c Config) Validate() error {
 		checkRange("Config.MinWorkers", c.MinWorkers, unlimited),
 		checkRange("Config.Level", c.Level, cmp.Or(max(c.Limit, 0), unlimited)),
 		checkRange("Config.MinLevel", c.MinLevel, cmp.Or(max(c.Limit, 0), unlimited)),
-		checkRange("Config.Timeout", c.Timeout, maxDuration),
+		checkDuration("Config.Timeout", c.Timeout),
 		checkRange("Config.Room", c.Room, unlimited),
 		checkRange("Config.MaxCohort", c.MaxCohort, maxCohort),
 		checkRange("Config.MinCohort", c.MinCohort, maxCohort),
-		checkRange("Config.Linger", c.Linger, maxDuration),
+		checkDuration("Config.Linger", c.Linger),
 		checkRange("Config.SpareRecords", c.SpareRecords, unlimited),
-		work.CheckUnit("stage: Config.Timeout", c.Timeout),
-		work.CheckUnit("stage: Config.Linger", c.Linger),
 	}
 	if c.Level > 0 && c.MinLevel > 0 {
 		faults = append(faults, errors.New("stage: Config.MinLevel and Level are both set"))
@@ -108,6 +109,10 @@ func (c Config) Validate() error {
 }
 
 const maxDuration = 365 * 24 * time.Hour
+
+func checkDuration(field string, d time.Duration) error {
+	return errors.Join(checkRange(field, d, maxDuration), work.CheckUnit("stage: "+field, d))
+}
 
 func checkRange[T int | time.Duration](field string, value, most T) error {
 	if value < 0 || value > most {

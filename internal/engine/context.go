@@ -4,112 +4,91 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/waggle/waggle/internal/work"
 )
 
-// A handlerContext is what a handler gets. It has the caller's values, and
-// tells nested work which handler it comes from. A handler may keep it for
-// ever, so none is reused, or allocated together with another.
-type handlerContext struct {
-	parent context.Context
-	site
-	link   atomic.Pointer[link] // for withCaller, once it is needed
-	ending ending
-
-	// Where its handler runs. Guarded by the runtime's lock once the handler has it.
-	shared bool   // it stands for a row of the cohort's operations
-	index  uint16 // or else for this one
+// A scope is the context that a handler gets. It has the caller's values, and tells
+// nested work which handler it comes from. A handler may keep it for ever, so none is reused.
+type scope struct {
+	op     *op
+	worker atomic.Pointer[worker] // a parent's changes with each step
+	link   atomic.Pointer[link]   // once it is needed
 	epoch  uint32
+
+	shared   bool // it also serves the later steps at which nothing waits for its operation
+	detached bool // only Close giving up ends it
+	batch    bool // it stands for a whole cohort
 }
 
-// A site is where a handler runs. That of a parent changes with each step, under the lock.
-type site struct {
-	rt     *Runtime
-	worker *worker
-}
+type scopeKey struct{}
 
-// An ending says what ends a handler's context.
-type ending uint8
-
-const (
-	withCaller  ending = iota // its parent, or Close giving up
-	withRuntime               // only Close giving up
-	withParent                // its parent, which already ends when Close gives up
-)
-
-type handlerKey struct{}
-
-func (c *cohort) newContext(parent context.Context, e ending) *handlerContext {
-	ctx := new(handlerContext)
-	c.fill(parent, e, ctx)
-	return ctx
-}
-
-func (c *cohort) fill(parent context.Context, e ending, ctx *handlerContext) {
-	ctx.parent, ctx.site, ctx.epoch, ctx.ending = parent, c.site, c.epoch, e
-	ctx.index = uint16(c.at)
-}
-
-// lineage returns the parent and the ending of the context for o's handlers.
-func (o *op) lineage() (context.Context, ending) {
-	parent, e := o.ctx, withCaller
-	// Handlers that keep sending with their own contexts must not build a chain.
-	if sender, ok := parent.(*handlerContext); ok && sender.rt == o.flow().rt {
-		if parent = sender.parent; sender.ending == withRuntime {
-			e = withRuntime
-		}
+// scopeFor returns the context for an operation that the worker is about to run.
+func (w *worker) scopeFor(o *op) *scope {
+	st, c := w.in.step, &o.scope
+	shared, detached := !st.exact && !o.is(isNested), o.done == nil || st.regardless(o)
+	switch {
+	case o.is(isStreamed):
+		c = new(scope)
+	case c.op == nil:
+	case shared && c.shared && c.detached == detached && c.worker.Load() == w:
+		return c
+	default:
+		c = new(scope)
 	}
-	if o.has(committed) || !o.is(cancellable) {
-		e = withRuntime
-	}
-	return parent, e
+	c.op, c.epoch, c.shared, c.detached = o, w.epoch, shared, detached
+	c.worker.Store(w)
+	return c
 }
 
-// identical compares two interface values bit for bit, where == could panic.
-func identical(a, b context.Context) bool {
-	return *(*[2]uintptr)(unsafe.Pointer(&a)) == *(*[2]uintptr)(unsafe.Pointer(&b))
+func (c *scope) rt() *Runtime { return c.worker.Load().rt }
+
+// runsOn reports whether this context's handler is what a worker runs. The worker is locked.
+func (c *scope) runsOn(w *worker) bool {
+	switch i := w.current(); {
+	case i < 0 || w.givenUp:
+		return false
+	case w.in.state == resumed:
+		return valuesOf[*wait](w.in)[i].scope == c
+	case c.epoch == w.epoch:
+		return c.batch || w.in.items[i].op == c.op
+	default:
+		return c.shared && !w.in.step.exact && w.in.items[i].op == c.op
+	}
 }
 
-// running returns the worker on which this context's handler still runs, or nil.
-func (c *handlerContext) running() *worker {
-	if w := c.worker; w.epoch == c.epoch && (c.shared || w.current() == int(c.index)) {
-		return w
+// stage returns the stage at which this context's handler still runs, or nil.
+func (c *scope) stage() *stage {
+	w := c.worker.Load()
+	l := w.lock(0)
+	if l == nil {
+		return nil
 	}
-	return nil
-}
-
-// seizeRunning is running, but first makes sure that the answer will last.
-func (c *handlerContext) seizeRunning() *worker {
-	if w := c.running(); w != nil {
-		c.rt.seize(w)
+	defer l.stage.mu.Unlock()
+	if !c.runsOn(w) {
+		return nil
 	}
-	return c.running()
+	return l.stage
 }
 
 // Admitted reports whether the handler is still running.
-func (c *handlerContext) Admitted() bool {
-	c.rt.mu.Lock()
-	defer c.rt.mu.Unlock()
-	return c.running() != nil
-}
+func (c *scope) Admitted() bool { return c.stage() != nil }
 
-func (c *handlerContext) Deadline() (time.Time, bool) {
-	if c.ending == withRuntime {
+func (c *scope) Deadline() (time.Time, bool) {
+	if c.detached {
 		return time.Time{}, false
 	}
-	return c.parent.Deadline()
+	return c.op.ctx.Deadline()
 }
 
-func (c *handlerContext) Err() error {
-	if c.ending != withCaller {
-		return c.ender().Err()
+func (c *scope) Err() error {
+	err := c.rt().life.Err()
+	if c.detached {
+		return err
 	}
 	// While neither has ended, there is no need to make the link.
-	err := c.parent.Err()
-	if err == nil {
-		err = c.rt.life.Err()
+	if own := c.op.ctx.Err(); own != nil {
+		err = own
 	}
 	if err != nil {
 		if first := c.ender().Err(); first != nil {
@@ -119,32 +98,29 @@ func (c *handlerContext) Err() error {
 	return err
 }
 
-func (c *handlerContext) Done() <-chan struct{} { return c.ender().Done() }
+func (c *scope) Done() <-chan struct{} { return c.ender().Done() }
 
 // ender returns a context that ends exactly when this one does: always the same.
-func (c *handlerContext) ender() context.Context {
-	switch c.ending {
-	case withRuntime:
-		return c.rt.life
-	case withParent:
-		return c.parent
-	default:
-		if c.link.Load() == nil {
-			c.link.CompareAndSwap(nil, c.rt.links.to(c.parent, c.rt.life))
-		}
-		return c.link.Load().ctx
+func (c *scope) ender() context.Context {
+	rt := c.rt()
+	if c.detached {
+		return rt.life
 	}
+	if c.link.Load() == nil {
+		c.link.CompareAndSwap(nil, rt.links.to(c.op.ctx, rt.life))
+	}
+	return c.link.Load().ctx
 }
 
-func (c *handlerContext) Value(key any) any {
+func (c *scope) Value(key any) any {
 	switch key {
-	case handlerKey{}:
+	case scopeKey{}:
 		return c
 	case cancelKey: // so derived contexts are plain children of the ender, and have its cause
 		return c.ender().Value(key)
 	}
-	return work.ScopeValue(c, c.parent, key)
+	return work.ScopeValue(c, c.op.ctx, key)
 }
 
 // String keeps fmt from reading the runtime's fields without the lock.
-func (c *handlerContext) String() string { return "stage handler context" }
+func (c *scope) String() string { return "stage handler context" }

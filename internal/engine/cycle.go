@@ -1,60 +1,80 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 )
-
-// mayBeEndless is false where a nested operation plainly waits for work that can go on.
-func (rt *Runtime) mayBeEndless(o *op) bool { return len(rt.calling) > 0 || o.place != inLane }
 
 // quickSearch is how many operations a search may look at as a wait begins.
 // A cycle among more is left to the reaper, whose searches share what they find.
 const quickSearch = 128
 
-// failIfEndless fails a nested operation, and says so, if what it waits for
-// waits for it.
-func (rt *Runtime) failIfEndless(o *op) bool {
-	if !rt.mayBeEndless(o) {
-		return false
+// locate notes where the nested operations of a chunk have got to, and fails those that wait for themselves.
+func (st *step) locate(c *chunk) {
+	if c.traits&isNested == 0 || st.stage.exit && !st.reorders {
+		return
 	}
-	s := search{rt: rt, steps: quickSearch}
-	return s.failIfEndless(o)
+	for i := range c.items {
+		it := &c.items[i]
+		if !it.op.is(isNested) || it.err != nil {
+			continue
+		}
+		nested := it.op.receiver.waiter()
+		nested.key.Store(st.stage.keyOf(it))
+		nested.seq.Store(it.seq)
+		if nested.at.Store(st); st.flow.rt.cyclic.Load() {
+			if err := st.flow.rt.findCycles(quickSearch, nested)[nested]; err != nil {
+				st.stop(it, err)
+			}
+		}
+	}
 }
 
-func (s *search) failIfEndless(o *op) bool {
-	if s.origin = o; !s.findsCycle() {
-		return false
+// findCycles returns an error for each of the operations that must fail, as what it waits for waits for it.
+func (rt *Runtime) findCycles(steps int, origins ...*caller) (endless map[*caller]error) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	s := search{steps: steps}
+	for _, s.origin = range origins {
+		if s.findsCycle() {
+			s.origin.at.Store(nil) // which frees the others in the cycle
+			slices.Reverse(s.path)
+			put(&endless, s.origin, fmt.Errorf("%w: %s", ErrCycle, chain(append(s.path, s.path[0]))))
+		}
 	}
-	slices.Reverse(s.path)
-	o.fail(unknownIf(o.has(begun), fmt.Errorf("%w: %s", ErrCycle, chain(append(s.path, s.path[0])))))
-	return true
+	for _, stage := range s.locked {
+		stage.mu.Unlock()
+	}
+	return endless
 }
 
 // A search follows waits from its origin. It supposes that each operation it
 // meets is stuck, until it finds a way for that one to go on. A lane is stuck
 // only if all its handlers are, so a plain search for a loop would not do.
+// It keeps each stage locked once it has looked, so all that it saw holds at once.
 type search struct {
-	rt    *Runtime
-	steps int // how many more operations it may look at
+	steps  int // how many more operations it may look at
+	locked []*stage
+	free   map[*wait]bool // known to be able to end, for any origin
 
-	// What is known to be able to go on. That holds for any origin.
-	free      map[*op]bool
-	freeUntil map[*barrier]uint64 // all the Sends before this seq
+	origin   *caller
+	supposed map[*wait]bool // to be stuck
+	revised  bool           // some answers may rest on a wrong supposition
+	looped   bool           // the waits led back to the origin
+	path     []*stage       // the stages whose handlers wait, last first
+}
 
-	origin   *op
-	supposed map[*op]bool // to be stuck
-	revised  bool         // some answers may rest on a wrong supposition
-	looped   bool         // the waits led back to the origin
-	path     []*stage     // the stages whose handlers wait, last first
+func (s *search) lock(stage *stage) {
+	if !slices.Contains(s.locked, stage) {
+		stage.mu.Lock()
+		s.locked = append(s.locked, stage)
+	}
 }
 
 func (s *search) findsCycle() bool {
 	for {
 		s.supposed, s.revised, s.looped, s.path = nil, false, false, nil
-		if !s.blocked(s.origin) && !s.blockedAhead(s.origin) {
+		if !s.blocked(s.origin) {
 			return false
 		}
 		if !s.revised {
@@ -63,141 +83,95 @@ func (s *search) findsCycle() bool {
 	}
 }
 
-// stuck reports whether o can never finish. It is nil if it already has.
-func (s *search) stuck(o *op) bool {
-	switch s.steps--; {
-	case o == s.origin:
-		s.looped = true
-		return true
-	case s.supposed[o]:
-		return true
-	case o == nil || s.free[o] || s.steps < 0:
-		return false
+// stuck reports whether a wait, which may be nil, can never end.
+func (s *search) stuck(j *wait) bool {
+	if j == nil || s.free[j] || s.supposed[j] {
+		return s.supposed[j]
 	}
-	put(&s.supposed, o, true)
-	if s.blocked(o) {
-		return true
+	put(&s.supposed, j, true)
+	for c := j.callers; c != nil && s.steps > 0; c = c.sibling {
+		if s.steps--; c == s.origin || s.blocked(c) {
+			if s.looped = s.looped || c == s.origin; !slices.Contains(s.path, j.step.stage) {
+				s.path = append(s.path, j.step.stage)
+			}
+			return true
+		}
 	}
-	delete(s.supposed, o)
-	put(&s.free, o, true)
+	delete(s.supposed, j)
+	put(&s.free, j, true)
 	s.revised = true
 	return false
 }
 
-// put sets an entry in a map that is made when first needed.
-func put[K comparable, V any](m *map[K]V, k K, v V) {
-	if *m == nil {
-		*m = map[K]V{}
+// blocked reports whether what a nested operation needs now is stuck.
+func (s *search) blocked(c *caller) bool {
+	st := c.at.Load()
+	if st == nil {
+		return false
 	}
-	(*m)[k] = v
-}
-
-// blocked reports whether what o waits for now is stuck.
-func (s *search) blocked(o *op) bool {
-	if w := s.rt.calling[o]; w != nil {
-		return s.workerBlocked(w)
+	// It cannot leave a stage that is locked.
+	if s.lock(st.stage); c.at.Load() != st {
+		return false
 	}
-	switch o.place {
-	case forChildren, keepsKey:
-		for c := o.join.children; c != nil && s.steps >= 0; c = c.sibling {
-			if s.stuck(c.op) {
-				s.name(o.step().stage)
-				return true
-			}
-		}
-	case forKey:
-		if s.stuck(o.lane().holds[o.key].owner) {
-			return true
-		}
-	case atBarrier:
-		return s.earlierSendBlocked(o)
-	case inLane, ownsKey:
+	if j := st.stage.waits[c]; j != nil {
+		return c != s.origin && s.stuck(j)
 	}
-	return s.laneBlocked(o.lane())
+	return s.keyBlocked(st.stage, c.key.Load()) || st.reorders && s.earlierSendBlocked(st, c) || c == s.origin && s.blockedAhead(st)
 }
 
 // blockedAhead looks at the exclusive stages that the origin has still to pass,
 // so that it fails before it has done half of its flow.
-func (s *search) blockedAhead(o *op) bool {
-	return slices.ContainsFunc(o.flow().steps[o.pos:], func(st step) bool {
-		l := st.stage.lanes[0]
-		owner := l.holds[0].owner
-		return st.stage.kind == exclusive && (s.laneBlocked(l) || owner != o && s.stuck(owner))
+func (s *search) blockedAhead(st *step) bool {
+	return slices.ContainsFunc(st.flow.stages[min(st.pos+1, len(st.flow.stages)):], func(stage *stage) bool {
+		return stage.kind == exclusive && s.keyBlocked(stage, 0)
 	})
 }
 
+func (s *search) keyBlocked(stage *stage, key uint64) bool {
+	s.lock(stage)
+	l := stage.laneOf(key)
+	h := l.holds[key]
+	return h != nil && s.stuck(h.owner) || s.laneBlocked(l)
+}
+
 func (s *search) laneBlocked(l *lane) bool {
-	return len(l.suspended) >= l.stage.config.Limit &&
-		!slices.ContainsFunc(l.suspended, func(w *worker) bool { return !s.workerBlocked(w) })
+	return len(l.suspended) >= l.stage.config.Limit && !slices.ContainsFunc(l.suspended, func(j *wait) bool { return !s.stuck(j) })
 }
 
-func (s *search) workerBlocked(w *worker) bool {
-	if !slices.ContainsFunc(w.calls, func(c *caller) bool { return s.stuck(c.op) }) {
-		return false
-	}
-	s.name(w.lane.stage)
-	return true
-}
-
-func (s *search) name(st *stage) {
-	if !slices.Contains(s.path, st) {
-		s.path = append(s.path, st)
-	}
-}
-
-// earlierSendBlocked reports whether a Send that must pass o's barrier first is stuck.
-func (s *search) earlierSendBlocked(o *op) bool {
-	b := o.step().barrier
-	if o.seq <= s.freeUntil[b] {
-		return false
-	}
-	for e := range o.flow().sendsHeldBefore(o.pos) {
-		if s.steps--; s.steps < 0 {
+// earlierSendBlocked reports whether a Send that must pass a barrier before c is stuck upstream.
+func (s *search) earlierSendBlocked(at *step, c *caller) bool {
+	seq := c.seq.Load()
+	for st := &at.flow.steps[0]; st != at; st = st.next {
+		precedes := func(it item) bool {
+			s.steps--
+			return it.seq < seq && it.op.is(isSend) && (!at.keyed() || it.op.receiver.(*ticket).sequence == c.op.receiver.(*ticket).sequence)
+		}
+		hasOne := func(q *queue) bool {
+			for c := q.first; c != nil && s.steps > 0; c = c.next {
+				if c.step == st && slices.ContainsFunc(c.items[c.head:], precedes) {
+					return true
+				}
+			}
 			return false
 		}
-		if e.seq < o.seq && s.stuck(e) {
-			return true
+		s.lock(st.stage)
+		for it, j := range st.detained {
+			if s.steps <= 0 || precedes(it) && s.stuck(j) {
+				return s.steps > 0
+			}
+		}
+		for _, l := range st.stage.lanes {
+			for p := l.parcels.First(); p != nil && len(l.suspended) > 0; p = p.link.Next() {
+				if hasOne(&p.queue) && s.laneBlocked(l) {
+					return true
+				}
+			}
+			for _, h := range l.holds {
+				if s.steps--; s.steps <= 0 || hasOne(&h.waiting) && (s.stuck(h.owner) || s.laneBlocked(l)) {
+					return s.steps > 0
+				}
+			}
 		}
 	}
-	put(&s.freeUntil, b, o.seq)
 	return false
-}
-
-// sendsHeldBefore yields the Sends upstream of a step that may be waiting for nested work.
-func (f *flow) sendsHeldBefore(pos uint16) iter.Seq[*op] {
-	return func(yield func(*op) bool) {
-		for i := range pos {
-			st := &f.steps[i]
-			for o := range st.detained {
-				if !yield(o) {
-					return
-				}
-			}
-			for i, l := range st.stage.lanes {
-				if len(l.suspended) < st.stage.config.Limit {
-					continue
-				}
-				for p := st.lines[i].first; p != nil; p = p.next {
-					// They all wait for the same, so the earliest stands for the rest.
-					if ops := p.ops[p.head:]; len(ops) > 0 && !yield(slices.MinFunc(ops, bySeq)) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
-func bySeq(a, b *op) int { return cmp.Compare(a.seq, b.seq) }
-
-func (o *op) detain() {
-	if s := o.step(); o.is(isSend) && s.flow.steps[o.pos+1].inOrder {
-		put(&s.detained, o, struct{}{})
-	}
-}
-
-func (o *op) undetain() {
-	if detained := o.step().detained; len(detained) > 0 {
-		delete(detained, o)
-	}
 }

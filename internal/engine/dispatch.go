@@ -1,98 +1,209 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
-	"github.com/waggle/waggle/internal/order"
 	"github.com/waggle/waggle/internal/policy"
+	"github.com/waggle/waggle/internal/recruit"
 )
 
-// maxCarries bounds how many cohorts in a row go round the queues while other
-// work waits. An operation that loops would otherwise keep its processor.
-const maxCarries = 16
+// While workers are plentiful, a stage takes one with an atomic count. When it cannot be sure
+// that it may, it becomes wanting, and dispatch decides between the stages under the runtime's lock.
 
-// assign gives a worker its next cohort, if there is one that it may run.
-func (rt *Runtime) assign(w *worker) bool {
-	if len(rt.resuming) > 0 {
-		rt.resumeHandlers()
+func (rt *Runtime) idle() int { return rt.config.Workers - int(rt.busy.Load()) }
+
+func (rt *Runtime) hasPlenty() bool { return rt.recruiter.Plenty(rt.idle() - int(rt.promised.Load())) }
+
+func (s *stage) setWanting(on bool) {
+	if on && !s.wanting {
+		s.rt.wanting.Add(1)
+	} else if s.wanting && !on {
+		s.rt.wanting.Add(-1)
 	}
-	if rt.mayStartWorker() {
-		rt.acquireProcessor(w)
-	} else {
-		rt.releaseProcessor(w)
+	s.wanting = on
+}
+
+// mayTakeWorker reports whether the stage surely may have a worker. Callbacks need none.
+func (s *stage) mayTakeWorker(outOfTurn bool) bool {
+	rt := s.rt
+	if s.exit {
+		return true
 	}
-	// Its own results come first, and then new work, unless other work waits.
-	if len(rt.arrivals) == 0 {
-		rt.collectFor(w)
-		if rt.reviewLanes(); len(rt.ready) > 0 {
-			rt.lodgeArrivals()
-		}
+	others := rt.wanting.Load()
+	if s.wanting {
+		others--
 	}
-	if len(rt.arrivals) > 0 && w.processor != nil && (w.carries < maxCarries || len(rt.ready)+len(rt.posted) == 0) {
-		if l := rt.carry(w); l != nil {
-			w.carries++
-			rt.begin(w, l)
-			return true
-		}
-	}
-	w.carries = 0
-	rt.collectFor(w)
+	return (others == 0 || outOfTurn) && len(s.resumers) == 0 && rt.recruiter.Surely(s.pool, rt.idle()-int(rt.promised.Load()), s.now)
+}
+
+// claimWorker counts one more against Workers, if one is idle.
+func (rt *Runtime) claimWorker() bool {
 	for {
-		rt.lodgeArrivals()
-		rt.touchSome()
-		rt.reviewLanes()
-		l := rt.choose(w)
-		if l == nil {
-			rt.releaseProcessor(w)
+		n := rt.busy.Load()
+		if int(n) >= rt.config.Workers {
 			return false
 		}
-		if rt.refuses(l.stage) {
-			rt.holdBack(l)
-			continue
-		}
-		if l.readyIn == &rt.pooled {
-			rt.releaseProcessor(w)
-		}
-		rt.unready(l)
-		if l.take(w); len(w.ops) > 0 {
-			rt.begin(w, l)
+		if rt.busy.CompareAndSwap(n, n+1) {
 			return true
 		}
-		l.admitter.Leave(&w.slot, rt.now, policy.Void)
-		rt.acquireProcessor(w)
 	}
 }
 
-// choose returns the lane that a worker should run, or nil.
-func (rt *Runtime) choose(w *worker) *lane {
-	if len(rt.ready) == 0 || !rt.mayStartWorker() {
-		return nil
+// equip counts a worker as the stage's, and gives it a processor if l needs one. It fails if either is lacking.
+func (s *stage) equip(w *worker, l *lane) bool {
+	if s.exit {
+		return true
 	}
-	if l := rt.starvingLane(w); l != nil {
-		return l
+	c := &s.config
+	if (len(c.Processors) > 0 || c.NoBalance || s.rt.bounded && s.fast() && s.suspect == 0) && !l.claimProcessor(w) {
+		return false
 	}
-	swept := rt.sweep(w)
-	pooled := rt.pooled.Peek(rt.now)
-	if pooled == nil || swept != nil && rt.dueAt(&swept.urgency) < rt.dueAt(pooled) {
-		return swept
+	if !s.rt.claimWorker() {
+		s.rt.releaseProcessor(w)
+		return false
 	}
-	return pooled.Owner
+	s.countWorker(w)
+	return true
 }
 
-func (rt *Runtime) dueAt(j *order.Job[*lane]) time.Duration { return max(j.Target, rt.now+j.Length) }
+// countWorker follows claimWorker.
+func (s *stage) countWorker(w *worker) {
+	w.counted = true
+	s.pool.Start(&w.tenure, s.now)
+}
 
-// starvingLane gives the guard's turns to the lanes that are far past their
-// targets, in rotation, so that endless short work elsewhere cannot starve them.
-func (rt *Runtime) starvingLane(w *worker) *lane {
-	if !rt.guard.GivesTurn() {
-		return nil
+// unequip undoes equip. succeeded says that the worker's cohort has ended well.
+func (s *stage) unequip(w *worker, succeeded bool) {
+	if s.rt.releaseProcessor(w); w.counted {
+		w.counted = false
+		s.pool.Stop(&w.tenure, s.now, succeeded)
+		s.rt.busy.Add(-1)
 	}
-	rt.guardTurns++
-	for _, l := range rt.ready[rt.guardTurns%uint(len(rt.ready))].ready {
-		if l.urgency.Starving(rt.now) &&
-			(l.readyIn == &rt.pooled || w.processor != nil && w.processor.mayRun(l)) {
-			return l
+}
+
+// claimProcessor tries the processor that the lane was dealt to, and then any other that it may use.
+func (l *lane) claimProcessor(w *worker) bool {
+	c, all := &l.stage.config, l.stage.rt.processors
+	choices := cmp.Or(len(c.Processors), len(all))
+	for try := range choices {
+		p := (l.index + try) % choices
+		if len(c.Processors) > 0 {
+			p = c.Processors[p]
+		}
+		if !all[p].Load() && !all[p].Swap(true) {
+			w.processor = p
+			return true
+		}
+		if c.NoBalance {
+			break
 		}
 	}
-	return nil
+	return false
+}
+
+func (rt *Runtime) releaseProcessor(w *worker) {
+	if w.processor != noProcessor {
+		rt.processors[w.processor].Store(false)
+		w.processor = noProcessor
+	}
+}
+
+// A bid is a stage's claim on an idle worker. The earliest goes first.
+type bid struct {
+	stage    *stage
+	due      time.Duration
+	starving bool
+}
+
+// dispatch gives idle workers to the stages that want them. It follows whatever
+// frees a worker or makes a stage want one, once no lock is held.
+func (rt *Runtime) dispatch() {
+	if rt.wanting.Load() == 0 || rt.idle() <= 0 {
+		return
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for idle := rt.idle(); idle > 0 && rt.wanting.Load() > 0; idle = rt.idle() {
+		now, bids := rt.clock.Now(), rt.bids[:0]
+		var demand recruit.Demand
+		for _, s := range rt.stages {
+			s.lock(now)
+			if demand.Add(s.pool, s.now); s.wanting {
+				bids = append(bids, s.bid())
+			}
+			s.mu.Unlock()
+		}
+		if rt.bids = bids; len(bids) > 1 && rt.guard.GivesTurn() {
+			for i := range bids {
+				if b := &bids[i]; b.starving { // so that endless short work elsewhere cannot starve it
+					b.due = b.stage.granted - policy.Never/2
+				}
+			}
+		}
+		slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Compare(a.due, b.due) })
+		if !slices.ContainsFunc(bids, func(b bid) bool { return b.stage.grant(idle, demand, now) }) {
+			if at := demand.Wake(now); at != policy.Never && !rt.recruiter.Dances() {
+				rt.setTimer(&rt.retry, at, rt.dispatch)
+			}
+			return
+		}
+	}
+}
+
+func (s *stage) bid() bid {
+	if len(s.resumers) > 0 { // they go before new work, oldest first
+		return bid{stage: s, due: s.resumers[0].since - policy.Never}
+	}
+	head := s.ready.Peek(s.now)
+	if head != nil && head.Owner.count > 1 {
+		head.Owner.review() // time alone changes which of its parcels is the most urgent
+		head = s.ready.Peek(s.now)
+	}
+	if head == nil {
+		return bid{stage: s, due: policy.Never}
+	}
+	return bid{s, max(head.Target, s.now+head.Length), head.Starving(s.now)}
+}
+
+// grant gives the stage one of the idle workers, if the recruiter allows that and it can use one.
+func (s *stage) grant(idle int, demand recruit.Demand, now time.Duration) (granted bool) {
+	rt := s.rt
+	s.lock(now)
+	defer s.unlock()
+	if idle = min(idle, rt.idle()); !rt.recruiter.Allows(s.pool, idle, demand, s.now) {
+		s.tellHeldBack(idle)
+		return false
+	}
+	if len(s.resumers) > 0 {
+		return s.resumeNext()
+	}
+	w := rt.newWorker(s)
+	if !s.startCohort(w) {
+		w.home = nil
+		rt.spareWorkers.Put(w)
+		return false
+	}
+	s.granted = now
+	rt.goroutines.Add(1)
+	go w.work()
+	return true
+}
+
+// dance reports how long a cohort's operations have waited for the stage. Under the
+// dance every cohort starts by dispatch, so the runtime's lock is held.
+func (s *stage) dance(c *chunk) {
+	for _, it := range c.items {
+		from := s.feeder
+		if c.step.pos > 0 {
+			from = c.step.flow.stages[c.step.pos-1]
+		} else if from == nil || !it.op.is(isNested|fromHandler) {
+			continue
+		}
+		quota, upstreamQuota := s.pool.Quota(), from.pool.Quota()
+		s.rt.recruiter.Waited(s.pool, from.pool, s.now-c.queued)
+		s.tellQuota(quota, s.now)
+		from.tellQuota(upstreamQuota, s.now)
+	}
 }

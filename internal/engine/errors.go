@@ -15,6 +15,7 @@ var (
 	ErrClosed         = errors.New("stage: the runtime is closed")
 	ErrOutcomeUnknown = errors.New("stage: the outcome is unknown")
 	ErrCycle          = errors.New("stage: a wait can never end")
+	ErrSkip           = errors.New("stage: the operation was skipped")
 	ErrStopped        = errors.New("stage: the ordered flow stopped at an earlier error")
 )
 
@@ -41,23 +42,21 @@ type Failure struct {
 	Err   error
 }
 
-// errorOf returns a failure, which may be nil, as its caller gets it. No lock may be held.
-func (rt *Runtime) errorOf(f *Failure) error {
+// errorOf returns a failure, which may be nil, as its caller gets it.
+func (rt *Runtime) errorOf(f *failure) error {
 	if f == nil {
 		return nil
 	}
-	return rt.errorTypes.FromFailure(f.read())
+	return rt.errorTypes.FromFailure(&f.Failure)
 }
 
-// read fills in the error of a context that has ended. No lock may be held.
-func (f *Failure) read() *Failure {
-	if f == nil {
-		return nil
+// IsSkip does not look inside joined errors, where ErrSkip would hide a real one. No lock may be held.
+func IsSkip(err error) bool {
+	defer func() { _ = recover() }()   // as in AfterStart
+	for err != nil && err != ErrSkip { //nolint:errorlint // it unwraps by itself
+		err = errors.Unwrap(err)
 	}
-	if ended, ok := f.Err.(*contextError); ok { //nolint:errorlint // it is never wrapped
-		return &Failure{f.Stage, ended.read()}
-	}
-	return f
+	return err != nil
 }
 
 // panicError returns the error for a panic that the calling goroutine has just recovered.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // A use is the ways in which a stage's handlers were seen to use a flow.
@@ -17,6 +18,8 @@ const (
 	sends
 	spawns
 	passes
+
+	waits = calls | spawns | passes
 )
 
 func (u use) String() string {
@@ -29,18 +32,88 @@ func (u use) String() string {
 	return strings.Join(words, ", ")
 }
 
-// observe records that a handler of s used f.
-func (rt *Runtime) observe(s *stage, f *flow, u use) {
-	if known := s.uses[f.base]; known&u == 0 {
-		put(&s.uses, f.base, known|u)
-		f.stages[0].feeder = s
-		rt.announceChange()
+// uses is a stage's part of the graph.
+type uses struct {
+	flows       atomic.Pointer[[]usedFlow] // replaced under the runtime's lock
+	usual       atomic.Uint32              // the edgeSet that all its recent operations waited for
+	isWaitedFor atomic.Bool                // nested work may come to it
+
+	// Guarded by the stage's lock.
+	unused edgeSet // by some operation of this window
+	window int
+}
+
+type usedFlow struct {
+	flow *flow
+	use  use
+}
+
+// An edgeSet has a bit for each of the first flows that a stage uses.
+type edgeSet uint16
+
+func (u *uses) used() []usedFlow {
+	if flows := u.flows.Load(); flows != nil {
+		return *flows
+	}
+	return nil
+}
+
+// noteUses takes in that n operations have finished, after waiting for these flows.
+func (u *uses) noteUses(n int, used edgeSet) {
+	const window = 32
+	if n == 0 || u.flows.Load() == nil {
+		return
+	}
+	u.unused |= ^used
+	u.usual.And(uint32(used))
+	if u.window += n; u.window >= window {
+		u.usual.Store(uint32(^u.unused))
+		u.unused, u.window = 0, 0
 	}
 }
 
-func (rt *Runtime) announceChange() {
-	close(rt.changed)
-	rt.changed = make(chan struct{})
+// observe records that a handler of s uses f, and returns that edge. No lock may be held.
+func (s *stage) observe(f *flow, u use) edgeSet {
+	find := func(known usedFlow) bool { return known.flow == f.base }
+	if i := slices.IndexFunc(s.used(), find); i >= 0 && s.used()[i].use&u != 0 {
+		return 1 << i
+	}
+	rt := s.rt
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	flows := slices.Clone(s.used())
+	i := slices.IndexFunc(flows, find)
+	if i < 0 {
+		i, flows = len(flows), append(flows, usedFlow{flow: f.base})
+	}
+	flows[i].use |= u
+	s.flows.Store(&flows)
+	if f.stages[0].feeder = s; u&waits != 0 {
+		for _, to := range f.stages {
+			to.isWaitedFor.Store(true)
+		}
+		if pathTo(s, f.stages, waits, map[*stage]bool{}) != nil && !rt.cyclic.Swap(true) {
+			rt.reapIn(reapEvery) // for the nested work that waits already
+		}
+	}
+	rt.announceChange()
+	return 1 << i
+}
+
+// sender returns the stage of rt whose running handler submits, if any.
+func (s *submission) sender(rt *Runtime) *stage {
+	if s.from == nil || s.from.rt() != rt {
+		return nil
+	}
+	return s.from.stage()
+}
+
+// observe records a Send from a handler.
+func (s *submission) observe(f *flow) {
+	if from := s.sender(f.rt); from != nil {
+		s.op.hops = s.from.op.hops
+		from.observe(f, sends)
+	}
 }
 
 // leadsTo reports whether f's operations may need a stage, in f or through its handlers.
@@ -56,7 +129,7 @@ func pathTo(goal *stage, from []*stage, ways use, seen map[*stage]bool) []*stage
 		}
 		if !seen[s] {
 			seen[s] = true
-			if rest := pathTo(goal, s.used(ways), ways, seen); rest != nil {
+			if rest := pathTo(goal, s.stagesUsed(ways), ways, seen); rest != nil {
 				return append([]*stage{s}, rest...)
 			}
 		}
@@ -64,11 +137,11 @@ func pathTo(goal *stage, from []*stage, ways use, seen map[*stage]bool) []*stage
 	return nil
 }
 
-// used returns the stages of the flows that s uses in one of the given ways.
-func (s *stage) used(ways use) (stages []*stage) {
-	for f, u := range s.uses {
-		if u&ways != 0 {
-			stages = append(stages, f.stages...)
+// stagesUsed returns the stages of the flows that s uses in one of the given ways.
+func (s *stage) stagesUsed(ways use) (stages []*stage) {
+	for _, u := range s.used() {
+		if u.use&ways != 0 {
+			stages = append(stages, u.flow.stages...)
 		}
 	}
 	slices.SortFunc(stages, func(a, b *stage) int { return a.id - b.id })
@@ -82,12 +155,10 @@ func WaitsFor[A, B, C, D any](from Flow[A, B], to Flow[C, D]) {
 		panic(fmt.Sprintf("stage: %q and %q belong to different runtimes", f, g))
 	}
 	s, u := f.stages[0], calls
-	if s.lanes[0].style == stepsStyle {
+	if s.style == stepsStyle {
 		u = spawns
 	}
-	f.rt.mu.Lock()
-	defer f.rt.mu.Unlock()
-	f.rt.observe(s, g, u)
+	s.observe(g, u)
 }
 
 // Check implements stage.Runtime.Check.
@@ -110,7 +181,7 @@ func (rt *Runtime) Check() error {
 			}
 			continue
 		}
-		if path := pathTo(s, s.used(holding), calls|spawns|passes, map[*stage]bool{}); path != nil {
+		if path := pathTo(s, s.stagesUsed(holding), waits, map[*stage]bool{}); path != nil {
 			faults = append(faults, fmt.Errorf("%w: %s -> %s%s", ErrCycle, s.name, chain(path), when))
 		}
 	}
@@ -119,12 +190,10 @@ func (rt *Runtime) Check() error {
 
 // waitsBehindItself reports whether s waits for a flow that has s, and keeps order after it.
 func (s *stage) waitsBehindItself() bool {
-	for f, u := range s.uses {
-		if i := slices.Index(f.stages, s); i >= 0 && u&^sends != 0 && f.steps[i+1].inOrder {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.used(), func(u usedFlow) bool {
+		i := slices.Index(u.flow.stages, s)
+		return i >= 0 && u.use&waits != 0 && u.flow.steps[i+1].inOrder
+	})
 }
 
 // An edge joins two stages: by Then if its use is zero.
@@ -143,11 +212,11 @@ func (rt *Runtime) graph() ([]*stage, []edge) {
 		}
 	}
 	for _, s := range rt.stages {
-		for f, u := range s.uses {
-			edges[edge{s.id, f.stages[0].id, u}] = struct{}{}
+		for _, u := range s.used() {
+			edges[edge{s.id, u.flow.stages[0].id, u.use}] = struct{}{}
 		}
 	}
-	return slices.Clone(rt.stages), slices.SortedFunc(maps.Keys(edges), func(a, b edge) int {
+	return rt.stages, slices.SortedFunc(maps.Keys(edges), func(a, b edge) int {
 		return cmp.Or(a.from-b.from, a.to-b.to, cmp.Compare(a.use, b.use))
 	})
 }

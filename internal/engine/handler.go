@@ -1,17 +1,27 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // A Handler is what a stage.Handler is made of.
 type Handler[I, O any] struct{ runner runner }
 
+func (h Handler[I, O]) must(stage string) runner {
+	if h.runner == nil {
+		panic(fmt.Sprintf("stage: the handler of %q was not made by Each, Batch or Steps", stage))
+	}
+	return h.runner
+}
+
 // A runner is a Handler without its types.
 type runner interface {
 	style() style
-	// run deals with the operations that the cohort has not yet claimed.
-	run(c *cohort)
-	// crashed fails the operations that run was cut short on.
-	crashed(c *cohort, err error)
+	// run deals with the cohort from the item that the worker is at.
+	run(w *worker)
+	// crashed fails the operations that run was cut short on, and moves past them.
+	crashed(w *worker, err error)
 }
 
 type style uint8
@@ -34,8 +44,9 @@ type each[I, O any] func(context.Context, I) (O, error)
 
 func (each[I, O]) style() style { return eachStyle }
 
-func (fn each[I, O]) run(c *cohort) {
-	if timeout := c.lane.stage.config.Timeout; timeout > 0 {
+func (fn each[I, O]) run(w *worker) {
+	c, st := w.in, w.in.step
+	if timeout := st.stage.config.Timeout; timeout > 0 {
 		plain := fn
 		fn = func(ctx context.Context, in I) (O, error) {
 			timed := withTimeout(ctx, timeout)
@@ -43,43 +54,34 @@ func (fn each[I, O]) run(c *cohort) {
 			return plain(timed, in)
 		}
 	}
-	if c.rt.config.Tracer != nil {
-		fn = fn.traced(c)
+	if w.rt.config.Tracer != nil {
+		fn = fn.traced(w)
 	}
-	// Operations in a row mostly share a page and a context, so both are looked up once.
 	var (
-		last    op
-		ctx     *handlerContext
-		inputs  *column[I]
-		outputs *column[O]
-		keyed   bool
-		sharing bool
-		zero    I
+		items, in, out = c.items, valuesOf[I](c), valuesOf[O](c.out)
+		key, mayStop   = nextKey[O](st), st.mayStop(c.traits)
+		ctx            *scope
 	)
-	for o := c.claim(); o != nil; o = c.claim() {
-		if !o.begin(c.started) {
+	for ; w.at < len(items); w.claim() {
+		i := w.at
+		it := &items[i]
+		if mayStop && !st.begin(it, w.started) {
 			continue
 		}
-		if o.page != last.page || o.pos != last.pos {
-			last.page, last.pos, keyed = o.page, o.pos, o.step().nextKey != nil
-			inputs, outputs = columnOf[I](o.page, o.pos), columnOf[O](o.page, o.pos+1)
-			sharing = !o.step().mayHoldUpOthers()
+		if ctx == nil || ctx.op != it.op { // a stream's items share one
+			ctx = w.scopeFor(it.op)
 		}
-		if share := sharing && !o.is(isNested); !share || !identical(o.ctx, last.ctx) || o.progress != last.progress || !ctx.shared {
-			last.ctx, last.progress, ctx = o.ctx, o.progress, c.newContext(o.lineage()) //nolint:fatcontext // it replaces ctx, and does not wrap it
-			ctx.shared = share
-		}
-		i := o.index % pageSize
-		in := inputs[i]
-		inputs[i] = zero
-		c.ran++
-		out, err := fn(ctx, in)
+		w.calls++
+		value, err := fn(ctx, in[i])
 		if err != nil {
-			o.fail(AfterStart(err))
-		} else if outputs[i] = out; keyed {
-			o.hashNextKey()
+			st.failInHandler(it, err)
+		} else if out[i] = value; key != nil {
+			it.key = key(value)
 		}
 	}
 }
 
-func (each[I, O]) crashed(c *cohort, err error) { c.ops[c.at].fail(err) }
+func (each[I, O]) crashed(w *worker, err error) {
+	w.in.step.fail(&w.in.items[w.at], err, true)
+	w.claim()
+}

@@ -2,82 +2,49 @@ package engine
 
 // A hold keeps one key's operations in order while the first waits for its children.
 type hold struct {
-	owner   *op
-	waiting *[]*op // nil until there are any
+	owner   *wait // nil while that is back in the lane
+	waiting queue
 }
 
-// holdKey makes the rest of the cohort pass over the key of a parent that waits.
-func (c *cohort) holdKey(o *op) {
-	if !c.lane.stage.serial() || o.join.passed || len(c.ops) == 1 {
-		return
+func (l *lane) keepKey(j *wait) {
+	if !j.ownsKey {
+		put(&l.holds, j.key, new(hold))
 	}
-	put(&c.heldKeys, o.key, struct{}{})
+	l.holds[j.key].owner, j.ownsKey = j, true
 }
 
-func (c *cohort) keyIsHeld(o *op) bool {
-	if len(c.heldKeys) == 0 {
-		return false
+// queueForKey makes an item wait if another holds its key, and reports whether it did.
+func (l *lane) queueForKey(c *chunk, i int) bool {
+	h := l.holds[l.stage.keyOf(&c.items[i])]
+	if h != nil {
+		h.waiting.push(c, i, 1)
+		l.stage.addBlocked(1)
+		c.step.watch(c.traits)
 	}
-	_, held := c.heldKeys[o.key]
-	return held
+	return h != nil
 }
 
-func (l *lane) keepKey(o *op) {
-	if o.place != ownsKey {
-		put(&l.holds, o.key, hold{owner: o})
-	}
-	o.place = keepsKey
-}
-
-// queueForKey takes an operation whose key another holds, and reports whether it did.
-func (l *lane) queueForKey(o *op) bool {
-	h, held := l.holds[o.key]
-	if !held || o.place == ownsKey || o.join != nil {
-		return false
-	}
-	o.place = forKey
-	if o.is(isNested) && l.rt.failIfEndless(o) {
-		o.place = inLane
-		l.rt.advance(o)
-		return true
-	}
-	if h.waiting == nil {
-		h.waiting = new([]*op)
-		l.holds[o.key] = h
-	}
-	*h.waiting = append(*h.waiting, o)
-	l.stage.addBlocked(1, l.rt.now)
-	o.detain()
-	l.rt.noteWaiting(o)
-	return true
-}
-
-// freeKey passes on the key that an operation holds, if it holds one.
-func (l *lane) freeKey(o *op) {
-	owned := o.place == ownsKey
-	if o.place = inLane; !owned {
-		return
-	}
-	h := l.holds[o.key]
-	if h.waiting == nil || len(*h.waiting) == 0 {
-		delete(l.holds, o.key)
-		return
-	}
-	waiting := *h.waiting
-	h.owner, waiting[0], *h.waiting = waiting[0], nil, waiting[1:]
-	h.owner.place = ownsKey
-	l.holds[o.key] = h
-	l.stage.addBlocked(-1, l.rt.now)
-	l.rt.resubmit(h.owner)
-}
-
-func (l *lane) evictKeyWaiters(gone []*op, doomed func(*op) bool) []*op {
-	before := len(gone)
-	for _, h := range l.holds {
-		if h.waiting != nil {
-			*h.waiting, gone = sift(*h.waiting, gone, doomed)
+// queueForKeys takes out of a cohort the items whose keys are held.
+func (l *lane) queueForKeys(c *chunk) {
+	held := c.sift(func(it *item) bool { return l.holds[l.stage.keyOf(it)] != nil })
+	if held != nil {
+		for i := range held.items {
+			l.queueForKey(held, i)
 		}
+		held.release()
 	}
-	l.stage.addBlocked(before-len(gone), l.rt.now)
-	return gone
+}
+
+// freeKey passes a key on to the first that waits for it.
+func (l *lane) freeKey(key uint64) {
+	h := l.holds[key]
+	if h.waiting.n == 0 {
+		delete(l.holds, key)
+		return
+	}
+	next := h.waiting.pop(1)
+	h.owner, next.state = nil, ownsKey
+	l.stage.addBlocked(-1)
+	l.add(next, 0, 1)
+	next.release()
 }

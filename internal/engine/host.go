@@ -3,15 +3,8 @@ package engine
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"slices"
+	"sync/atomic"
 )
-
-// Closing returns a context that ends when Close is called.
-func (rt *Runtime) Closing() context.Context { return rt.closing }
-
-// Logger returns the config's logger, or else the default one.
-func (rt *Runtime) Logger() *slog.Logger { return rt.logger() }
 
 // A Host runs a flow for operations that come from another process's [Port].
 type Host[I, O any] struct{ Flow Flow[I, O] }
@@ -32,10 +25,10 @@ type Inbound[O any] struct {
 	// operation must not be a Send.
 	BeforeStart func() error
 
-	// IsWaiter is set by the runtime, once an [Outbound] has had Responder as its Waiter.
+	// IsWaiter is set by the runtime, once an [Outbound] may have Responder as its Waiter.
 	IsWaiter bool
 
-	caller caller
+	op atomic.Pointer[op]
 }
 
 // A Responder receives the outcome of an [Inbound], as a Send's callback does.
@@ -46,92 +39,74 @@ type Responder[O any] interface {
 
 // Started reports whether a handler has been called for the operation, which
 // must have a context that can end and must not be a Send. Any goroutine may ask.
-func (v *Inbound[O]) Started() bool { return v.caller.state.Load()&started != 0 }
+func (v *Inbound[O]) Started() bool {
+	o := v.op.Load()
+	return o != nil && o.race.Load()&started != 0
+}
 
-func (v *Inbound[O]) waiter() *caller { return &v.caller }
+func (v *Inbound[O]) waiter() *caller { return nil }
+
+func (v *Inbound[O]) receive(_ *router, from *chunk, i int) {
+	it := &from.items[i]
+	if !v.IsWaiter {
+		it.op.receiver = nil // it may be reused, and a handler may have kept its context
+	}
+	out, err := outcome[O](from, i)
+	v.Responder.Finish(out, err, it.err == nil || it.err.begun)
+}
 
 // An inbound is an Inbound without its type.
 type inbound interface {
 	responder() any
-	isEcho() bool
-	beforeStart() error
+	markWaiter()
+	beforeStart() func() error
 }
 
-func (v *Inbound[O]) responder() any {
-	v.IsWaiter = true
-	return v.Responder
-}
+func (v *Inbound[O]) responder() any            { return v.Responder }
+func (v *Inbound[O]) markWaiter()               { v.IsWaiter = true }
+func (v *Inbound[O]) beforeStart() func() error { return v.BeforeStart }
 
-func (v *Inbound[O]) isEcho() bool { return v.IsEcho }
-
-func (v *Inbound[O]) beforeStart() error {
-	if v.BeforeStart == nil {
-		return nil
+func (o *op) inbound() inbound {
+	if t, ok := o.receiver.(*ticket); ok {
+		return t.receiver.(inbound)
 	}
-	return v.BeforeStart()
+	return o.receiver.(inbound)
 }
 
-// beforeStart calls an Inbound's BeforeStart, unless the operation has begun. No lock may be held.
+// beforeStart calls an Inbound's BeforeStart. No lock may be held.
 func (o *op) beforeStart() error {
-	if o.traits&(hasCallback|isSend) != hasCallback || o.has(begun) { // only an Inbound has a callback without being a Send
-		return nil
+	if o.is(isInbound) && o.inbound().beforeStart() != nil {
+		return o.inbound().beforeStart()()
 	}
-	return o.receiver.(inbound).beforeStart()
-}
-
-func (v *Inbound[O]) receive(o *op) {
-	out, err := outcome[O](o)
-	v.Responder.Finish(out, o.flow().rt.errorOf(err), o.has(begun))
+	return nil
 }
 
 // Accept is Send for an operation that already has a place at its sender. So it
 // never waits, and a runtime that drains still takes it.
-func (h Host[I, O]) Accept(ctx context.Context, in I, v *Inbound[O]) error {
-	f := h.Flow.must()
-	s := submission{ctx: ctx, receiver: v, traits: hasCallback}
-	if v.IsEcho && !f.rt.ledger.hasEchoes.Load() {
-		f.rt.ledger.hasEchoes.Store(true)
-	}
+func (h Host[I, O]) Accept(ctx context.Context, in I, v *Inbound[O]) (err error) {
+	f, s, t := h.Flow.must(), submission{op: new(op)}, isInbound|isCall
 	if v.IsSend {
-		s.traits |= isSend
+		t = isInbound | isSend
+	}
+	if v.IsEcho {
+		t |= isEcho
 	}
 	if v.Continues {
-		s.traits |= fromHandler
+		t |= fromHandler
 	}
-	err := s.read(f)
-	if err != nil {
+	if err := s.read(ctx, f, t); err != nil {
 		return err
 	}
-	if first := f.stages[0]; first.keyer != nil {
-		if s.hash, err = hashKey(f, first.keyer, in); err != nil {
-			return err
-		}
-		if own := int(partitionOf(s.hash, len(first.lanes))); v.Partition >= 0 && own != v.Partition {
-			return fmt.Errorf("the key is in partition %d here, and was in %d at its sender", own, v.Partition)
-		}
+	var entranceKey uint64
+	if s.key, entranceKey, err = hashKeys(f, in); err != nil {
+		return err
 	}
-	if f.refusing() {
-		return ErrStopped
+	if first := f.stages[0]; first.keyer != nil && v.Partition >= 0 && first.laneOf(s.key).index != v.Partition {
+		return fmt.Errorf("the key is in partition %d here, and was in %d at its sender", first.laneOf(s.key).index, v.Partition)
 	}
-	f.mu.Lock()
-	if f.posted { // so the runtime's lock is not needed
-		f.held++
-		*cell[I](f.accept(&s), 0) = in
-		f.mu.Unlock()
-		return nil
-	}
-	f.mu.Unlock()
-	f.rt.mu.Lock()
-	if f.rt.phase >= aborted {
-		f.rt.unlock()
-		return ErrClosed
-	}
-	f.mu.Lock()
-	f.held++
-	o := f.accept(&s)
-	*cell[I](o, 0) = in
-	f.post(&s, o)
-	return nil
+	s.op.receiver = v
+	v.op.Store(s.op)
+	return place(f, &s, &in, entranceKey)
 }
 
 // Behind says that a port of the same runtime may lead to this host, unless that
@@ -139,45 +114,19 @@ func (h Host[I, O]) Accept(ctx context.Context, in I, v *Inbound[O]) error {
 // Sends through both is known for one.
 func (h Host[I, O]) Behind(port Flow[I, O]) Flow[I, O] {
 	if f := h.Flow.flow; f != nil {
-		f.rt.mu.Lock()
-		defer f.rt.mu.Unlock()
-		f.rt.observe(port.must().stages[0], f, passes)
+		port.must().stages[0].observe(f, passes)
 	}
 	return port
-}
-
-// untimed, as the time of its arrival, marks an echo.
-const untimed = -1
-
-// uncountEchoes takes the echoes among new operations out of the totals.
-func (l *ledger) uncountEchoes(ops []*op) {
-	for _, o := range ops {
-		if v, ok := o.receiver.(inbound); ok && v.isEcho() {
-			o.stopwatch.arrived = untimed
-			l.counts.Accepted--
-			l.echoes++
-		}
-	}
-}
-
-// withoutEchoes returns those of the operations that end which the totals have.
-func (l *ledger) withoutEchoes(ops []*op) []*op {
-	l.counted = slices.DeleteFunc(append(l.counted[:0], ops...), func(o *op) bool { return o.stopwatch.arrived == untimed })
-	l.echoes -= len(ops) - len(l.counted)
-	return l.counted
 }
 
 // Replace gives a partition of the flow's first stage a new handler. No
 // operation may be in progress there.
 func (h Host[I, O]) Replace(partition int, with Handler[I, O]) {
-	f := h.Flow.must()
-	if with.runner == nil {
-		panic(fmt.Sprintf("stage: the handler of %q was not made by Each, Batch or Steps", f))
-	}
-	f.rt.mu.Lock()
-	defer f.rt.mu.Unlock()
-	l := f.stages[0].lanes[partition]
-	l.runner, l.style = with.runner, with.runner.style()
+	s := h.Flow.must().stages[0]
+	r, l := with.must(s.name), s.lanes[partition]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.runner, l.style = r, r.style()
 }
 
 // Limit returns how many handlers may run at once in a partition of the flow's
@@ -190,7 +139,7 @@ func (h Host[I, O]) Breadth() int {
 	breadth := 0
 	for _, s := range f.stages {
 		calls := min(len(s.lanes)*s.config.Limit, f.rt.config.Workers)
-		switch s.lanes[0].style {
+		switch s.style {
 		case eachStyle:
 			breadth += calls
 		case batchStyle:
@@ -205,26 +154,21 @@ func (h Host[I, O]) Breadth() int {
 // waitingResponder follows the waits for a nested operation back to an Inbound.
 func (o *op) waitingResponder() (responder any, holds Holds) {
 	for o.is(isNested) {
-		if j := o.receiver.waiter().parent; j != nil {
-			if o, holds = j.op, HoldsKey; j.passed {
-				holds = HoldsNothing
-			}
+		j := o.receiver.waiter().by.Load()
+		if j == nil {
+			break
+		}
+		if o = j.op; !o.is(isInbound) {
 			continue
 		}
-		from := o.receiver.waiter().from
-		if from == nil || from.running() == nil || len(from.worker.mine) == 0 ||
-			!slices.Contains(from.worker.calls, o.receiver.waiter()) {
-			return nil, HoldsNothing
+		switch {
+		case j.step.pos > 0 || j.isParent() && j.passed: // what it holds is not what new operations wait for
+		case j.isParent():
+			holds = HoldsKey
+		default:
+			holds = HoldsPartition
 		}
-		if o, holds = from.worker.mine[0], HoldsPartition; from.shared && !identical(from.parent, o.ctx) {
-			return nil, HoldsNothing // the context was kept from an earlier operation of the cohort
-		}
-	}
-	if v, ok := o.receiver.(inbound); ok {
-		if o.pos > 0 { // what it holds is not what new operations wait for
-			holds = HoldsNothing
-		}
-		return v.responder(), holds
+		return o.inbound().responder(), holds
 	}
 	return nil, HoldsNothing
 }

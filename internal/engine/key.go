@@ -11,17 +11,21 @@ type Key interface {
 	~string | ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
 }
 
-// A keyer hashes the key of the input that an operation has for the step at pos.
-type keyer interface {
-	hashAt(o *op, pos uint16) uint64
+// A hasher gives the hash of a value's key.
+type hasher[I any] func(I) uint64
+
+// A keyer is a hasher without its type.
+type keyer interface{ isKeyer() }
+
+func (hasher[I]) isKeyer() {}
+
+// nextKey returns the hasher for a step's results, or nil if the next stage has no key.
+func nextKey[O any](st *step) hasher[O] {
+	k, _ := st.next.stage.keyer.(hasher[O])
+	return k
 }
 
-// An inputKeyer is a keyer whose input type is known.
-type inputKeyer[I any] func(I) uint64
-
-func (k inputKeyer[I]) hashAt(o *op, pos uint16) uint64 { return k(*cell[I](o, pos)) }
-
-func newKeyer[I any, K Key](key func(I) K) inputKeyer[I] {
+func newKeyer[I any, K Key](key func(I) K) hasher[I] {
 	switch zero := reflect.ValueOf(*new(K)); {
 	case zero.CanInt():
 		return func(in I) uint64 { return scatter(uint64(reflect.ValueOf(key(in)).Int())) }
@@ -44,7 +48,7 @@ func scatter(x uint64) uint64 {
 	return (x ^ x>>32) * golden
 }
 
-func partitionOf(hash uint64, partitions int) uint16 {
+func partitionOf(hash uint64, partitions int) int {
 	p, _ := bits.Mul64(hash, uint64(partitions))
-	return uint16(p)
+	return int(p)
 }

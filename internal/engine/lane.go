@@ -9,155 +9,188 @@ import (
 )
 
 // A lane is where operations wait for one handler: a stage has one, or one for
-// each partition. It is guarded by the runtime's lock.
+// each partition. It is guarded by the stage's lock.
 type lane struct {
-	rt     *Runtime
 	stage  *stage
 	index  int
 	runner runner
 	style  style
 
+	parcels  policy.List[parcel]
+	count    int // of parcels
+	waiting  int // the operations in them
+	running  int
+	gathered time.Duration // when to stop waiting for MinCohort
+
+	// A lane with one parcel and no level has no choice to make, and does without its admitter.
 	admitter *admit.Admitter[*parcel]
-	offered  *admit.Job[*parcel] // by the admitter, during a review
-	parcels  []*parcel           // all that wait in the admitter, in no order
-	waiting  int                 // the operations in them
-	gathered time.Duration       // when to stop waiting for MinCohort
+	ranked   bool    // the parcels are in it
+	offered  *parcel // by it, during a review
 
-	home    int                 // the processor whose cache has its state
-	urgency order.Job[*lane]    // its head's, while it is ready
-	readyIn *order.Queue[*lane] // nil unless it is ready, or held back
-	touched bool                // it is in the runtime's list to review
+	urgency        order.Job[*lane] // its head's, while it is ready
+	isReady, timed bool
 
-	holds     map[uint64]hold // by key hash
-	suspended []*worker       // those whose handlers wait in a Call, if the lane has a limit
+	holds     map[uint64]*hold // by key
+	suspended []*wait          // of handlers that wait in a Call, if the lane has a limit
 }
 
-func newLane(rt *Runtime, s *stage, r runner) *lane {
-	c := &s.config
-	l := &lane{
-		rt: rt, stage: s, index: len(s.lanes), runner: r, style: r.style(), gathered: policy.Never,
-	}
-	l.admitter = admit.New(admit.Config{Limit: c.Limit, Level: c.Level, MinLevel: c.MinLevel, Room: unlimited, MaxWait: policy.Never}, l)
+func (s *stage) addLane(r runner) {
+	l := &lane{stage: s, index: len(s.lanes), runner: r, style: r.style(), gathered: policy.Never}
 	l.urgency.Owner = l
-	l.home = l.index % len(rt.processors)
-	if allowed := s.config.Processors; len(allowed) > 0 {
-		l.home = allowed[l.index%len(allowed)]
-	}
-	return l
+	s.lanes, s.style = append(s.lanes, l), max(s.style, l.style)
 }
 
-// add makes the first of ops wait in the lane, and as many after it as are
-// plainly like it. It returns how many that is.
-func (l *lane) add(ops []*op) int {
-	o := ops[0]
-	p := l.parcelFor(o)
-	n, top := 1, max(p.top, o.target)
-	if o.place == inLane && o.join == nil && !o.is(isNested) && l.stage.config.MinCohort == 0 {
-		for _, next := range ops[1:] {
-			if next.page.flow != o.page.flow || next.pos != o.pos || next.partition != o.partition ||
-				next.traits != o.traits || next.target < top-sameTarget || next.place != inLane || next.join != nil ||
-				next.labels != o.labels && !next.labels.Like(o.labels) {
-				break
-			}
-			n, top = n+1, max(top, next.target)
-		}
+func (l *lane) admit() *admit.Admitter[*parcel] {
+	if c := &l.stage.config; l.admitter == nil {
+		l.admitter = admit.New(admit.Config{Limit: c.Limit, Level: c.Level, MinLevel: c.MinLevel, Room: unlimited, MaxWait: policy.Never}, l)
 	}
-	p.push(ops[:n], top)
-	l.addWaiting(n)
-	if l.rt.recruiter.Dances() {
-		l.rt.noteQueued(ops[:n])
-	}
-	l.rt.noteWaiting(o)
-	if l.stage.config.MinCohort > 0 {
-		l.shortenLinger(o, p.job.Length)
-	}
-	l.touch()
-	return n
+	return l.admitter
 }
 
 // findsLevel reports whether the lane's calls tell how crowded their back end is.
 // A batch's time depends on its size, and a parent's steps do not wait.
 func (l *lane) findsLevel() bool { return l.stage.config.Level == 0 && l.style == eachStyle }
 
+// hasLevel reports whether more than the limit may hold the lane's work back.
+func (l *lane) hasLevel() bool {
+	c := &l.stage.config
+	return 0 < c.Level && c.Level < c.Limit || l.findsLevel() && !l.stage.fast()
+}
+
+// add makes n items of c wait in the lane.
+func (l *lane) add(c *chunk, i, n int) {
+	l.addWaiting(n)
+	c.step.watch(c.traits)
+	if l.stage.config.MinCohort > 0 {
+		l.shortenLinger(c, i, n)
+	}
+	if l.needsNoOrder(c) {
+		p := l.mixedParcel(c)
+		p.push(c, i, n)
+		l.hasten(p, c.due)
+		return
+	}
+	for end := i + n; i < end; i += n {
+		p := l.parcelFor(c, c.items[i].op)
+		for n = 0; i+n < end && (n == 0 || p.accepts(c, c.items[i+n].op)); n++ {
+			p.last = c.items[i+n].op
+			p.top = max(p.top, p.last.target)
+		}
+		p.push(c, i, n)
+	}
+}
+
+// needsNoOrder reports whether the order of arrival is as good as any for c. Ranking costs
+// more than a fast operation, so it is kept for those that the backlog could make late.
+func (l *lane) needsNoOrder(c *chunk) bool {
+	s := l.stage
+	if s.exit || !s.fast() || l.separatesTenants(c) {
+		return s.exit
+	}
+	backlog := time.Duration(l.waiting) * s.perCall()
+	return c.inLine(c.traits) && c.traits&isCall == 0 || 2*backlog <= min(c.due-s.now, policy.MinAllowance)
+}
+
+func (l *lane) separatesTenants(c *chunk) bool {
+	return l.style == batchStyle && !l.stage.config.MixTenants && c.traits&hasTenant != 0
+}
+
 func (l *lane) addWaiting(n int) {
-	l.stage.accrue(l.rt.now)
+	l.stage.accrue()
 	l.waiting += n
-	l.stage.waiting += n
+	l.stage.waiting.Add(int64(n))
 }
 
-// shortenLinger leaves o time to spare for a slow run and a late timer.
-func (l *lane) shortenLinger(o *op, length time.Duration) {
-	l.gathered = min(l.gathered, l.rt.now+l.stage.config.Linger)
-	if due, ok := o.givenTarget(); ok {
-		l.gathered = min(l.gathered, due-2*length-watchEvery)
-	}
-}
-
-// givenTarget is the operation's target, if that is not just the default.
-func (o *op) givenTarget() (time.Duration, bool) {
-	if !o.is(hasTarget) && o.is(hasDeadline) {
-		return o.expiry().deadline, true
-	}
-	return o.target, o.is(hasTarget)
-}
-
-// remaining returns the expected length of all that is left of an operation's
-// flow, and of the flows of the parents that wait for it.
-func (o *op) remaining() time.Duration {
-	class, length := o.labels.Kind()
-	if length <= 0 || o.step().stage.exit {
-		length = o.flow().remaining(o.pos, class)
-	}
-	return min(length+o.parentRemaining(), policy.MaxLength)
-}
-
-// putBack returns operations that were taken but never started. They go before
-// the Sends that are in line now.
-func (l *lane) putBack(ops []*op) {
-	later := map[*line]line{}
-	for len(ops) > 0 {
-		ln := &ops[0].step().lines[l.index]
-		if _, ok := later[ln]; !ok {
-			later[ln], *ln = *ln, line{}
-		}
-		ops = ops[l.add(ops):]
-	}
-	for ln, rest := range later {
-		switch {
-		case ln.first == nil:
-			ln.first, ln.last = rest.first, rest.last
-		case rest.first != nil:
-			ln.last.next, ln.last = rest.first, rest.last
+// shortenLinger leaves new items time to spare for a slow run and a late timer.
+func (l *lane) shortenLinger(c *chunk, i, n int) {
+	l.gathered = min(l.gathered, l.stage.now+l.stage.config.Linger)
+	for _, it := range c.items[i : i+n] {
+		if due := it.op.givenTarget(); due != policy.Never {
+			l.gathered = min(l.gathered, due-2*c.step.remaining(it.op)-time.Millisecond)
 		}
 	}
-	l.gathered = 0 // they have gathered once
 }
 
-// evict takes out and returns the waiting operations for which doomed is true.
-func (l *lane) evict(doomed func(*op) bool) (gone []*op) {
-	var emptied []*parcel
-	for _, p := range l.parcels {
-		before := len(gone)
-		var kept []*op
-		kept, gone = sift(p.ops[p.head:], gone, doomed)
-		p.ops = p.ops[:p.head+len(kept)]
-		if len(kept) == 0 {
-			emptied = append(emptied, p)
-		} else if len(gone) > before && !p.mixed {
-			l.admitter.Rerank(&p.job, p.first().target, p.job.Length)
+// lingers reports whether the lane should wait for a larger cohort, and sees that it is woken.
+func (l *lane) lingers() bool {
+	s := l.stage
+	if l.waiting == 0 {
+		l.gathered = policy.Never
+	} else if l.waiting >= s.config.MinCohort {
+		l.gathered = 0 // all of these go, though it may take several cohorts
+	}
+	if l.waiting == 0 || s.now >= l.gathered || s.rt.phase.Load() != open {
+		return false
+	}
+	s.reviewAt(l, l.gathered)
+	return true
+}
+
+// review makes the lane ready, with its head's urgency, if it has work that may start.
+func (l *lane) review() {
+	s := l.stage
+	var head *parcel
+	if s.config.MinCohort == 0 || !l.lingers() {
+		head = l.head()
+	}
+	if l.isReady {
+		if head != nil && l.urgency.Target == head.job.Target && l.urgency.Length == head.job.Length {
+			return
+		}
+		s.ready.Remove(&l.urgency)
+	}
+	if l.isReady = head != nil; l.isReady {
+		l.urgency.Target, l.urgency.Length = head.job.Target, head.job.Length
+		s.ready.Push(&l.urgency)
+	}
+}
+
+// head returns the parcel that may start now, or nil.
+func (l *lane) head() *parcel {
+	if l.count == 0 || l.running >= l.stage.config.Limit {
+		return nil
+	}
+	if !l.ranked {
+		if l.count == 1 && !l.hasLevel() {
+			return l.parcels.First()
+		}
+		l.ranked = true
+		for p := l.parcels.First(); p != nil; p = p.link.Next() {
+			l.rank(p)
 		}
 	}
-	relinked := map[*line]bool{}
-	for _, p := range emptied {
-		if p.inLine && !relinked[p.line] {
-			relinked[p.line] = true
-			p.line.unlinkEmpty()
+	l.offered = nil
+	l.admitter.Dispatch(l.stage.now)
+	return l.offered
+}
+
+// A lane is its admitter's [admit.Driver]. It starts nothing by itself: a worker
+// does that, when it takes a cohort.
+
+func (l *lane) Offer(head *admit.Job[*parcel]) { l.offered = head.Owner }
+
+func (l *lane) Refused(*admit.Job[*parcel], admit.Refusal) {
+	panic("stage: a lane's admitter, which has no MaxWait and sees no deadline, refused a job")
+}
+
+func (l *lane) SetAlarm(at time.Duration) {
+	if at != policy.Never {
+		l.stage.reviewAt(l, at)
+	}
+}
+
+// evict moves out the waiting operations for which doomed is true.
+func (l *lane) evict(gone *queue, doomed func(*chunk, *item) bool) {
+	for p := l.parcels.First(); p != nil; {
+		next := p.link.Next()
+		if n := p.sift(gone, doomed); n > 0 {
+			l.addWaiting(-n)
+			l.shrink(p)
 		}
-		l.drop(p)
+		p = next
 	}
-	if len(gone) > 0 {
-		l.addWaiting(-len(gone))
-		l.touch()
+	for _, h := range l.holds {
+		l.stage.addBlocked(-h.waiting.sift(gone, doomed))
 	}
-	return l.evictKeyWaiters(gone, doomed)
+	l.review()
 }

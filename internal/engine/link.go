@@ -112,12 +112,3 @@ func (r *keyRecorder) Value(key any) any {
 	r.key = key
 	return nil
 }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

@@ -10,15 +10,16 @@ import (
 // A parcel is a row of like operations whose targets do not fall. Arrival order
 // is then ASETS order, so the whole row is one job, ranked by its first.
 type parcel struct {
+	queue
 	job    admit.Job[*parcel]
-	ops    []*op // those before head are gone
-	head   int
+	last   *op           // the latest to join, unless it is mixed
 	top    time.Duration // the latest target so far
 	line   *line
-	inLine bool    // it holds Sends that must start in order
-	mixed  bool    // and is ranked by the most urgent that it has had
-	next   *parcel // in its line
-	listed int     // its index in lane.parcels
+	state  state
+	inLine bool // it holds Sends that must start in order
+	mixed  bool // it holds any operations, and is ranked by the most urgent
+
+	link, lineLink policy.Link[parcel]
 }
 
 // sameTarget is how close two targets must be to count as one. Goroutines that
@@ -27,140 +28,169 @@ const sameTarget = cohortBudget / 2
 
 // A line is what one step has waiting in one lane.
 type line struct {
-	first, last *parcel    // the Sends that must start in order
-	open        [4]*parcel // where other operations are added, the newest first
+	sends policy.List[parcel] // those that must start in order
+	last  *parcel             // of those
+	open  [4]*parcel          // where other operations are added, the newest first
 }
 
-func (p *parcel) first() *op { return p.ops[p.head] }
+// inLine reports whether items with these traits must start in the order in which they came.
+// A Keyed flow's Sends do not come by seq, so nothing can tell which of them a Call may pass.
+func (t tag) inLine(of traits) bool {
+	return t.step.stage.exit || t.step.inOrder && t.state == fresh && (of&isSend != 0 || t.step.flow.keyer != nil)
+}
 
-// accepts reports whether o can follow the parcel's last operation.
-func (p *parcel) accepts(o *op) bool {
-	last := p.ops[len(p.ops)-1]
-	if o.target < p.top-sameTarget || o.labels != last.labels && !o.labels.Like(last.labels) {
+// accepts reports whether an operation of c can follow the parcel's last.
+func (p *parcel) accepts(c *chunk, o *op) bool {
+	last := p.last
+	switch {
+	case p.mixed || p.state != c.state || p.inLine != c.inLine(o.traits):
+		return false
+	case o.target < p.top-sameTarget || o.labels != last.labels && !o.labels.Like(last.labels):
 		return false
 	}
 	return (o.traits|last.traits)&isNested == 0 || (o.parentRemaining()-last.parentRemaining()).Abs() < sameTarget
 }
 
-func (p *parcel) push(ops []*op, top time.Duration) {
-	if len(p.ops)+len(ops) > cap(p.ops) && p.head > len(p.ops)/2 {
-		n := copy(p.ops, p.ops[p.head:])
-		clear(p.ops[n:])
-		p.ops, p.head = p.ops[:n], 0
+// parcelFor returns the parcel that an operation of c should be added to.
+func (l *lane) parcelFor(c *chunk, o *op) *parcel {
+	ln, inLine := &c.step.lines[l.index], c.inLine(o.traits)
+	if inLine && ln.last != nil && ln.last.accepts(c, o) {
+		return ln.last
 	}
-	if p.top = top; len(ops) == 1 {
-		p.ops = append(p.ops, ops[0]) // much quicker than a copy
-	} else {
-		p.ops = append(p.ops, ops...)
+	for _, p := range &ln.open {
+		if p != nil && p.accepts(c, o) {
+			return p
+		}
 	}
+	return l.newParcel(c, o, inLine)
 }
 
-// parcelFor returns the parcel that o should be added to.
-func (l *lane) parcelFor(o *op) *parcel {
-	s := o.step()
-	ln := &s.lines[l.index]
-	// An operation that is back from a wait has had its place in line.
-	if !s.inOrder || !o.is(isSend) || o.place != inLane || o.join != nil {
-		for _, p := range &ln.open {
-			if p != nil && p.accepts(o) {
-				return p
-			}
-		}
-		p := l.newParcel(o, ln)
-		copy(ln.open[1:], ln.open[:])
-		ln.open[0] = p
-		return p
+// mixedParcel returns the parcel that takes all of c, whatever is in it.
+func (l *lane) mixedParcel(c *chunk) *parcel {
+	ln, inLine := &c.step.lines[l.index], c.inLine(c.traits)
+	p := ln.open[0]
+	if inLine {
+		p = ln.last
 	}
-	last := ln.last
-	if last != nil && (!last.mixed && last.accepts(o) || l.mix(last, o)) {
-		return last
-	}
-	p := l.newParcel(o, ln)
-	if p.inLine, ln.last = true, p; last == nil {
-		ln.first = p
-	} else {
-		last.next = p
+	if p == nil || !p.mixed || p.state != c.state {
+		p = l.newParcel(c, nil, inLine)
 	}
 	return p
 }
 
-// mix lets a parcel in line take an unlike operation, where all of it will run
-// as one cohort anyway.
-func (l *lane) mix(p *parcel, o *op) bool {
-	if !l.stage.fast() || len(p.ops) >= defaultMaxCohort || l.style == batchStyle && !l.mayShareBatch(p.first(), o) {
-		return false
-	}
-	if p.mixed = true; o.target < p.job.Target-sameTarget {
-		l.admitter.Rerank(&p.job, o.target, p.job.Length)
-	}
-	return true
-}
-
-func (l *lane) newParcel(o *op, ln *line) *parcel {
-	rt := l.rt
-	var p *parcel
-	if n := len(rt.spareParcels); n > 0 {
-		p, rt.spareParcels = rt.spareParcels[n-1], rt.spareParcels[:n-1]
-		rt.spareCapacity -= cap(p.ops)
-	} else {
+// newParcel returns an empty parcel for operations like o, or for all of c if that is nil.
+func (l *lane) newParcel(c *chunk, o *op, inLine bool) *parcel {
+	s, ln := l.stage, &c.step.lines[l.index]
+	p, _ := s.rt.spareParcels.Get().(*parcel)
+	if p == nil {
 		p = new(parcel)
 		p.job.Owner, p.job.Kind = p, admit.HasDeadline
 	}
-	p.line, p.top, p.listed = ln, o.target, len(l.parcels)
-	l.parcels = append(l.parcels, p)
-	p.job.Target, p.job.Length = o.target, o.remaining()
-	if p.job.Class = nil; l.findsLevel() {
-		class, _ := o.labels.Kind()
-		p.job.Class = l.stage.class(class)
+	p.last, p.top, p.line, p.state, p.inLine, p.mixed = o, 0, ln, c.state, inLine, o == nil
+	if p.mixed {
+		p.job.Target, p.job.Length = c.due, s.perCall()
+	} else {
+		p.job.Target, p.job.Length = o.target, c.step.remaining(o)
 	}
-	if !l.stage.exit {
-		l.admitter.Assign(&p.job, o.labels.Tenant(), o.labels.Weight())
+	if inLine {
+		ln.sends.Add(&p.lineLink, p)
+		ln.last = p
+	} else {
+		copy(ln.open[1:], ln.open[:])
+		ln.open[0] = p
 	}
-	l.admitter.Enqueue(&p.job, rt.now)
+	l.parcels.Add(&p.link, p)
+	if l.count++; l.ranked {
+		l.rank(p)
+	}
 	return p
 }
 
-// The runtime keeps this many parcels, with slices of this many operations in all.
-const (
-	maxSpareParcels  = 256
-	maxSpareCapacity = 4 * defaultRoom
-)
+// rank puts a parcel in the lane's admitter.
+func (l *lane) rank(p *parcel) {
+	a := l.admit()
+	if p.job.Class = nil; !p.mixed {
+		if l.findsLevel() {
+			p.job.Class = l.stage.class(p.last.class())
+		}
+		a.Assign(&p.job, p.last.labels.Tenant(), p.last.labels.Weight())
+	}
+	a.Enqueue(&p.job, l.stage.now)
+}
 
-// drop removes a parcel whose operations have all been taken. If it is still
-// linked in line, it is first.
+func (l *lane) rerank(p *parcel, target, length time.Duration) {
+	if !l.ranked {
+		p.job.Target, p.job.Length = target, length
+	} else if target != p.job.Target || length != p.job.Length {
+		l.admitter.Rerank(&p.job, target, length)
+	}
+}
+
+// hasten lends a mixed parcel the urgency of what has joined it.
+func (l *lane) hasten(p *parcel, due time.Duration) {
+	if due < p.job.Target-sameTarget {
+		l.rerank(p, due, p.job.Length)
+	}
+}
+
+// shrink ranks a parcel again once operations have left it, or drops it if all have.
+func (l *lane) shrink(p *parcel) {
+	switch {
+	case p.n == 0:
+		l.drop(p)
+	case p.mixed:
+		due := policy.Never
+		for c := p.first; c != nil; c = c.next {
+			due = min(due, c.due)
+		}
+		l.rerank(p, due, p.job.Length)
+	default:
+		o := p.front().op
+		l.rerank(p, o.target, p.first.step.remaining(o))
+	}
+}
+
 func (l *lane) drop(p *parcel) {
-	l.admitter.Withdraw(&p.job)
-	l.admitter.Leave(&p.job, l.rt.now, policy.Void)
+	if l.ranked {
+		l.admitter.Withdraw(&p.job)
+		l.admitter.Leave(&p.job, l.stage.now, policy.Void)
+	}
 	ln := p.line
 	for i, open := range &ln.open {
 		if open == p {
 			ln.open[i] = nil
 		}
 	}
-	if ln.first == p {
-		if ln.first = p.next; p.next == nil {
+	if p.inLine {
+		if ln.sends.Remove(&p.lineLink); ln.last == p {
 			ln.last = nil
 		}
 	}
-	n := len(l.parcels) - 1
-	last := l.parcels[n]
-	l.parcels[p.listed], last.listed = last, p.listed
-	l.parcels[n], l.parcels = nil, l.parcels[:n]
-
-	if rt := l.rt; len(rt.spareParcels) < maxSpareParcels && rt.spareCapacity+cap(p.ops) <= maxSpareCapacity {
-		p.ops, p.head, p.line, p.next, p.inLine, p.mixed = p.ops[:0], 0, nil, nil, false, false
-		rt.spareParcels = append(rt.spareParcels, p)
-		rt.spareCapacity += cap(p.ops)
-	}
+	l.parcels.Remove(&p.link)
+	l.count--
+	l.ranked = l.ranked && l.count > 0
+	p.last, p.line, p.job.Class = nil, nil, nil
+	l.stage.rt.spareParcels.Put(p)
 }
 
-func (ln *line) unlinkEmpty() {
-	link := &ln.first
-	ln.last = nil
-	for p := ln.first; p != nil; p = p.next {
-		if p.head < len(p.ops) {
-			*link, link, ln.last = p, &p.next, p
+// putBack returns operations that were taken but never started. They go before the Sends that are in line now.
+func (l *lane) putBack(c *chunk) {
+	ln, inLine := &c.step.lines[l.index], c.inLine(c.traits)
+	p := ln.sends.First()
+	switch {
+	case !inLine:
+		p = l.mixedParcel(c)
+	case p == nil || !p.mixed:
+		last := ln.last
+		if p = l.newParcel(c, nil, true); ln.sends.First() != p {
+			ln.sends.Remove(&p.lineLink)
+			ln.sends.AddFirst(&p.lineLink, p)
+			ln.last = last
 		}
 	}
-	*link = nil
+	l.addWaiting(c.len())
+	c.step.watch(c.traits)
+	l.hasten(p, c.due)
+	p.linkFirst(c)
+	l.gathered = 0 // they have gathered once
 }

@@ -1,12 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"runtime"
+	"sync"
 	"time"
 
 	"github.com/waggle/waggle"
-	"github.com/waggle/waggle/internal/policy"
 )
 
 // A Transport takes operations to a stage in another process.
@@ -32,7 +32,7 @@ func Port[I, O any, K Key](rt *Runtime, name string, stateful bool, key func(I) 
 		s.keyer = newKeyer(key)
 	}
 	context.AfterFunc(rt.life, to.Abandon)
-	return declare(rt, s, func(Partition) Handler[I, O] { return Handler[I, O]{p} })
+	return declare(s, func(Partition) Handler[I, O] { return Handler[I, O]{p} })
 }
 
 // An Outbound is an operation that has left through a [Port].
@@ -56,11 +56,12 @@ type Outbound[I, O any] struct {
 	Waiter any
 	Holds  Holds
 
-	op     *op
+	item   item
+	step   *step
 	left   time.Duration
-	done   <-chan struct{} // Context's
-	halted bool            // it must not be sent
-	vetoed error           // why, if BeforeStart said so
+	begun  bool
+	halted error // why it must not be sent, if that was known when it left
+	stops  bool  // it must not be sent
 }
 
 // Holds says what an operation that waits keeps of its stage.
@@ -77,91 +78,70 @@ const (
 // operation must return unsent, and gets its error then. Begin calls none of the
 // context's methods, so the transport may hold a lock.
 func (t *Outbound[I, O]) Begin() bool {
-	o := t.op
-	if t.Regardless {
-		return true
+	o := t.item.op
+	t.stops = t.halted != nil || t.step.shouldStop(&t.item, t.left) ||
+		!t.Regardless && t.step.pos == 0 && o.is(isCall) && o.race.Or(started)&abandoned != 0
+	if t.begun = t.begun || !t.stops; t.stops {
+		t.step.flow.stopAfter(&t.item) // now, before a later one is sent
 	}
-	select {
-	case <-t.done:
-		t.halted = true
-	default:
-		t.halted = t.halted || o.stopped() || o.abandonedBeforeStart()
-	}
-	switch {
-	case t.halted && o.is(isOrdered):
-		o.flow().stopAfter(o) // now, before a later one is sent
-	case !t.halted && o.is(cancellable|isOrdered):
-		o.progress |= begun
-	}
-	return !t.halted
+	return !t.stops
 }
 
 type port[I, O any] struct {
 	transport  Transport[I, O]
 	partitions int
 	leaving    []*Outbound[I, O] // its one running cohort's
-
-	// Guarded by the runtime's lock.
-	spare     []*Outbound[I, O]
-	completed []*op
-	crowded   bool // several came back together since the last cohort left
+	spare      sync.Pool
 }
 
 func (*port[I, O]) style() style { return batchStyle }
 
-func (*port[I, O]) crashed(_ *cohort, err error) {
+func (*port[I, O]) crashed(_ *worker, err error) {
 	panic(err) // its operations are lost, and their callers would wait for ever
 }
 
-func (p *port[I, O]) run(c *cohort) {
-	crowded := p.depart(c)
-	for _, t := range p.leaving {
-		o, labels := t.op, t.op.labels.Labels()
-		t.left, t.In, t.Context = c.started, takeInput[I](o), o.ctx
-		t.Work = waggle.Work{Class: labels.Class, Length: labels.Length, Weight: labels.Weight, Tenant: labels.Tenant}
-		t.IsSend, t.IsNested, t.Regardless = o.is(isSend), o.is(isNested), o.has(committed)
-		t.Continues = o.pos > 0 || o.is(isNested|fromHandler)
-		if !t.Regardless && o.is(cancellable) {
-			t.done, t.halted = o.ctx.Done(), o.whyStop(t.left) != nil
-			if !t.halted {
-				t.vetoed = o.beforeStart()
-				t.halted = t.vetoed != nil
-			}
+func (p *port[I, O]) run(w *worker) {
+	if !w.depart() {
+		return
+	}
+	p.leaving = p.leaving[:0]
+	for c, i := range w.members {
+		t, _ := p.spare.Get().(*Outbound[I, O])
+		if t == nil {
+			t = new(Outbound[I, O])
 		}
-		t.Key, t.Partition = o.key, int(partitionOf(o.key, p.partitions))
+		st, o := c.step, c.items[i].op
+		labels := o.labels.Labels()
+		t.item, t.step, t.left, t.In, t.Context = c.items[i], st, w.started, valuesOf[I](c)[i], o.ctx
+		t.Work = waggle.Work{Class: labels.Class, Length: labels.Length, Weight: labels.Weight, Tenant: labels.Tenant}
+		t.IsSend, t.IsNested, t.Continues = o.is(isSend), o.is(isNested), st.pos > 0 || o.is(isNested|fromHandler|isStreamed)
+		t.Regardless = st.regardless(o) || o.done == nil && o.ctx.Done() != nil
+		if t.halted = st.whyStop(&t.item, t.left); t.halted == nil && st.pos == 0 {
+			t.halted = o.beforeStart()
+		}
+		t.Waiter, t.Holds = o.waitingResponder()
+		t.Key = st.stage.keyOf(&t.item)
+		t.Partition, p.leaving = partitionOf(t.Key, p.partitions), append(p.leaving, t)
 	}
 	p.transport.Send(p.leaving)
 	clear(p.leaving)
-	// The callers that came back together are about to call again. Were the first
-	// to find the port free, so would each of the rest, and each would cost a message.
-	if crowded {
-		runtime.Gosched()
-	}
 }
 
-// depart takes a cohort's operations from its worker, which then has nothing to
-// settle. It finds none if Close has taken them first.
-func (p *port[I, O]) depart(c *cohort) (crowded bool) {
-	rt, w := c.rt, c.worker
-	rt.mu.Lock()
-	defer rt.unlock()
-	p.leaving = p.leaving[:0]
-	for _, o := range w.mine {
-		var t *Outbound[I, O]
-		if n := len(p.spare) - 1; n >= 0 {
-			t, p.spare = p.spare[n], p.spare[:n]
-		} else {
-			t = new(Outbound[I, O])
-		}
-		if t.op = o; o.is(isNested) {
-			t.Waiter, t.Holds = o.waitingResponder()
-		}
-		p.leaving = append(p.leaving, t)
+// depart takes a cohort's operations from its worker, and reports false if Close has taken them first.
+func (w *worker) depart() bool {
+	s := w.lock(w.now).stage
+	defer s.mu.Unlock()
+	if w.givenUp {
+		return false
 	}
-	crowded, p.crowded, w.mine = p.crowded || len(w.mine) > 1, false, nil
-	rt.uncount(w, true)
-	rt.measure(c.lane.stage, time.Microsecond) // however long the operations take, handing them over is fast
-	return crowded
+	for _, it := range w.own {
+		if it.op.is(isNested) {
+			it.op.receiver.waiter().at.Store(nil)
+		}
+	}
+	w.givenUp = true
+	s.measure(time.Microsecond, 1) // however long the operations take, handing them over is fast
+	return true
 }
 
 // Complete brings back operations of one port, with their results. They are then reused.
@@ -169,61 +149,56 @@ func Complete[I, O any](ops []*Outbound[I, O]) {
 	if len(ops) == 0 {
 		return
 	}
-	for _, t := range ops {
-		t.storeResult()
-	}
-	first := ops[0].op
-	rt, s := first.flow().rt, first.step().stage
-	rt.lock()
-	defer rt.unlock()
-	if first.err == nil {
-		s.class(ops[0].Work.Class).Learn(rt.now-ops[0].left, policy.Finished)
-	}
-	p := s.lanes[0].runner.(*port[I, O])
-	for _, t := range ops {
-		t.op.stopwatch.ran += rt.now - t.left
-		p.completed = append(p.completed, t.op)
-		if *t = (Outbound[I, O]{}); len(p.spare) < defaultMaxCohort {
-			p.spare = append(p.spare, t)
+	s := ops[0].step.stage
+	r, p := s.rt.newRouter(), s.lanes[0].runner.(*port[I, O])
+	for i, t := range ops {
+		t.settle()
+		c := r.todo.tail(tag{step: t.step.next}, len(ops)-i)
+		valuesOf[O](c)[len(c.items)] = t.Value
+		c.items = append(c.items, t.item)
+		c.traits, c.due = c.traits|t.item.op.traits, min(c.due, t.item.op.target)
+		if r.todo.n++; !t.item.op.is(isStreamed) {
+			t.item.op.ran += brief(r.now - t.left)
 		}
 	}
-	p.crowded = p.crowded || len(ops) > 1
-	rt.conclude(s.lanes[0], p.completed)
-	p.completed = reuse(p.completed)
-	if rt.toWake != rt.lastToWake { // as a worker gives way to the callers that it has answered
-		rt.givingWay++
-		rt.unlock()
-		runtime.Gosched()
-		rt.lock()
-		rt.givingWay--
+	if s.lock(r.now); ops[0].item.err == nil {
+		s.learnStay(ops[0].item.op, r.now-ops[0].left)
 	}
+	for c := r.todo.first; c != nil; c = c.next {
+		s.count(c.items, 0)
+	}
+	s.mu.Unlock()
+	for _, t := range ops {
+		*t = Outbound[I, O]{}
+		p.spare.Put(t)
+	}
+	r.flush()
 }
 
-// storeResult moves an operation's result to its record.
-func (t *Outbound[I, O]) storeResult() {
-	o, err := t.op, t.Err
-	if t.vetoed != nil {
-		err = t.vetoed
-	} else if t.halted {
-		err = o.whyStop(t.left)
-	}
-	if err == nil {
-		if *cell[O](o, o.pos+1) = t.Value; o.step().nextKey != nil {
-			err = o.flow().rt.catch(o.hashNextKey)
-		}
-	}
-	if err == nil {
+// settle gives the item its error, or else its key at the next step.
+func (t *Outbound[I, O]) settle() {
+	st, it, err := t.step, &t.item, t.Err
+	rt := st.flow.rt
+	if t.halted != nil || t.stops {
+		st.fail(it, unknownIf(t.begun || st.pos > 0, cmp.Or(t.halted, st.whyStop(it, t.left))), t.begun || st.pos > 0)
 		return
 	}
-	name := o.step().stage.name
-	if named := o.flow().rt.errorTypes.ToFailure(err); named != nil {
-		name, err = named.Stage, named.Err
+	if key := nextKey[O](st); err == nil && key != nil {
+		err = rt.catch(func() { it.key = key(t.Value) })
 	}
-	if o.pos > 0 { // the other side does not know that a stage has run here
-		err = AfterStart(err)
+	if IsSkip(err) {
+		it.err = &st.stage.skipped
+	} else if err != nil {
+		name := st.stage.name
+		if named := rt.errorTypes.ToFailure(err); named != nil {
+			name, err = named.Stage, named.Err
+		}
+		if st.pos > 0 { // the other side does not know that a stage has run here
+			err = AfterStart(err)
+		}
+		st.fail(it, err, t.begun || st.pos > 0)
+		it.err.Stage = name
 	}
-	o.fail(err)
-	o.err.Stage = name
 }
 
 // catch returns the panic of a user's function as an error.

@@ -1,174 +1,149 @@
 package engine
 
-// route sends an operation into the step that it is at, once the step's barrier
-// lets it pass. An operation that has failed goes on to the exit, and shows
-// itself at each barrier on the way, so that none waits for it.
-func (rt *Runtime) route(o *op) {
-	s := o.step()
-	b := s.barrier
-	if b == nil {
-		rt.proceed(o)
-		return
-	}
-	if !b.admit(o, s) {
-		rt.park(o, b)
-		return
-	}
-	rt.proceed(o)
-	rt.releaseParked(b)
+import (
+	"slices"
+	"time"
+)
+
+// A router moves items on for one goroutine. What cannot be done under a lock waits for flush.
+type router struct {
+	rt      *Runtime
+	now     time.Duration
+	worker  *worker // which may take the next cohort itself; nil for other goroutines
+	todo    queue
+	parents []*wait // whose children are to start
+
+	places, counts []int32 // scratch for bucket
 }
 
-func (rt *Runtime) releaseParked(b *barrier) {
-	if b.parked == 0 {
-		return
-	}
-	for o := b.release(); o != nil; o = b.release() {
-		rt.unpark(o)
-	}
-	if b.parked == 0 {
-		delete(rt.barriers, b)
-	}
-}
+func (rt *Runtime) newRouter() *router { return &router{rt: rt, now: rt.clock.Now()} }
 
-// park leaves an operation at a barrier, unless that wait could never end.
-func (rt *Runtime) park(o *op, b *barrier) {
-	o.place = atBarrier
-	if o.is(isNested) && rt.failIfEndless(o) {
-		o.place = inLane
-		rt.proceed(o)
-		return
-	}
-	b.park(o)
-	rt.barriers[b] = struct{}{}
-	rt.noteWaiting(o)
-	o.upstream().addBlocked(1, rt.now) // what it waits for is there, or further up
-}
-
-// unpark sends on an operation that has left its barrier.
-func (rt *Runtime) unpark(o *op) {
-	o.upstream().addBlocked(-1, rt.now)
-	o.place = inLane
-	rt.proceed(o)
-}
-
-// proceed adds an operation that is past its step's barrier to the arrivals.
-func (rt *Runtime) proceed(o *op) {
-	s := o.step().stage
-	if o.aim(s); s.exit {
-		if o.is(hasCallback) {
-			rt.arrivals = append(rt.arrivals, o)
-		} else {
-			rt.finish(o)
+// flush routes all that is pending. No lock may be held.
+func (r *router) flush() {
+	for r.todo.first != nil || len(r.parents) > 0 {
+		for c := r.todo.unlink(); c != nil; c = r.todo.unlink() {
+			r.route(c)
 		}
+		for _, parent := range r.parents {
+			parent.startChildren(r)
+		}
+		clear(r.parents)
+		r.parents = r.parents[:0]
+	}
+	r.rt.dispatch()
+}
+
+func (r *router) route(c *chunk) {
+	switch st := c.step; {
+	case c.state == answered:
+		r.answer(c)
+	case c.state == finished:
+		st.flow.retire(c, 0)
+		c.release()
+	case c.state == pastBarrier:
+		c.state = fresh
+		r.enter(c)
+	case c.state != fresh:
+		r.file(c)
+	case st.reorders:
+		st.locate(c)
+		st.reorder(r, c)
+	default:
+		st.locate(c)
+		r.enter(c)
+	}
+}
+
+// advance sends on n items of c that have failed. They visit each step up to the exit, so that no barrier waits for them.
+func (r *router) advance(c *chunk, i, n int) {
+	out := tag{step: c.step.next}.newChunk(n)
+	out.appendItems(c, i, n)
+	r.todo.link(out)
+}
+
+// enter takes items that are past their step's barrier.
+func (r *router) enter(c *chunk) {
+	if c.step.stage.exit {
+		r.exit(c)
 		return
 	}
-	if o.err == nil && rt.phase >= aborted {
-		o.fail(unknownIf(o.has(begun), ErrClosed))
-	}
-	if o.err != nil || o.is(isNested) && rt.failIfEndless(o) {
-		rt.advance(o)
-		return
-	}
-	rt.arrivals = append(rt.arrivals, o)
-}
-
-// aim sets the lane of s that an operation is for.
-func (o *op) aim(s *stage) {
-	if s.keyer == nil {
-		o.partition, o.key = 0, 0
-	} else {
-		o.partition, o.key = partitionOf(o.hash, len(s.lanes)), o.hash
-	}
-}
-
-// advance moves on an operation that its step is done with.
-func (rt *Runtime) advance(o *op) {
-	o.pos++
-	rt.route(o)
-}
-
-// advanceAll moves on operations that s has run, or failed.
-func (rt *Runtime) advanceAll(s *stage, ops []*op) {
-	s.counts.Finished += uint64(len(ops))
-	if rt.config.Tracer != nil {
-		rt.noteQueued(ops)
-	}
-	gained := begun
-	if s.serial() {
-		gained |= committed
-	}
-	for len(ops) > 0 {
-		n := rt.advanceRow(ops, gained)
-		if n == 0 {
-			if o := ops[0]; o.err == nil {
-				o.progress |= gained
-			} else {
-				s.counts.Finished--
-				s.counts.Failed++
-			}
-			rt.advance(ops[0])
-			n = 1
-		}
-		ops = ops[n:]
-	}
-}
-
-// advanceRow is advance for a row of operations that all go straight into the
-// same next step. It returns how many at the start of ops did.
-func (rt *Runtime) advanceRow(ops []*op, gained progress) (n int) {
-	f, pos := ops[0].flow(), ops[0].pos
-	next := &f.steps[pos+1]
-	s, b := next.stage, next.barrier
-	mask, want := rt.straightInto(s)
-	var all traits
-	for _, o := range ops {
-		if o.page.flow != f || o.pos != pos || o.err != nil || o.traits&mask != want || b != nil && !b.pass(o) {
-			break
-		}
-		o.pos, o.progress, all = pos+1, o.progress|gained, all|o.traits
-		o.aim(s)
-		n++
-	}
-	if n > 0 {
-		rt.arrive(s, ops[:n], all)
-		if b != nil {
-			rt.releaseParked(b)
+	if c.hasFailures() {
+		failed := c.sift(hasFailed)
+		r.advance(failed, 0, failed.len())
+		if failed.release(); c.len() == 0 {
+			c.release()
+			return
 		}
 	}
-	return n
+	r.file(c)
 }
 
-// straightInto says which operations need none of proceed's care on entering s:
-// those for which traits&mask == want.
-func (rt *Runtime) straightInto(s *stage) (mask, want traits) {
+// file puts items in their lanes, or makes them the next cohort of the router's worker.
+func (r *router) file(c *chunk) {
+	s, w := c.step.stage, r.worker
+	if w != nil && w.lane.Load() != nil {
+		w = nil
+	}
+	if r.rt.stamps {
+		c.queued = r.now
+	}
+	if len(s.lanes) > 1 && c.len() > len(s.lanes)/4+1 {
+		c = r.bucket(c, len(s.lanes))
+	}
+	// Results that are still in this processor's cache need not wait for other stages' turn.
+	carried := c.step.pos > 0 && s.fast()
+	s.lock(r.now)
+	if c.state == resumed {
+		s.resumeParents(c)
+	}
 	switch {
-	case s.exit:
-		return hasCallback, hasCallback
-	case rt.phase >= aborted:
-		return 0, isSend
-	case len(rt.calling) > 0:
-		return isNested, 0
+	case r.rt.phase.Load() == aborted && !s.exit:
+		s.giveUp(r, c)
+	case w != nil && s.startAtOnce(w, c, carried):
+		c = nil
+	default:
+		for i, end := 0, len(c.items); i < end; {
+			l, n := s.laneOf(c.items[i].key), 1
+			if len(s.lanes) == 1 {
+				n = end
+			}
+			for i+n < end && partitionOf(c.items[i+n].key, len(s.lanes)) == l.index {
+				n++
+			}
+			l.add(c, i, n)
+			l.review()
+			i += n
+		}
+		if w != nil {
+			s.start(w, carried)
+		}
 	}
-	return 0, 0
+	if s.unlock(); c != nil {
+		c.release()
+	}
 }
 
-// A row is the first n arrivals, if they are known to be for one step and lane.
-type row struct {
-	n      int
-	traits traits // of any of them
-}
-
-func (rt *Runtime) arrive(s *stage, ops []*op, all traits) {
-	if len(rt.arrivals) == 0 && (s.keyer == nil || len(ops) == 1) {
-		rt.row = row{len(ops), all}
+// bucket sorts a chunk by partition, and keeps the order within each.
+func (r *router) bucket(c *chunk, partitions int) *chunk {
+	n := len(c.items)
+	counts, places := slices.Grow(r.counts[:0], partitions)[:partitions], slices.Grow(r.places[:0], n)[:n]
+	r.counts, r.places = counts, places
+	clear(counts)
+	for i := range c.items {
+		counts[partitionOf(c.items[i].key, partitions)]++
 	}
-	rt.arrivals = append(rt.arrivals, ops...)
-}
-
-// lodgeArrivals puts the arrivals in their lanes.
-func (rt *Runtime) lodgeArrivals() {
-	for ops := rt.arrivals; len(ops) > 0; {
-		ops = ops[ops[0].lane().add(ops):]
+	var sum int32
+	for p, count := range counts {
+		counts[p], sum = sum, sum+count
 	}
-	rt.arrivals, rt.row = reuse(rt.arrivals), row{}
+	out := c.newChunk(n)
+	out.items, out.traits, out.due = out.items[:n], c.traits, c.due
+	for i, it := range c.items {
+		next := &counts[partitionOf(it.key, partitions)]
+		out.items[*next], places[i] = it, *next
+		*next++
+	}
+	out.values.scatter(c.values, places)
+	c.release()
+	return out
 }

@@ -1,25 +1,32 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/waggle/waggle"
+	"github.com/waggle/waggle/internal/recruit"
 	"github.com/waggle/waggle/internal/watch"
 )
 
 // Stats implements stage.Runtime.Stats.
 func (rt *Runtime) Stats() waggle.Stats {
-	stages, edges := rt.graph()
+	rt.mu.Lock()
+	flows := slices.Collect(maps.Keys(rt.active))
+	rt.mu.Unlock()
+	r := rt.newRouter()
+	for _, f := range flows {
+		r.collect(f, false)
+	}
+	r.flush()
+
+	_, edges := rt.graph()
 	s := rt.totals()
-	place := func(id int) int {
-		i, _ := slices.BinarySearchFunc(stages, id, func(s *stage, id int) int { return s.id - id })
-		return i
-	}
 	for _, e := range edges {
-		s.Edges = append(s.Edges, waggle.Edge{From: place(e.from), To: place(e.to), Use: e.use.String()})
+		s.Edges = append(s.Edges, waggle.Edge{From: e.from, To: e.to, Use: e.use.String()})
 	}
-	classes := rt.ledger.classes.Read(&rt.mu, &rt.ledger.lengths)
+	classes := rt.timings.classes.Read(&rt.timings.mu, &rt.timings.lengths)
 	s.Classes = make([]waggle.ClassStats, len(classes))
 	for i, c := range classes {
 		s.Classes[i] = waggle.ClassStats{Name: c.Name, ID: c.ID, Length: c.Length, Samples: c.Samples, LengthError: c.Miss, Timing: c.Total}
@@ -28,40 +35,53 @@ func (rt *Runtime) Stats() waggle.Stats {
 	return s
 }
 
+// totals holds every stage's lock at once, so that no operation is seen at two.
 func (rt *Runtime) totals() waggle.Stats {
 	stats := waggle.Stats{Name: rt.journal.Source, Time: time.Now(), Limit: rt.config.Workers, Level: rt.config.Workers}
-	rt.lock()
-	defer rt.unlock()
-	rt.collect()
-	rt.lodgeArrivals()
-	rt.reviewLanes()
-	stats.Running, stats.InProgress, stats.Workers = rt.busy, rt.live-rt.ledger.echoes, len(rt.workers)
-	stats.Counts, stats.Timing = rt.ledger.counts, watch.Snapshot[waggle.Histogram](rt.ledger.timing)
-	stats.Arrived = stats.Accepted + stats.Refused.RoomFull
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	var demand recruit.Demand
+	now := rt.clock.Now()
+	for _, s := range rt.stages {
+		s.lock(now)
+		demand.Add(s.pool, s.now)
+	}
+	stats.Counts, stats.Running, stats.Workers = rt.counts, int(rt.busy.Load()), int(rt.goroutines.Load())
+	for f := range rt.active {
+		f.mu.Lock()
+		f.report(&stats.Counts)
+		f.mu.Unlock()
+	}
 	stats.Stages = make([]waggle.StageStats, len(rt.stages))
 	for i, s := range rt.stages {
-		stats.Stages[i] = rt.stageStats(s)
+		stats.Stages[i] = s.stats(demand)
 		stats.Waiting += stats.Stages[i].Waiting
+		s.mu.Unlock()
 	}
+	stats.Arrived, stats.InProgress = stats.Accepted+stats.Refused.RoomFull, int(stats.Accepted-stats.Finished-stats.Failed-stats.Cancelled)
+	rt.timings.mu.Lock()
+	defer rt.timings.mu.Unlock()
+	stats.Timing = watch.Snapshot[waggle.Histogram](rt.timings.all)
 	return stats
 }
 
-func (rt *Runtime) stageStats(s *stage) waggle.StageStats {
-	s.accrue(rt.now)
+func (s *stage) stats(demand recruit.Demand) waggle.StageStats {
+	s.accrue()
+	idle, first := s.rt.idle(), s.lanes[0]
 	stats := waggle.StageStats{
 		Name:        s.name,
 		Kind:        s.kind.String(),
 		Partitions:  len(s.lanes),
-		Waiting:     s.waiting + s.blocked,
+		Waiting:     int(s.waiting.Load()) + s.blocked,
 		Running:     s.running,
-		HeldBack:    (s.isHolding || len(s.resumers) > 0) && rt.refuses(s),
+		HeldBack:    s.wanting && idle > 0 && !s.rt.recruiter.Allows(s.pool, idle, demand, s.now),
 		Quota:       s.pool.Quota(),
-		Level:       min(s.lanes[0].admitter.Level(), rt.config.Workers),
-		Backend:     watch.Backend(s.lanes[0].admitter.Backend()),
+		Level:       min(first.level(), s.rt.config.Workers),
+		Length:      s.perCall(),
 		StageCounts: s.counts,
 	}
-	if s.perCall.Samples() > 0 {
-		stats.Length = s.perCall.Value()
+	if first.admitter != nil {
+		stats.Backend = watch.Backend(first.admitter.Backend())
 	}
 	return stats
 }

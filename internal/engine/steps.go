@@ -11,7 +11,22 @@ func Steps[I, O any](fn func(ctx context.Context, op *Op[O], in I) Next) Handler
 }
 
 // An Op is what a stage.Op is made of.
-type Op[O any] struct{ join join }
+type Op[O any] struct {
+	wait wait
+	out  O
+}
+
+// A result is an Op without its type.
+type result interface{ storeIn(c *chunk, i int) }
+
+// storeIn moves the result to the chunk for the next step.
+func (op *Op[O]) storeIn(c *chunk, i int) {
+	out := &valuesOf[O](c.out)[i]
+	*out, op.out = op.out, *out
+	if key := nextKey[O](c.step); key != nil {
+		c.items[i].key = key(*out)
+	}
+}
 
 // Next is stage.Next.
 type Next struct {
@@ -20,19 +35,10 @@ type Next struct {
 	done bool
 }
 
-// step returns the step that n names, or else one that only returns n.
-func (n Next) step() func() Next {
-	if n.then != nil {
-		return n.then
-	}
-	return func() Next { return n }
-}
-
 // Done implements stage.Op.Done.
 func (op *Op[O]) Done(out O, err error) Next {
-	if o := op.join.running(); err == nil {
-		*cell[O](o, o.pos+1) = out
-	}
+	op.wait.mustRun()
+	op.out = out
 	return Next{done: true, err: err}
 }
 
@@ -46,78 +52,96 @@ func (op *Op[O]) Join(then func() Next) Next {
 
 // Pass implements stage.Pass.
 func Pass[I, O any](op *Op[O], f Flow[I, O], in I) Next {
-	o := op.join.running()
-	if o.step().stage.serial() {
-		o.progress |= committed
-	}
-	op.join.passed = true
-	child := Spawn(op, f, in)
-	return op.Join(func() Next {
-		out, failure := child.Result()
-		return op.Done(out, f.flow.rt.errorOf(failure))
-	})
+	op.wait.passed = true
+	child := Spawn(op, "", f, in)
+	return op.Join(func() Next { return op.Done(child.Result(f.flow.rt.errorTypes)) })
 }
 
 type steps[I, O any] func(context.Context, *Op[O], I) Next
 
-var errZeroNext = errors.New("a step returned the zero Next, and not that of Done, Join or Pass")
+var (
+	errZeroNext = errors.New("a step returned the zero Next, and not that of Done, Join or Pass")
+	// keyIsHeld marks an item that its cohort passed over.
+	keyIsHeld = new(failure)
+)
 
 func (steps[I, O]) style() style { return stepsStyle }
 
-func (fn steps[I, O]) run(c *cohort) {
-	if c.rt.config.Tracer != nil {
-		fn = fn.traced()
-	}
-	for o := c.claim(); o != nil; o = c.claim() {
-		switch {
-		case o.join != nil:
-			c.ran++
-			c.follow(o, Next{then: o.join.then})
-		case c.keyIsHeld(o):
-			o.progress |= deferred
-		case o.begin(c.started):
-			c.ran++
-			o.progress |= begun
+func (fn steps[I, O]) run(w *worker) {
+	c, st := w.in, w.in.step
+	for ; w.at < len(c.items); w.claim() {
+		it := &c.items[w.at]
+		if c.state == resumed {
+			j := valuesOf[*wait](c)[w.at]
+			w.joins[w.at] = j
+			j.scope.worker.Store(w)
+			w.calls++
+			w.follow(j, Next{then: j.then})
+		} else if _, held := w.heldKeys[st.stage.keyOf(it)]; held {
+			it.err = keyIsHeld
+		} else if st.begin(it, w.started) {
 			op := new(Op[O])
-			ctx := op.join.start(c, o)
-			c.follow(o, fn(ctx, op, takeInput[I](o)))
+			op.wait.result = op
+			ctx := w.startParent(&op.wait, it)
+			w.calls++
+			w.follow(&op.wait, fn(ctx, op, valuesOf[I](c)[w.at]))
 		}
 	}
 }
 
-func (steps[I, O]) crashed(c *cohort, err error) {
-	o := c.ops[c.at]
-	if o.join == nil { // it was done, and the next stage's key function panicked
-		o.fail(err)
-		return
+func (steps[I, O]) crashed(w *worker, err error) {
+	if j := w.joins[w.at]; j != nil && !j.done {
+		j.callers = nil // the children of this step never start
+		j.end(errPanicked)
 	}
-	for child := o.join.children; child != nil; child = child.sibling {
-		child.op.err = child.op.step().stage.fail(err) // so that it never runs
+	w.in.step.fail(&w.in.items[w.at], err, true)
+	w.claim()
+}
+
+// startParent returns the context for all of an operation's steps.
+func (w *worker) startParent(j *wait, it *item) (ctx context.Context) {
+	st := w.in.step
+	j.op, j.seq, j.key, j.step, j.started = it.op, it.seq, st.stage.keyOf(it), st, w.started
+	j.scope, j.ownsKey, w.joins[w.at] = w.scopeFor(it.op), w.in.state == ownsKey, j
+	limit := st.stage.config.Timeout
+	if ctx = j.scope; limit == 0 && w.rt.config.Tracer == nil {
+		return ctx
 	}
-	c.follow(o, Next{done: true, err: err})
+	j.derived = new(derived)
+	if w.rt.config.Tracer != nil {
+		ctx, j.derived.endSpan = w.trace(ctx, w.in, it.op, 0)
+	}
+	if limit > 0 {
+		j.derived.timeout = withTimeout(ctx, limit)
+		ctx = j.derived.timeout
+	}
+	j.derived.ctx = ctx
+	return ctx
 }
 
 // follow runs an operation's steps until it is done, or has children to wait for.
-func (c *cohort) follow(o *op, next Next) {
-	j := o.join
-	for j.children == nil && next.then != nil {
+func (w *worker) follow(j *wait, next Next) {
+	for j.callers == nil && next.then != nil {
 		next = next.then()
 	}
-	if j.children != nil {
-		j.then = next.step()
-		c.children.drop()
-		c.holdKey(o)
+	if j.callers != nil {
+		if j.then = next.then; j.then == nil {
+			last := next
+			j.then = func() Next { return last }
+		}
+		if j.passed {
+			j.derived.finishSpan(nil)
+		} else if j.step.stage.serial() && w.size > 1 {
+			put(&w.heldKeys, j.key, struct{}{})
+		}
 		return
 	}
-	if j.end(); j.timeout != nil {
-		j.timeout.release()
+	if !next.done {
+		next.err = errZeroNext
 	}
-	switch {
-	case next.err != nil:
-		o.fail(AfterStart(next.err))
-	case !next.done:
-		o.fail(errZeroNext)
-	default:
-		o.hashNextKey()
+	if j.end(next.err); next.err != nil {
+		j.step.failInHandler(&w.in.items[w.at], next.err)
+	} else {
+		j.result.storeIn(w.in, w.at)
 	}
 }

@@ -3,95 +3,95 @@ package engine
 import (
 	"context"
 	"errors"
-	"math"
-	"time"
 
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/work"
 )
 
 // Send implements stage.Flow.Send, or TrySend if it may not wait for a place.
-func (f Flow[I, O]) Send(ctx context.Context, in I, done func(O, error), wait bool) error {
+func (f Flow[I, O]) Send(ctx context.Context, in I, done func(O, error), wait bool) (err error) {
+	var end func(error)
 	if f.must().rt.config.Tracer != nil {
-		return f.tracedSend(ctx, in, done, wait)
+		ctx, end = f.flow.trace(ctx)
 	}
-	return f.untracedSend(ctx, in, done, wait)
-}
-
-func (f Flow[I, O]) untracedSend(ctx context.Context, in I, done func(O, error), wait bool) error {
-	s := submission{ctx: ctx, traits: isSend, wait: wait}
-	if err := s.read(f.flow); err != nil {
-		return err
+	s := submission{op: new(op), wait: wait}
+	if err = s.read(ctx, f.flow, isSend); err != nil {
+		return ended(end, err)
 	}
 	var held timeouts
 	if s.from != nil {
-		if held = holdTimeouts(ctx); held != nil {
-			done = f.releasing(held, done)
-		}
+		held = holdTimeouts(ctx)
+		s.observe(f.flow)
+	}
+	if end != nil || held != nil {
+		done = f.wrap(done, end, held)
 	}
 	if done != nil {
-		s.receiver = callback[O](done)
-		s.traits |= hasCallback
+		s.op.receiver = callback[O](done)
+	} else {
+		s.op.traits |= noCallback
 	}
-	err := submit(f.flow, &s, &in)
-	if err != nil {
+	if err = submit(f.flow, &s, &in); err != nil {
 		held.release()
+		return ended(end, err)
+	}
+	return nil
+}
+
+func ended(end func(error), err error) error {
+	if end != nil {
+		end(err)
 	}
 	return err
 }
 
-// releasing returns a callback that releases held after done, which may still use its context.
-func (f Flow[I, O]) releasing(held timeouts, done func(O, error)) func(O, error) {
+// wrap returns a callback that ends a span before done, and releases held after it.
+func (f Flow[I, O]) wrap(done func(O, error), end func(error), held timeouts) func(O, error) {
 	return func(out O, err error) {
 		defer held.release()
-		f.tell(done, out, err)
-	}
-}
-
-// tell gives an outcome to a Send's own callback, which may be nil.
-func (f Flow[I, O]) tell(done func(O, error), out O, err error) {
-	if done != nil {
-		done(out, err)
-	} else if f.flow.rt.errorTypes.WrapsPanic(err) {
-		f.flow.rt.logUntoldPanic(f.flow.name, err)
+		if _ = ended(end, err); done != nil {
+			done(out, err)
+		} else if f.flow.rt.errorTypes.WrapsPanic(err) {
+			f.flow.rt.logUntoldPanic(f.flow.name, err)
+		}
 	}
 }
 
 // Call implements stage.Flow.Call, or TryCall if it may not wait for a place.
-func (f Flow[I, O]) Call(ctx context.Context, in I, wait bool) (O, error) {
-	if f.must().rt.config.Tracer != nil {
-		return f.tracedCall(ctx, in, wait)
+func (f Flow[I, O]) Call(ctx context.Context, in I, wait bool) (out O, err error) {
+	rt := f.must().rt
+	if rt.config.Tracer != nil {
+		var end func(error)
+		if ctx, end = f.flow.trace(ctx); end != nil {
+			defer func() { end(err) }()
+		}
 	}
-	return f.untracedCall(ctx, in, wait)
-}
-
-func (f Flow[I, O]) untracedCall(ctx context.Context, in I, wait bool) (out O, err error) {
-	s := submission{ctx: ctx, wait: wait}
-	if err := s.read(f.flow); err != nil {
+	c := new(call[O])
+	s := submission{op: &c.op, wait: wait}
+	if err := s.read(ctx, f.flow, isCall|noCallback); err != nil {
 		return out, err
 	}
-	r, _ := f.flow.replies.Get().(*reply[O])
-	if r == nil {
-		r = new(reply[O])
-		r.sleeper = newSleeper()
+	c.op.receiver = c
+	if c.wakeUp, _ = rt.wakeUps.Get().(chan struct{}); c.wakeUp == nil {
+		c.wakeUp = make(chan struct{}, 1)
 	}
-	s.receiver = r
-	if err := submit(f.flow, &s, &in); err != nil {
-		f.flow.replies.Put(r)
+	var sender suspension
+	if s.from != nil {
+		sender = s.from.suspendFor(&c.caller, f.flow)
+	}
+	err = submit(f.flow, &s, &in)
+	answered := err == nil && c.await()
+	sender.resume(answered || err != nil && ctx.Err() == nil)
+	begun := c.op.race.Load()&started != 0
+	switch {
+	case err != nil:
 		return out, err
+	case !answered:
+		return out, unknownIf(begun, ctx.Err())
 	}
-	answered, begun := r.await(s.done)
-	if s.suspended {
-		s.from.resume(&r.caller, answered)
-	}
-	if !answered {
-		return out, unknownIf(begun, ctx.Err()) // the runtime still has r
-	}
-	out, err = r.value, f.flow.rt.errorOf(r.err)
-	r.value, r.err = *new(O), nil
-	r.state.Store(waiting)
-	f.flow.replies.Put(r)
-	if begun && err != nil {
+	rt.wakeUps.Put(c.wakeUp)
+	out, c.value = c.value, out
+	if err = rt.errorOf(c.err); begun && err != nil {
 		err = asIfAbandoned(ctx, err)
 	}
 	return out, err
@@ -114,106 +114,91 @@ func asIfAbandoned(ctx context.Context, err error) error {
 
 // A submission is an operation on its way into a flow.
 type submission struct {
-	ctx context.Context
-	expiry
-	labels   work.View
-	target   time.Duration
-	hash     uint64
-	receiver receiver
-	traits   traits
-	wait     bool // for a place in a full flow
+	op     *op
+	shared *op // the copy of that which a stream's latest items have
+	key    uint64
+	from   *scope // the handler that its context came from, if any
+	wait   bool   // for a place in a full flow
 
-	from      *handlerContext // the handler that ctx came from, if any
-	goroutine uint64          // its id, once the flow has been found full or closing
-	hasPlace  bool            // its place in the flow is already counted
-	suspended bool            // from's worker is not counted until resume
+	hasPlace  bool // its place in the flow is already counted
+	overfills bool // waiting for a place could never end
+	origin    origin
 }
 
-// submit accepts an operation into f, or says why not. The submission has been read.
-func submit[I any](f *flow, s *submission, in *I) error {
-	if k := f.stages[0].keyer; k != nil {
-		var err error
-		if s.hash, err = hashKey(f, k, *in); err != nil {
-			return err
-		}
-	}
-	// The runtime already knows of a flow that is posted, so its lock is not needed.
-	if s.from == nil {
-		f.mu.Lock()
-		if f.posted && f.held < f.room && !f.refusing() {
-			f.held++
-			*cell[I](f.accept(s), 0) = *in
-			f.mu.Unlock()
-			return nil
-		}
-		f.mu.Unlock()
-	}
-	if err := f.enter(s); err != nil {
-		return err
-	}
-	o := f.accept(s)
-	*cell[I](o, 0) = *in
-	f.post(s, o)
-	return nil
-}
-
-// read fills in what the submission's context says.
-func (s *submission) read(f *flow) error {
-	ctx, clock := s.ctx, &f.rt.clock
+// read fills in what the context says of the operation.
+func (s *submission) read(ctx context.Context, f *flow, t traits) error {
+	o, clock := s.op, &f.rt.clock
 	var scoped bool
-	s.labels, scoped = work.Read(ctx)
-	if s.target = clock.Target(s.labels); s.target != policy.Never {
-		s.traits |= hasTarget
+	o.labels, scoped = work.Read(ctx)
+	if o.traits, o.target = t, clock.Target(o.labels); o.target != policy.Never {
+		o.traits |= hasTarget
 	}
-	if s.expiry = f.rt.expiryOf(ctx); s.done != nil {
+	if o.labels.Tenant() != "" {
+		o.traits |= hasTenant
+	}
+	if o.watch(f.rt, ctx); o.done != nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.target = min(s.target, s.deadline)
+		o.target = min(o.target, o.deadline)
 	}
 	if !scoped {
 		return nil
 	}
-	if s.from, _ = ctx.Value(handlerKey{}).(*handlerContext); s.from != nil {
-		s.traits |= fromHandler
+	if s.from, _ = ctx.Value(scopeKey{}).(*scope); s.from != nil {
+		// Handlers that keep sending with their own contexts must not build a chain.
+		if c, own := ctx.(*scope); own && c.rt() == f.rt && (!c.detached || c.op.done == nil) {
+			o.ctx = c.op.ctx
+		}
+		o.traits |= fromHandler
 	} else if scope := work.ScopeOf(ctx); scope != nil {
-		s.admitted = scope.Admitted()
-		if permit, ok := scope.(work.Permit); ok && s.traits&(isSend|hasTarget) == 0 {
-			s.target = min(s.target, permit.Target(clock))
+		if scope.Admitted() {
+			o.traits |= admitted
+		}
+		if permit, ok := scope.(work.Permit); ok && !o.is(isSend|hasTarget) {
+			o.target = min(o.target, permit.Target(clock))
 		}
 	}
 	return nil
 }
 
-func hashKey[I any](f *flow, k keyer, in I) (hash uint64, err error) {
+// submit accepts an operation into f, or says why not.
+func submit[I any](f *flow, s *submission, in *I) (err error) {
+	var entranceKey uint64
+	if f.stages[0].keyer != nil || f.keyer != nil {
+		if s.key, entranceKey, err = hashKeys(f, *in); err != nil {
+			return err
+		}
+	}
+	return place(f, s, in, entranceKey)
+}
+
+// place is submit, once the keys are known.
+func place[I any](f *flow, s *submission, in *I, entranceKey uint64) error {
+	if f.mu.Lock(); !f.open || f.held >= f.room || f.refusing() {
+		f.mu.Unlock()
+		if err := f.enter(s); err != nil {
+			return err
+		}
+	}
+	c := f.accept(s, entranceKey)
+	valuesOf[I](c)[len(c.items)-1] = *in
+	f.post()
+	return nil
+}
+
+// hashKeys returns the hashes of the keys that a flow's first stage and its entrance go by.
+func hashKeys[I any](f *flow, in I) (first, entrance uint64, err error) {
 	defer func() {
 		if v := recover(); v != nil {
-			err = f.rt.errorOf(f.stages[0].fail(f.rt.panicError(v)))
+			err = f.rt.errorTypes.FromFailure(&Failure{f.stages[0].name, f.rt.panicError(v)})
 		}
 	}()
-	return k.(inputKeyer[I])(in), nil
-}
-
-// refusing reports whether an error has stopped the flow.
-func (f *flow) refusing() bool { return f.ordered && f.stopFrom.Load() != math.MaxUint64 }
-
-// accept makes the record for a submission and puts it in the inbox. The caller
-// holds the flow's lock.
-func (f *flow) accept(s *submission) *op {
-	o := f.records.get(f)
-	o.ctx, o.labels, o.receiver = s.ctx, s.labels, s.receiver
-	o.seq, o.traits, o.target, o.hash = f.sends, s.traits|f.traits(), s.target, s.hash
-	o.setExpiry(s.expiry)
-	if s.traits&isSend != 0 {
-		f.sends++
+	if k := f.stages[0].keyer; k != nil {
+		first = k.(hasher[I])(in)
 	}
-	f.inbox = append(f.inbox, o)
-	return o
-}
-
-func (f *flow) traits() traits {
-	if f.ordered {
-		return isOrdered
+	if f.keyer != nil {
+		entrance = f.keyer.(hasher[I])(in)
 	}
-	return 0
+	return first, entrance, nil
 }

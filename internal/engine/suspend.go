@@ -1,137 +1,168 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
-// suspend stops counting a worker, whose cohort has been seized, while its
-// handler waits in a Call or a Send. call is the Call, if this runtime runs it.
-func (rt *Runtime) suspend(w *worker, call *caller) {
-	rt.uncount(w, false)
-	w.waits++
-	l := w.lane
-	if l.admitter.SetBlocked(&w.slot, true); l.waiting > 0 {
-		l.touch()
-	}
-	if call == nil {
-		return
-	}
-	if w.calls = append(w.calls, call); len(w.calls) > 1 {
-		return
-	}
-	for _, o := range w.mine {
-		rt.calling[o] = w
-		o.detain()
-	}
-	if l.stage.config.Limit != unlimited {
-		l.suspended = append(l.suspended, w)
-	}
-}
-
-// suspend reports whether the handler was still running, and so must be resumed.
-func (c *handlerContext) suspend() bool {
-	c.rt.lock()
-	defer c.rt.unlock()
-	w := c.seizeRunning()
-	if w != nil {
-		c.rt.suspend(w, nil)
-	}
-	return w != nil
-}
-
-// resume counts the handler's worker again. If patient, it first waits until
-// its stage may have one; a handler whose context has ended does not.
-func (c *handlerContext) resume(call *caller, patient bool) {
-	if turn := c.beginResume(call, patient); turn != nil {
-		<-turn.wake
-	}
-}
-
-// beginResume returns nil if the handler may go on at once.
-func (c *handlerContext) beginResume(call *caller, patient bool) *sleeper {
-	rt := c.rt
-	rt.mu.Lock()
-	defer rt.unlock()
-	w := c.running()
-	if w == nil {
-		return nil
-	}
-	if i := slices.Index(w.calls, call); i >= 0 && len(w.calls) == 1 {
-		rt.forgetCalls(w)
-	} else if i >= 0 {
-		w.calls = slices.Delete(w.calls, i, i+1)
-	}
-	s := w.lane.stage
-	if w.waits > 1 || !patient || rt.mayStartWorker() && !rt.refuses(s) {
-		rt.endWait(w)
-		return nil
-	}
-	rt.resumes++
-	r := resumer{newSleeper(), w, w.epoch, rt.resumes}
-	if s.resumers = append(s.resumers, r); len(s.resumers) == 1 {
-		rt.resuming = append(rt.resuming, s)
-	}
-	return r.sleeper
-}
-
-func (rt *Runtime) endWait(w *worker) {
-	if w.waits--; w.waits == 0 && rt.phase < aborted {
-		rt.count(w)
-		if l := w.lane; l.waiting > 0 {
-			l.touch()
-		}
-		w.lane.admitter.SetBlocked(&w.slot, false)
-	}
+// A suspension is a handler's wait for a Call, a place or a retry. Its worker is
+// not counted meanwhile. It is zero if the handler had already returned.
+type suspension struct {
+	worker *worker
+	lane   *lane
+	epoch  uint32
+	call   *caller // nil unless it waits for a Call in its own runtime
+	used   edgeSet
 }
 
 // A resumer is a handler that is back from a wait, and needs its worker counted again.
 type resumer struct {
-	sleeper *sleeper
-	worker  *worker
-	epoch   uint32 // the worker's, unless the handler has returned and left this wait behind
-	seq     uint64
+	suspension
+	since time.Duration
+	turn  chan struct{}
 }
 
-// resumeHandlers gives idle workers to resumers, oldest first. They go before new work.
-func (rt *Runtime) resumeHandlers() {
-	for len(rt.resuming) > 0 {
-		next := -1
-		for i, s := range rt.resuming {
-			if (next < 0 || s.resumers[0].seq < rt.resuming[next].resumers[0].seq) && (rt.phase >= aborted || rt.mayRecall(s)) {
-				next = i
-			}
+// suspendFor begins a wait for a Call to f, or for something else if call is nil.
+func (c *scope) suspendFor(call *caller, f *flow) (p suspension) {
+	w := c.worker.Load()
+	r := w.rt.newRouter()
+	l := w.lock(r.now)
+	if l == nil {
+		return p
+	}
+	if c.runsOn(w) {
+		l.seize(r, w) // so that the answer will last
+	}
+	if c.runsOn(w) {
+		if p = (suspension{worker: w, lane: l, epoch: w.epoch}); call != nil && f.rt == w.rt {
+			p.call, call.op.traits, call.op.hops = call, call.op.traits|isNested, c.op.hops
+			l.addCall(w, call)
 		}
-		if next < 0 {
+		w.waits++
+		l.stage.unequip(w, false)
+		l.setBlocked(w, true)
+	}
+	l.stage.unlock()
+	if r.flush(); p.call != nil {
+		p.used = l.stage.observe(f, calls)
+	}
+	return p
+}
+
+func (l *lane) setBlocked(w *worker, on bool) {
+	if w.slot.Running() {
+		l.admitter.SetBlocked(&w.slot, on)
+		l.review()
+	}
+}
+
+// stands reports whether the handler has not returned and left this wait behind. Its stage is locked.
+func (p suspension) stands() bool {
+	return p.worker.lane.Load() == p.lane && p.worker.epoch == p.epoch && !p.worker.givenUp
+}
+
+// resume counts the handler's worker again. If patient, it first waits until
+// its stage may have one; a handler whose context has ended does not.
+func (p suspension) resume(patient bool) {
+	if p.worker == nil {
+		return
+	}
+	w, s := p.worker, p.lane.stage
+	var turn chan struct{}
+	if s.lock(s.rt.clock.Now()); p.stands() {
+		if w.used |= p.used; p.call != nil {
+			p.lane.removeCall(w, p.call)
+		}
+		switch {
+		case w.waits > 1 || !patient:
+			s.rt.busy.Add(1)
+			p.end()
+		case s.mayTakeWorker(false) && s.rt.claimWorker():
+			p.end()
+		default:
+			turn = make(chan struct{})
+			s.resumers = append(s.resumers, resumer{p, s.now, turn})
+		}
+	}
+	s.unlock()
+	if s.rt.dispatch(); turn != nil {
+		<-turn
+	}
+}
+
+// end ends a wait for which a worker has been claimed.
+func (p suspension) end() {
+	w, s := p.worker, p.lane.stage
+	if p.stands() {
+		if w.waits--; w.waits == 0 {
+			s.countWorker(w)
+			p.lane.setBlocked(w, false)
 			return
 		}
-		s := rt.resuming[next]
-		r := s.resumers[0]
-		if s.resumers[0], s.resumers = (resumer{}), s.resumers[1:]; len(s.resumers) == 0 {
-			rt.resuming = slices.Delete(rt.resuming, next, next+1)
+	}
+	s.rt.busy.Add(-1)
+}
+
+// resumeNext gives a worker to the oldest resumer, if one is idle.
+func (s *stage) resumeNext() bool {
+	if !s.rt.claimWorker() {
+		return false
+	}
+	next := s.resumers[0]
+	s.resumers[0], s.resumers = resumer{}, s.resumers[1:]
+	next.end()
+	close(next.turn)
+	return true
+}
+
+func (l *lane) addCall(w *worker, call *caller) {
+	if w.wait == nil {
+		w.wait = &wait{op: w.in.items[w.from].op, step: w.in.step}
+		if w.noteAll(w.wait); l.stage.config.Limit != unlimited {
+			l.suspended = append(l.suspended, w.wait)
 		}
-		if r.worker.epoch == r.epoch {
-			rt.endWait(r.worker)
-		}
-		rt.wake(r.sleeper)
+	}
+	call.by.Store(w.wait)
+	call.sibling, w.wait.callers = w.wait.callers, call
+}
+
+func (l *lane) removeCall(w *worker, call *caller) {
+	at := &w.wait.callers
+	for *at != call {
+		at = &(*at).sibling
+	}
+	*at, call.sibling = call.sibling, nil
+	if call.by.Store(nil); w.wait.callers == nil {
+		l.forgetWaits(w)
 	}
 }
 
-// forgetWaits is for a handler that has returned, and left its waits to other goroutines.
-func (rt *Runtime) forgetWaits(w *worker) {
-	if w.waits = 0; len(w.calls) > 0 {
-		rt.forgetCalls(w)
+// forgetWaits follows a handler's last Call, or its return while other goroutines still wait in some.
+func (l *lane) forgetWaits(w *worker) {
+	if w.wait == nil {
+		return
 	}
-}
-
-func (rt *Runtime) forgetCalls(w *worker) {
-	clear(w.calls)
-	w.calls = w.calls[:0]
-	for _, o := range w.mine {
-		delete(rt.calling, o)
-		if w.lane.style != stepsStyle {
-			o.undetain()
-		}
+	for c := w.wait.callers; c != nil; c = c.sibling {
+		c.by.Store(nil)
 	}
-	l := w.lane
-	if i := slices.Index(l.suspended, w); i >= 0 {
+	if i := slices.Index(l.suspended, w.wait); i >= 0 {
 		l.suspended = slices.Delete(l.suspended, i, i+1)
+	}
+	w.noteAll(nil)
+	w.wait = nil
+}
+
+// own yields the chunks of the items that are still the worker's, with their operations and seqs.
+func (w *worker) own(yield func(*chunk, item) bool) {
+	for c := w.in; c != nil; c = c.next {
+		for i := w.from; i < len(c.items) && (i < w.to || !w.wasSeized); i++ {
+			yield(c, item{op: c.items[i].op, seq: c.items[i].seq}) // the worker may be writing the rest
+		}
+	}
+}
+
+func (w *worker) noteAll(j *wait) {
+	for c, it := range w.own {
+		c.step.note(it.op, it.seq, j)
 	}
 }

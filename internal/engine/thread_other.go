@@ -3,6 +3,6 @@
 package engine
 
 // A thread would be a worker's hold on its operating system thread.
-type thread struct{}
+type thread struct{ pinned bool }
 
-func (*thread) follow(*processor) {}
+func (*thread) follow(int) {}

@@ -1,197 +1,196 @@
 package engine
 
 import (
-	"cmp"
-	"log/slog"
-	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/waggle/waggle/internal/admit"
+	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/recruit"
 )
 
-// A worker is a goroutine that runs cohorts. But for its cohort, it is guarded
-// by the runtime's lock.
+// A worker is a goroutine that runs cohorts. One is started wherever work may start, and ends
+// when it finds no more. So Go's scheduler runs another when a handler blocks.
 type worker struct {
+	router
+	home   *stage // where it looks for more work
+	source *flow  // whose inbox it looks in, if any
+	born   time.Duration
+	thread thread
+
+	timer   *time.Timer   // rescues a cohort that runs too long
+	armed   time.Duration // when that was set, or Never
+	standby atomic.Bool   // a goroutine is ready to rescue its cohort
+
+	// lane is nil between cohorts. Its stage's lock guards what follows.
+	lane atomic.Pointer[lane]
 	cohort
-	sleeper *sleeper
-	listed  int // its index in Runtime.workers
-
-	processor     *processor
-	lastProcessor int
-	thread        thread // the goroutine's own
-
-	slot      admit.Job[*parcel] // its claim on its lane
-	mine      []*op              // those of its cohort that it must settle
-	carries   int                // how many cohorts in a row it has carried
-	wasSeized bool
-	seizedAt  int           // the index of the operation that it kept
-	counted   bool          // against RuntimeConfig.Workers
-	tenure    recruit.Claim // in its stage's pool, while it is counted
-
-	door  atomic.Pointer[flow] // the full flow that its callback waits to enter
-	waits int                  // how many Calls and Sends its handler waits in
-	calls []*caller            // the Calls among them
+	link      policy.Link[worker]
+	epoch     uint32             // tells this cohort from earlier ones
+	slot      admit.Job[*parcel] // its claim on the lane's admitter
+	processor int                // or none
+	counted   bool               // against RuntimeConfig.Workers
+	tenure    recruit.Claim      // in its stage's pool, while it is counted
 }
 
-// A sleeper is a goroutine that the runtime wakes once it has let go of its lock.
-type sleeper struct {
-	wake chan struct{}
-	next *sleeper
-}
+const (
+	noProcessor = -1
+	// turn is how long a worker goes on taking fast cohorts. The next one starts at the back of Go's run queue.
+	turn = 4 * cohortBudget
+	// blockedAfter is how long a cohort runs before it is taken to have blocked.
+	blockedAfter = 2 * cohortBudget
+	// busyInbox is the cohort size from which its sender is likely to have left more.
+	busyInbox = 32
+)
 
-func newSleeper() *sleeper { return &sleeper{wake: make(chan struct{}, 1)} }
-
-func (rt *Runtime) wake(s *sleeper) {
-	if rt.lastToWake == nil {
-		rt.toWake = s
-	} else {
-		rt.lastToWake.next = s
+// newWorker returns the worker for a goroutine that is already counted.
+func (rt *Runtime) newWorker(home *stage) *worker {
+	w, _ := rt.spareWorkers.Get().(*worker)
+	if w == nil {
+		w = &worker{armed: policy.Never, processor: noProcessor}
+		w.rt, w.worker = rt, w
 	}
-	rt.lastToWake = s
+	w.home, w.now = home, rt.clock.Now()
+	w.born = w.now
+	return w
 }
 
-// recruit sends for a worker if there is work for one. Only one is on its way
-// at a time; it sends for the next, so no more start than find work.
-func (rt *Runtime) recruit() {
-	if rt.recruiting || !rt.mayStartWorker() || !rt.hasUnclaimedWork() {
-		return
-	}
-	rt.recruiting = true
-	if n := len(rt.idle); n > 0 {
-		rt.wake(rt.idle[n-1].sleeper)
-		rt.idle[n-1], rt.idle = nil, rt.idle[:n-1]
-		return
-	}
-	w := &worker{sleeper: newSleeper(), listed: len(rt.workers)}
-	w.rt, w.worker = rt, w
-	rt.workers = append(rt.workers, w)
-	go w.work(false)
+// runStarter is the goroutine that a stage starts for its ready lanes.
+func (s *stage) runStarter() {
+	w := s.rt.newWorker(s)
+	s.lock(w.now)
+	s.starting = false
+	s.start(w, false)
+	s.unlock()
+	s.rt.dispatch()
+	w.work()
 }
 
-func (rt *Runtime) hasUnclaimedWork() bool {
-	switch {
-	case rt.pooled.Len() > 0:
-		return true
-	case rt.idleProcessors == 0:
-		return false
-	case len(rt.posted) > 0 && rt.givingWay == 0:
-		return true
+// work runs cohorts until there are none for this worker.
+func (w *worker) work() {
+	for w.lane.Load() != nil {
+		w.prepare()
+		w.finishCohort()
 	}
-	return rt.swept.Len() > 0 && (!rt.hasPlacement || rt.idleProcessorWithWork() != nil)
-}
-
-// work runs cohorts until the worker is not needed. It starts in mid-cohort if
-// it takes over from a goroutine that a handler ended.
-func (w *worker) work(midCohort bool) {
 	rt := w.rt
-	for {
-		if midCohort {
-			for finished := false; !finished; {
-				finished = w.run()
-			}
-		}
-		now := rt.clock.Now()
-		w.took = now - w.began
-		rt.lockAt(now)
-		if midCohort {
-			if rt.settle(w); rt.shouldGiveWay() {
-				rt.giveWay(w)
-			}
+	if w.armed != policy.Never {
+		w.timer.Stop()
+	}
+	w.thread.follow(noProcessor)
+	w.home, w.source, w.armed, w.thread.pinned = nil, nil, policy.Never, false
+	rt.spareWorkers.Put(w)
+	rt.goroutines.Add(-1)
+	rt.checkDrained()
+}
+
+// prepare sees that the rest of a cohort can go on if a handler blocks.
+func (w *worker) prepare() {
+	if w.rt.config.Pin {
+		w.thread.follow(w.pinTo)
+	}
+	if w.began = w.started; w.slow { // its wait for the lock must not keep a stage slow
+		w.began = w.rt.clock.Now()
+	}
+	if !w.watched {
+		return
+	}
+	if w.armed == policy.Never || w.now-w.armed > cohortBudget/2 {
+		w.armed = w.now
+		if wait := blockedAfter + cohortBudget/2; w.timer == nil {
+			w.timer = time.AfterFunc(wait, func() { w.rescue(true) })
 		} else {
-			rt.recruiting = false
+			w.timer.Reset(wait)
 		}
-		if midCohort = rt.assign(w); midCohort {
-			processor := w.processor
-			rt.unlock()
-			if rt.config.Pin {
-				w.thread.follow(processor)
-			}
-			// Were the wait for the lock to count, contention would make a stage
-			// look slow, and a slow stage takes the lock for every operation.
-			if w.began = w.started; processor == nil {
-				w.began = rt.clock.Now()
-			}
-			continue
-		}
-		if !rt.restAndUnlock(w) {
-			return
-		}
+	}
+	// Go runs the goroutine that was started last as soon as this one blocks.
+	if w.mayBlock && !w.standby.Swap(true) {
+		go func() {
+			w.standby.Store(false)
+			w.rescue(false)
+		}()
 	}
 }
 
-// shouldGiveWay reports whether a worker has just answered several Calls, and
-// has nothing to do but what has been posted since. Now and then one Call will
-// do, as a caller and a worker that wake each other shut out other callers.
-func (rt *Runtime) shouldGiveWay() bool {
-	if rt.toWake == nil || len(rt.arrivals)+len(rt.touched)+len(rt.ready) > 0 {
-		return false
+// finishCohort runs the rest of the cohort, sends its results on, and looks for the next.
+func (w *worker) finishCohort() {
+	for !w.run() { //nolint:revive // a panic cut it short
 	}
-	rt.answers++
-	return rt.toWake != rt.lastToWake || rt.answers == 0
-}
-
-// giveWay lets the callers that a worker has answered run before it looks for
-// work. Their next Calls then make one cohort. Were each to wake a worker, every
-// cohort would have one operation, and cross between CPUs twice.
-func (rt *Runtime) giveWay(w *worker) {
-	rt.releaseProcessor(w)
-	rt.givingWay++
-	rt.unlock()
-	runtime.Gosched()
-	rt.lock()
-	rt.givingWay--
-}
-
-// restAndUnlock waits to be recruited, or reports that the worker should end.
-func (rt *Runtime) restAndUnlock(w *worker) bool {
-	if rt.phase == open && len(rt.idle) < max(2*len(rt.processors), 16) {
-		rt.idle = append(rt.idle, w)
-		rt.unlock()
-		_, recruited := <-w.sleeper.wake
-		return recruited
+	n := w.size
+	w.now = w.rt.clock.Now()
+	w.settle()
+	w.flush()
+	if w.lane.Load() != nil || w.now-w.born > turn {
+		return
 	}
-	rt.dismiss(w)
-	rt.unlock()
-	return false
+	if w.source != nil && n >= busyInbox {
+		w.collect(w.source, false)
+		w.flush()
+	}
+	if s := w.home; w.lane.Load() == nil && s.waiting.Load() > 0 {
+		s.lock(w.now)
+		s.start(w, false)
+		s.unlock()
+		w.rt.dispatch()
+	}
 }
 
-func (rt *Runtime) dismiss(w *worker) {
-	n := len(rt.workers) - 1
-	last := rt.workers[n]
-	rt.workers[w.listed], last.listed = last, w.listed
-	rt.workers[n], rt.workers = nil, rt.workers[:n]
-}
-
-// run calls the lane's handler for the rest of the cohort. It returns false if
-// a panic cut that short, once the operation to blame has its error.
+// run calls the handler for the rest of the cohort. It returns false if a
+// panic cut that short, once the operations to blame have their error.
 func (w *worker) run() (finished bool) {
 	defer func() {
 		if finished {
 			return
 		}
 		value := recover()
-		w.crashed(w.rt.panicError(value))
-		if value == nil { // runtime.Goexit, which nothing can stop
+		err := w.rt.panicError(value)
+		if it := &w.in.items[w.at]; it.op.traits&(isSend|noCallback|isStreamed) == isSend|noCallback {
+			w.rt.logUntoldPanic(w.in.step.stage.name, err)
+		}
+		if w.runner.crashed(w, err); value == nil { // runtime.Goexit, which nothing can stop
 			w.thread = thread{}
-			w.goroutine.Store(0)
-			go w.work(true)
+			go func() {
+				w.finishCohort()
+				w.work()
+			}()
 		}
 	}()
-	w.lane.runner.run(&w.cohort)
+	w.runner.run(w)
 	return true
 }
 
-func (w *worker) crashed(err error) {
-	if s := w.lane.stage; !s.exit && w.ops[w.at].receiver == nil {
-		w.rt.logUntoldPanic(s.name, err)
-	}
-	w.lane.runner.crashed(&w.cohort, err)
-}
-
 func (rt *Runtime) logUntoldPanic(stage string, err error) {
-	rt.logger().Error("waggle: a handler panicked, and its Send has no callback to tell", "stage", stage, "error", err)
+	rt.Logger().Error("waggle: a handler panicked, and its Send has no callback to tell", "stage", stage, "error", err)
 }
 
-// logger returns where panics go that nobody else hears of.
-func (rt *Runtime) logger() *slog.Logger { return cmp.Or(rt.config.Logger, slog.Default()) }
+// lock locks the stage at which the worker runs a cohort, and returns its lane. That is nil between cohorts.
+func (w *worker) lock(now time.Duration) *lane {
+	for {
+		l := w.lane.Load()
+		if l == nil {
+			return nil
+		}
+		if l.stage.lock(now); w.lane.Load() == l {
+			return l
+		}
+		l.stage.mu.Unlock()
+	}
+}
+
+// rescue frees what a handler that may have blocked holds and others need.
+func (w *worker) rescue(overdue bool) {
+	if w.lane.Load() == nil {
+		return
+	}
+	r := w.rt.newRouter()
+	l := w.lock(r.now)
+	if l == nil {
+		return
+	}
+	if w.watched && (overdue || w.mayBlock) {
+		if l.seize(r, w); overdue {
+			l.stage.suspectBlocking()
+		}
+	}
+	l.stage.unlock()
+	r.flush()
+}

@@ -21,6 +21,17 @@ func (l *List[T]) Add(k *Link[T], member *T) {
 	l.last = k
 }
 
+// AddFirst puts a member first.
+func (l *List[T]) AddFirst(k *Link[T], member *T) {
+	*k = Link[T]{next: l.first, member: member}
+	if l.first == nil {
+		l.last = k
+	} else {
+		l.first.prev = k
+	}
+	l.first = k
+}
+
 // Remove takes out a member.
 func (l *List[T]) Remove(k *Link[T]) {
 	if k.prev == nil {

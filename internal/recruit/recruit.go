@@ -21,13 +21,14 @@ const (
 	successWindow = 256
 )
 
-// A Pool is one stage's part in a [Recruiter].
+// A Pool is one stage's part in a [Recruiter]. Starting and stopping a worker touches no other pool.
 type Pool struct {
 	least, most int
 	busy        int
 
-	peak, need int // the most that were busy in this period, and in this or the last
-	tokens     int
+	peak, need        int // the most that were busy in this period, and in this or the last
+	periodEnd         time.Duration
+	tokens, maxTokens int
 
 	claims                 Claim // heads a ring of the busy workers', oldest first
 	successes              uint
@@ -56,11 +57,6 @@ func (p *Pool) Quota() int { return p.quota }
 type Recruiter struct {
 	workers int
 	pools   []*Pool
-	kept    int // idle workers that pools are owed by their least
-
-	unmet     int // the pools' needs, beyond what they have or is kept for them
-	inNeed    int // pools with a need
-	periodEnd time.Duration
 
 	dance  DanceConfig
 	random *rand.Rand // nil unless it dances
@@ -80,44 +76,59 @@ func (r *Recruiter) Dances() bool { return r.random != nil }
 // Add returns a pool for a stage that has least workers kept for it, and can use
 // no more than most. Under the dance, the quotas start again from even.
 func (r *Recruiter) Add(least, most int) *Pool {
-	p := &Pool{least: least, most: most, tokens: r.maxTokens(), dance: Dance{Config: r.dance}}
+	p := &Pool{least: least, most: most, tokens: r.maxTokens(), maxTokens: r.maxTokens(), dance: Dance{Config: r.dance}}
 	p.claims.prev, p.claims.next = &p.claims, &p.claims
 	r.pools = append(r.pools, p)
-	r.kept += least
 	if r.Dances() {
 		r.splitEvenly()
 	}
 	return p
 }
 
-// Promised returns the sum of the pools' least.
-func (r *Recruiter) Promised() (n int) {
-	for _, p := range r.pools {
-		n += p.least
-	}
-	return n
+// A Demand is what the pools ask of the idle workers.
+type Demand struct {
+	kept   int // idle workers that pools are owed by their least
+	unmet  int // the pools' needs, beyond what they have or is kept for them
+	inNeed int // pools with a need
 }
 
-// Plenty reports whether so many workers are idle that Allows need not be asked.
-func (r *Recruiter) Plenty(idle int) bool { return idle > r.kept+r.workers/2 && !r.Dances() }
+// Add counts a pool.
+func (d *Demand) Add(p *Pool, now time.Duration) {
+	p.advance(now)
+	d.kept, d.unmet, d.inNeed = d.kept+max(p.least-p.busy, 0), d.unmet+p.unmet(), d.inNeed+min(p.need, 1)
+}
 
-// Allows reports whether p may take one of the idle workers now. A refusal
-// stands until the next Start, Stop or Waited, or the time that Wake names.
-func (r *Recruiter) Allows(p *Pool, idle int, now time.Duration) bool {
-	r.advance(now)
+// Wake returns when time alone may next lift a refusal, or Never.
+func (d Demand) Wake(now time.Duration) time.Duration {
+	if d.unmet == 0 {
+		return policy.Never
+	}
+	return endOfPeriod(now)
+}
+
+// Plenty reports whether any pool may take one of so many idle workers, of which none is kept.
+func (r *Recruiter) Plenty(unkept int) bool { return unkept > r.workers/2 && !r.Dances() }
+
+// Surely reports whether p may take one of those, whatever the other pools need.
+func (r *Recruiter) Surely(p *Pool, unkept int, now time.Duration) bool {
+	return r.Plenty(unkept) || unkept > 0 && !r.Dances() &&
+		(p.busy == 0 || p.tokens > 0 && !p.hasStuck(max(r.workers/8, p.maxTokens), now))
+}
+
+// Allows reports whether p may take one of the idle workers now, given all the pools' demand.
+// A refusal stands until the next Start, Stop or Waited, or the time that Wake names.
+func (r *Recruiter) Allows(p *Pool, idle int, d Demand, now time.Duration) bool {
 	switch {
 	case p.busy < p.least:
 		return idle > 0
-	case idle <= r.kept:
+	case idle <= d.kept:
 		return false
 	case r.Dances():
 		return p.busy < p.quota
-	case p.busy == 0:
-		return true
 	}
-	return idle-r.kept > r.reserveAgainst(p) ||
-		p.busy < min(p.need, r.workers/max(r.inNeed, 2)) || // its own part of the reserve
-		p.tokens > 0 && !p.hasStuck(max(r.workers/8, r.maxTokens()), now)
+	return idle-d.kept > r.reserveAgainst(p, d) ||
+		p.busy < min(p.need, r.workers/max(d.inNeed, 2)) || // its own part of the reserve
+		r.Surely(p, idle-d.kept, now)
 }
 
 // maxTokens is how many workers a pool may take on trust. With fewer than four,
@@ -136,8 +147,8 @@ func (p *Pool) hasStuck(n int, now time.Duration) bool {
 	return false
 }
 
-func (r *Recruiter) reserveAgainst(p *Pool) int {
-	reserve := min(r.unmet-p.unmet(), r.workers/2)
+func (r *Recruiter) reserveAgainst(p *Pool, d Demand) int {
+	reserve := min(d.unmet-p.unmet(), r.workers/2)
 	if r.workers >= standbyFrom && len(r.pools) > 1 {
 		return max(reserve, r.workers/8)
 	}
@@ -146,45 +157,24 @@ func (r *Recruiter) reserveAgainst(p *Pool) int {
 
 func (p *Pool) unmet() int { return max(p.need-max(p.busy, p.least), 0) }
 
-// Wake returns when time alone may next lift a refusal, or Never.
-func (r *Recruiter) Wake() time.Duration {
-	if r.unmet == 0 || r.Dances() {
-		return policy.Never
-	}
-	return r.periodEnd
-}
-
-// Start counts a worker as p's.
-func (r *Recruiter) Start(p *Pool, c *Claim, now time.Duration) {
-	r.advance(now)
+// Start counts a worker as the pool's.
+func (p *Pool) Start(c *Claim, now time.Duration) {
+	p.advance(now)
 	c.since, c.prev, c.next = now, p.claims.prev, &p.claims
 	c.prev.next, c.next.prev = c, c
-	if p.busy < p.least {
-		r.kept--
-	} else if p.busy < p.need {
-		r.unmet--
-	}
-	if p.need == 0 {
-		r.inNeed++
-	}
 	p.busy++
 	p.peak, p.need = max(p.peak, p.busy), max(p.need, p.busy)
 	// Every start costs a token, so a pool that hangs has none left on reaching the reserve.
 	p.tokens = max(p.tokens-1, 0)
 }
 
-// Stop takes back a worker from p. Only work that succeeded
-// earns tokens: a stage whose calls all time out is as stuck as one whose calls hang.
-func (r *Recruiter) Stop(p *Pool, c *Claim, now time.Duration, succeeded bool) {
-	r.advance(now)
+// Stop takes back a worker. Only work that succeeded earns tokens:
+// a stage whose calls all time out is as stuck as one whose calls hang.
+func (p *Pool) Stop(c *Claim, now time.Duration, succeeded bool) {
+	p.advance(now)
 	c.prev.next, c.next.prev = c.next, c.prev
-	if p.busy--; p.busy < p.least {
-		r.kept++
-	} else {
-		r.unmet++
-	}
-	if succeeded {
-		p.tokens = min(p.tokens+tokensPerSuccess, r.maxTokens())
+	if p.busy--; succeeded {
+		p.tokens = min(p.tokens+tokensPerSuccess, p.maxTokens)
 		p.noteSuccess(now - c.since)
 	}
 }
@@ -196,24 +186,17 @@ func (p *Pool) noteSuccess(took time.Duration) {
 	}
 }
 
-func (r *Recruiter) advance(now time.Duration) {
-	if now >= r.periodEnd {
-		r.beginPeriod(now)
+func (p *Pool) advance(now time.Duration) {
+	if now < p.periodEnd {
+		return
 	}
+	if now >= p.periodEnd+needPeriod { // a whole period went by with no event
+		p.peak = p.busy
+	}
+	p.need, p.peak, p.periodEnd = p.peak, p.busy, endOfPeriod(now)
 }
 
-func (r *Recruiter) beginPeriod(now time.Duration) {
-	skipped := now >= r.periodEnd+needPeriod // a whole period went by with no event
-	r.periodEnd, r.unmet, r.inNeed = now-now%needPeriod+needPeriod, 0, 0
-	for _, p := range r.pools {
-		if skipped {
-			p.peak = p.busy
-		}
-		p.need, p.peak = p.peak, p.busy
-		r.unmet += p.unmet()
-		r.inNeed += min(p.need, 1)
-	}
-}
+func endOfPeriod(now time.Duration) time.Duration { return now - now%needPeriod + needPeriod }
 
 // Waited tells a Recruiter that dances how long work from upstream waited for p.
 func (r *Recruiter) Waited(p, upstream *Pool, delay time.Duration) {

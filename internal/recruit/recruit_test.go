@@ -21,11 +21,18 @@ func newCrew(r *Recruiter) *crew {
 	return &crew{Recruiter: r, idle: r.workers, claims: map[*Pool][]*Claim{}}
 }
 
+func (c *crew) demand() (d Demand) {
+	for _, p := range c.pools {
+		d.Add(p, c.now)
+	}
+	return d
+}
+
 // take starts up to n workers at p, and returns how many it was allowed.
 func (c *crew) take(p *Pool, n int) (taken int) {
-	for ; taken < n && c.Allows(p, c.idle, c.now); taken++ {
+	for ; taken < n && c.Allows(p, c.idle, c.demand(), c.now); taken++ {
 		claim := new(Claim)
-		c.Start(p, claim, c.now)
+		p.Start(claim, c.now)
 		c.claims[p] = append(c.claims[p], claim)
 		c.idle--
 	}
@@ -36,7 +43,7 @@ func (c *crew) take(p *Pool, n int) (taken int) {
 func (c *crew) finish(p *Pool, n int, succeeded bool) {
 	for range n {
 		last := len(c.claims[p]) - 1
-		c.Stop(p, c.claims[p][last], c.now, succeeded)
+		p.Stop(c.claims[p][last], c.now, succeeded)
 		c.claims[p] = c.claims[p][:last]
 		c.idle++
 	}
@@ -81,12 +88,12 @@ func TestANeedIsForgottenAtTheTimeThatWakeNames(t *testing.T) {
 	other, p := c.Add(0, 10), c.Add(0, 10)
 	c.finish(other, c.take(other, 4), true)
 	c.take(p, 10)
-	c.now = c.Wake()
+	c.now = c.demand().Wake(c.now)
 	c.wantTakes(t, "after one period", p, 0)
-	c.now = c.Wake()
+	c.now = c.demand().Wake(c.now)
 	c.wantTakes(t, "after two", p, 4)
-	if c.now != 2*needPeriod || c.Wake() != policy.Never {
-		t.Errorf("at %v, the next wake is at %v", c.now, c.Wake())
+	if c.now != 2*needPeriod || c.demand().Wake(c.now) != policy.Never {
+		t.Errorf("at %v, the next wake is at %v", c.now, c.demand().Wake(c.now))
 	}
 }
 
@@ -125,7 +132,7 @@ func TestRecruiterInvariants(t *testing.T) {
 			c = newCrew(NewDancing(workers, DanceConfig{M: 0.5, Tm: time.Second, Group: 1}, random))
 		}
 		for range 1 + random.IntN(5) {
-			least := random.IntN(workers-c.Promised()) / 2
+			least := random.IntN(workers-c.sum(func(p *Pool) int { return p.least })) / 2
 			c.Add(least, least+1+random.IntN(workers))
 		}
 		quotas := c.sum((*Pool).Quota)
@@ -158,26 +165,24 @@ func (c *crew) sum(of func(*Pool) int) (n int) {
 
 func (c *crew) fault(quotas int) string {
 	for _, p := range c.pools {
-		switch allowed := c.Allows(p, c.idle, c.now); {
-		case !allowed && c.Plenty(c.idle):
-			return "a pool is refused amid plenty"
+		switch allowed := c.Allows(p, c.idle, c.demand(), c.now); {
+		case !allowed && c.Surely(p, c.idle-c.demand().kept, c.now):
+			return "a pool is refused a worker that it was sure of"
 		case !allowed && p.busy < p.least:
 			return "a pool is refused a worker that is kept for it"
-		case !allowed && p.busy == 0 && c.idle > c.kept:
+		case !allowed && p.busy == 0 && c.idle > c.demand().kept:
 			return "a pool with no worker is refused one"
 		case c.Dances() && (p.quota < max(p.least, 1) || p.quota > p.most):
 			return "a quota is out of bounds"
 		}
 	}
 	switch {
-	case c.Wake() <= c.now:
+	case c.demand().Wake(c.now) <= c.now:
 		return "the next wake is not in the future"
 	case c.sum((*Pool).Quota) != quotas:
 		return "the quotas' sum changed"
-	case c.kept != c.sum(func(p *Pool) int { return max(p.least-p.busy, 0) }) || c.kept > c.idle:
-		return "kept workers are miscounted, or taken"
-	case c.unmet != c.sum((*Pool).unmet) || c.inNeed != c.sum(func(p *Pool) int { return min(p.need, 1) }):
-		return "needs are miscounted"
+	case c.demand().kept > c.idle:
+		return "kept workers are taken"
 	}
 	return ""
 }

@@ -81,8 +81,15 @@ func Read(ctx context.Context) (v View, scoped bool) {
 	return View{}, false
 }
 
-// Nested returns the labels that pass on to nested work.
-func (v View) Nested() View { return View{nil, v.inherited} }
+// As returns the labels for nested work of the given class.
+func (v View) As(class string) View {
+	if own, length := v.Kind(); own == class && length == 0 {
+		return v
+	}
+	l := View{nil, v.inherited}.Labels()
+	l.Class = class
+	return View{&l, &l}
+}
 
 // Kind returns the work's class, and its length if the caller gave one.
 func (v View) Kind() (class string, length time.Duration) {

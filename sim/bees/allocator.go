@@ -83,15 +83,19 @@ func newRecruited(r *recruit.Recruiter, workers int) recruited {
 }
 
 func (r *recruited) allows(t *tandem, stage int) bool {
-	return r.recruiter.Allows(r.pools[stage], len(t.idle), t.now)
+	var demand recruit.Demand
+	for _, p := range r.pools {
+		demand.Add(p, t.now)
+	}
+	return r.recruiter.Allows(r.pools[stage], len(t.idle), demand, t.now)
 }
 
 func (r *recruited) started(t *tandem, worker event.ID) {
-	r.recruiter.Start(r.pools[t.tasks[worker].stage], &r.claims[worker], t.now)
+	r.pools[t.tasks[worker].stage].Start(&r.claims[worker], t.now)
 }
 
 func (r *recruited) finished(t *tandem, worker event.ID) {
-	r.recruiter.Stop(r.pools[t.tasks[worker].stage], &r.claims[worker], t.now, true)
+	r.pools[t.tasks[worker].stage].Stop(&r.claims[worker], t.now, true)
 }
 
 // dancing is a split that the dance moves. Each stage keeps one worker, and a
