@@ -23,7 +23,7 @@ type RuntimeConfig struct {
 	Room int
 
 	// Processors is how many cohorts of fast operations run at once.
-	// The default is [waggle.Cores].
+	// The default is [waggle.Cores], a bound that Go's scheduler keeps by itself.
 	Processors int
 
 	// Pin ties each processor to one CPU. It does nothing except on Linux.
@@ -93,6 +93,7 @@ type Config struct {
 
 	// Unordered lets operations pass earlier Sends at an exclusive or
 	// partitioned stage, so that one Send stalled upstream holds up no others.
+	// [Keyed] does that and still keeps each key's order.
 	Unordered bool
 
 	// MixTenants lets a batch hold operations of several tenants.
@@ -116,9 +117,9 @@ type Config struct {
 	// By default an idle processor takes whole partitions from a busy one.
 	NoBalance bool
 
-	// SpareRecords is how many operation records a flow that starts here
-	// keeps when idle. It reuses any others until the garbage collector wants
-	// them. The default is 256.
+	// SpareRecords is how many operations a flow that starts here keeps space
+	// for when idle. It reuses any other space until the garbage collector wants
+	// it. The default is 256.
 	SpareRecords int
 }
 

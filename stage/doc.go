@@ -13,6 +13,9 @@
 // and data stay in the cache. Where no order is promised, they go by ASETS, from
 // the [waggle.Work] on their contexts. A handler may block, and need not say so.
 //
+// [Flow.Stream] runs a sequence through a flow. A handler filters with [ErrSkip],
+// and [Retry] and [OnFailure] deal with its failures.
+//
 // # Cancellation
 //
 // An operation stops when its context ends, until an exclusive or partitioned
@@ -32,7 +35,8 @@
 // At an exclusive stage, and for each key at a partitioned one, no operation
 // passes a Send to the same flow that returned before it was submitted, even
 // through shared stages upstream. Concurrent Calls have no order among
-// themselves. Callbacks may overlap, unless the flow is [Ordered].
+// themselves. Callbacks may overlap, unless the flow is [Ordered]. A [Keyed]
+// flow keeps order only within each key.
 //
 // # Workers
 //

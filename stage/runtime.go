@@ -7,8 +7,7 @@ import (
 	"github.com/waggle/waggle/internal/engine"
 )
 
-// A Runtime runs stages. It starts workers as they are needed, and keeps a few
-// until Close.
+// A Runtime runs stages. It starts workers as they are needed, and has no goroutine while it is idle.
 type Runtime engine.Runtime
 
 // NewRuntime returns a runtime with no stages. It panics if c is not valid.
@@ -29,7 +28,7 @@ func (rt *Runtime) Close(ctx context.Context) error { return rt.engine().Close(c
 
 // Stats returns a snapshot of the runtime. An operation is timed from when its
 // flow has a place for it until its outcome, and so not through its callback.
-// Above 256 operations a millisecond, the timings are estimates from a sample.
+// Above 64 operations a millisecond in a flow, the timings are estimates from a sample.
 func (rt *Runtime) Stats() waggle.Stats { return rt.engine().Stats() }
 
 // Check looks for waits that can never end, among those declared with

@@ -14,7 +14,7 @@ import (
 
 // behaviourFiles are the stage package's tests of what callers can rely on. The
 // others look inside one runtime: at its workers, cohorts, memory and diagrams.
-var behaviourFiles = []string{"helpers", "batch", "cancel", "close", "flow", "nested", "order", "steps"}
+var behaviourFiles = []string{"helpers", "batch", "cancel", "close", "flow", "nested", "order", "recovery", "steps", "stream"}
 
 // localOnly are the tests among them that cannot hold across a network, by the
 // reason. docs/cluster.md lists the same differences.

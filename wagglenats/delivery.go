@@ -79,7 +79,7 @@ func (d *delivery[I, O]) process() error {
 	if err == nil {
 		err = d.run(waggle.With(d.node.running, waggle.Work{Tenant: e.Tenant}), job)
 	}
-	if err == nil {
+	if err == nil || engine.IsSkip(err) {
 		d.ack()
 		return nil
 	}

@@ -3,6 +3,7 @@ package wagglenats_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -189,4 +190,19 @@ func TestJobsThatWaitForASmallFlowRunOnce(t *testing.T) {
 	for range jobs - 1 {
 		wantEqual(t, "attempt", receive(t, started).Attempt, 1)
 	}
+}
+
+func TestASkippedJobIsNotTriedAgain(t *testing.T) {
+	t.Parallel()
+	n := join(t, wagglenats.Config{StoreDir: t.TempDir()})
+	var attempts atomic.Int32
+	f := durable(n, wagglenats.DurableConfig{MaxJobs: 1, Backoff: ms}, func(_ context.Context, j job) error {
+		if j.Value == 1 {
+			attempts.Add(1)
+		}
+		return stage.ErrSkip
+	})
+	must(f.Call(patient(t), 1))
+	eventually(t, "the job has left the queue", func() bool { return receive(t, send(bg, t, f, 2)) == nil })
+	wantEqual(t, "attempts", attempts.Load(), 1)
 }

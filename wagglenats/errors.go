@@ -37,6 +37,7 @@ type remoteError struct {
 	Marks   []mark
 	Panic   *remotePanic
 	Refusal *remoteRefusal
+	Skip    bool
 }
 
 // A mark identifies an error across processes.
@@ -105,7 +106,7 @@ func inStage(name string, err error) *stage.Error {
 }
 
 func encodeError(err *stage.Error) []byte {
-	e := remoteError{Stage: err.Stage, Text: textOf(err.Err)}
+	e := remoteError{Stage: err.Stage, Text: textOf(err.Err), Skip: engine.IsSkip(err)}
 	for _, target := range checkedBeforeSending {
 		if errors.Is(err, target) {
 			e.Marks = append(e.Marks, markOf(target))
@@ -155,6 +156,9 @@ func decodeError(data []byte) error {
 	e := new(remoteError)
 	if err := decode(cborCodec{}, data, e); err != nil {
 		return unknown(err)
+	}
+	if e.Skip {
+		return &stage.Error{Stage: e.Stage, Err: stage.ErrSkip}
 	}
 	return &stage.Error{Stage: e.Stage, Err: e}
 }

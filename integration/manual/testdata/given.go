@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"log/slog"
 	"net/http"
@@ -59,6 +60,8 @@ var (
 
 	account, addr, url string
 	body               []byte
+	bodies             iter.Seq[[]byte]
+	checkout           stage.Flow[[]byte, Receipt]
 	connector          driver.Connector
 	credentials        grpc.DialOption
 	disk               stage.Flow[string, []byte]
@@ -67,6 +70,8 @@ var (
 	weeks              []int
 
 	addUp               func(week int)
+	customerOf          func(body []byte) string
+	deadLetter          func(context.Context, Order, error) error
 	newOrderBook        func(stage.Partition) stage.Handler[Order, Receipt]
 	search, callPartner func(context.Context) error
 )
