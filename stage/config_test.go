@@ -11,17 +11,6 @@ import (
 	"github.com/waggle/waggle/stage"
 )
 
-func wantPanic(t *testing.T, want string, fn func()) {
-	t.Helper()
-	defer func() {
-		t.Helper()
-		if got := fmt.Sprint(recover()); !strings.Contains(got, want) {
-			t.Errorf("the panic was %q, want it to name %q", got, want)
-		}
-	}()
-	fn()
-}
-
 // withEachFieldNegative calls check with a C for each field that can be negative.
 func withEachFieldNegative[C any](check func(c C, field string)) {
 	for field := range reflect.TypeFor[C]().Fields() {

@@ -354,3 +354,14 @@ func upTo(n int) []int {
 	}
 	return all
 }
+
+func wantPanic(t *testing.T, want string, fn func()) {
+	t.Helper()
+	defer func() {
+		t.Helper()
+		if got := fmt.Sprint(recover()); !strings.Contains(got, want) {
+			t.Errorf("the panic was %q, want it to name %q", got, want)
+		}
+	}()
+	fn()
+}

@@ -101,6 +101,8 @@ func TestOnlyTheFailedPartOfABatchGoesAgain(t *testing.T) {
 	})
 }
 
+var errNoPlace = errors.New("the dead letters are full")
+
 func TestFailedItemsGoToTheirPlaceAndTheStreamGoesOn(t *testing.T) {
 	for style, h := range wrappable(func(ctx context.Context, n int) (int, error) {
 		switch n {
@@ -128,8 +130,8 @@ func TestFailedItemsGoToTheirPlaceAndTheStreamGoesOn(t *testing.T) {
 				pass(soon)
 				dead.want(t) // its caller gave up, so it did not fail
 
-				letters = exclusive(rt, "broken", stage.Each(func(context.Context, int) (int, error) { return 0, errRandom }))
-				wantAll(t, stage.Ordered(f).Stream(bg, slices.Values(upTo(5))), []int{0}, errRandom)
+				letters = exclusive(rt, "broken", stage.Each(func(context.Context, int) (int, error) { return 0, errNoPlace }))
+				wantAll(t, stage.Ordered(f).Stream(bg, slices.Values(upTo(5))), []int{0}, errNoPlace)
 			})
 		})
 	}

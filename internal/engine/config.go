@@ -120,3 +120,10 @@ func checkRange[T int | time.Duration](field string, value, most T) error {
 	}
 	return nil
 }
+
+func (c Config) linger() time.Duration {
+	if c.MinCohort > 0 && c.Linger == 0 {
+		return defaultLinger
+	}
+	return c.Linger
+}

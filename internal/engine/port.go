@@ -20,7 +20,7 @@ type Transport[I, O any] interface {
 
 // Port returns a stage whose operations are run elsewhere, and hold no worker
 // meanwhile. If stateful, it keeps order and commits as an exclusive stage
-// does. The key function may be nil. Of c, only Partitions, Room and Unordered apply.
+// does. The key function may be nil. Of c, only Partitions, Room, Unordered and the time to linger apply.
 func Port[I, O any, K Key](rt *Runtime, name string, stateful bool, key func(I) K, to Transport[I, O], c Config) Flow[I, O] {
 	p := &port[I, O]{transport: to, partitions: c.Partitions}
 	k, own := exclusive, Config{Room: c.Room, Unordered: c.Unordered, MixTenants: true}
@@ -28,6 +28,7 @@ func Port[I, O any, K Key](rt *Runtime, name string, stateful bool, key func(I) 
 		k, own.Limit, own.Level = shared, 1, 1
 	}
 	s := newStage(rt, name, k, own)
+	s.config.Linger = c.linger() // only the host lingers, but default targets here must allow for that
 	if key != nil {
 		s.keyer = newKeyer(key)
 	}

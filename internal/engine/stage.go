@@ -110,8 +110,8 @@ func newStage(rt *Runtime, name string, k kind, c Config) *stage {
 	c.Processors = slices.Clone(c.Processors)
 	c.MaxCohort = cmp.Or(c.MaxCohort, max(defaultMaxCohort, c.MinCohort))
 	c.SpareRecords = cmp.Or(c.SpareRecords, defaultSpareRecords)
-	if c.MinCohort > 0 || c.Linger > 0 {
-		c.MinCohort, c.Linger = cmp.Or(c.MinCohort, c.MaxCohort), cmp.Or(c.Linger, defaultLinger)
+	if c.Linger = c.linger(); c.Linger > 0 {
+		c.MinCohort = cmp.Or(c.MinCohort, c.MaxCohort)
 	}
 	switch k {
 	case shared:
