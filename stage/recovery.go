@@ -23,7 +23,8 @@ type RetryPolicy struct {
 // Retry returns a handler that calls h again for an operation that fails, so h must be safe
 // to repeat. h is made by [Each] or [Batch]; of a batch, only those that failed go again.
 //
-// A pause holds no worker. It does hold its partition, so that each key keeps its order.
+// A pause holds no worker, but it keeps its partition or its place under a Limit. Each key keeps
+// its order, so a Send is not tried again once a later one of its key has succeeded in the same batch.
 // The last error is the operation's, as soon as the context leaves no time for another
 // attempt: a stage's Timeout covers all of them. Neither a panic nor [ErrSkip] is retried.
 func Retry[I, O any](h Handler[I, O], p RetryPolicy) Handler[I, O] {

@@ -96,8 +96,29 @@ func TestOnlyTheFailedPartOfABatchGoesAgain(t *testing.T) {
 			}
 			return nil
 		})
-		wantEchoes(sendAll(t, stage.Exclusive(rt, "save", stage.Retry(h, stage.RetryPolicy{}), stage.Config{MinCohort: 3}), 4, 1, 3)...)
+		wantEchoes(sendAll(t, stage.Exclusive(rt, "save", stage.Retry(h, stage.RetryPolicy{}), stage.Config{MinCohort: 3, Unordered: true}), 4, 1, 3)...)
 		batches.want(t, "[4 1 3]", "[4 1 3]", "[4 3]", "[4]")
+	})
+}
+
+func TestARetryNeverFollowsALaterSendOfItsKey(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		var saved trace[int]
+		failing := map[int]bool{11: true, 21: true, 13: true}
+		h := stage.Retry(stage.Batch(func(_ context.Context, in []int, out []stage.Result[int]) error {
+			for i, n := range in {
+				if out[i].Value = n; failing[n] {
+					out[i].Err, failing[n] = errBoom, false
+				} else {
+					saved.add(n)
+				}
+			}
+			return nil
+		}), stage.RetryPolicy{})
+		all := sendAll(t, byTens(rt, "save", h, stage.Config{Partitions: 1, MinCohort: 4}), 11, 21, 12, 13)
+		all[0].fails(errBoom)
+		wantEchoes(all[1:]...)
+		saved.want(t, 12, 21, 13)
 	})
 }
 

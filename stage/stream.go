@@ -14,8 +14,9 @@ import (
 // It ranges over in on a goroutine of its own, and gets no more than the flow's Room
 // ahead of the loop; where no Room is set, that is a few thousand items. The first
 // error is the last thing yielded. After that or a break, it cancels the items in
-// progress and waits for their handlers. It waits at most 100 ms for an in that is
-// blocked, which then stops at its next item.
+// progress, even those that an exclusive or partitioned stage has run, and waits for their
+// handlers. It waits at most 100 ms for an in that is blocked, which then stops at its next
+// item. What a handler has sent to another flow runs regardless of how the stream ends.
 //
 // The items that run together share one context, which stands for whichever is running.
 func (f Flow[I, O]) Stream(ctx context.Context, in iter.Seq[I]) iter.Seq2[O, error] {

@@ -174,6 +174,66 @@ func TestAStreamThatFailsDoesNotWaitForABlockedSource(t *testing.T) {
 	})
 }
 
+func TestWhatAStreamsHandlersSentOutlivesIt(t *testing.T) {
+	for _, last := range []error{nil, errBoom} {
+		bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+			var kept atomic.Int64
+			letters := exclusive(rt, "letters", do(func(int) { time.Sleep(time.Second); kept.Add(1) }))
+			post := func(ctx context.Context, n int) (int, error) { return n, letters.Send(ctx, n, nil) }
+			nested := shared(rt, "nested", stage.Each(post))
+			flows := []stage.Flow[int, int]{shared(rt, "calls", stage.Each(nested.Call))}
+			flows = append(flows, shared(rt, "passes", stage.Steps(func(_ context.Context, op *stage.Op[int], n int) stage.Next {
+				return stage.Pass(op, nested, n)
+			})))
+			for style, h := range styles(post) {
+				flows = append(flows, shared(rt, style, h), stage.Shared(rt, "timed "+style, h, stage.Config{Timeout: time.Hour}))
+			}
+			for _, f := range flows {
+				_, err := gather(t, f.StreamFrom(bg, func(yield func(int, error) bool) {
+					_ = yield(1, nil) && yield(2, nil) && yield(3, nil) && last != nil && yield(0, last)
+				}))
+				wantEqual(t, "error", err, last)
+			}
+			wantOK(t, rt.Close(bg))
+			wantEqual(t, "letters kept", int(kept.Load()), 3*len(flows))
+		})
+	}
+}
+
+func TestABreakDoesNotWaitForWhatPassedAnExclusiveStage(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f, start := stage.Then(exclusive(rt, "number", echo()), exclusive(rt, "slow", sleep(time.Second))), time.Now()
+		for range f.Stream(bg, slices.Values(upTo(1000))) {
+			break
+		}
+		if took := time.Since(start); took > 2*time.Second {
+			t.Errorf("the loop ended after %v", took)
+		}
+	})
+}
+
+func TestAStreamsErrorSaysWhetherItemsWereLeftHalfDone(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := exclusive(rt, "slow", do(func(int) { time.Sleep(time.Minute) }))
+		// The items that wait fail first, while the one that runs has still to end.
+		wantAll(t, f.Stream(expiring(t, time.Second), slices.Values(upTo(3))), nil, context.DeadlineExceeded, stage.ErrOutcomeUnknown)
+	})
+}
+
+func TestAStreamWithAnIdleSourceSaysWhyItEnded(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f, l := shared(rt, "work", echo()), newLatch(t)
+		for range 20 {
+			ctx := expiring(t, time.Second)
+			wantAll(t, f.Stream(ctx, func(yield func(int) bool) { yield(1); <-ctx.Done() }), []int{1}, context.DeadlineExceeded)
+		}
+		time.AfterFunc(time.Second, func() { wantOK(t, rt.Close(bg)) })
+		wantAll(t, f.Stream(bg, func(yield func(int) bool) { yield(1); l.wait() }), []int{1}, stage.ErrClosed)
+		l.open()
+		pass(0)
+	})
+}
+
 func TestASourcesFailureFollowsTheResultsBeforeIt(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
 		f := stage.Ordered(shared(rt, "work", sleep(time.Second)))

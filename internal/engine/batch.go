@@ -125,7 +125,7 @@ func (w *worker) batchContext() (context.Context, func()) {
 			last, contexts = next, append(contexts, next.ctx) //nolint:fatcontext // it wraps nothing
 		}
 	}
-	o.ctx, o.hops = context.Background(), last.hops
+	o.ctx, o.hops, o.traits = context.Background(), last.hops, last.traits&underStream
 	if tenant := last.labels.Tenant(); tenant != "" && !config.MixTenants {
 		o.ctx = work.With(o.ctx, work.Labels{Tenant: tenant})
 	}

@@ -38,7 +38,7 @@ func Spawn[P, I, O any](op *Op[P], class string, f Flow[I, O], in I) *Child[O] {
 func (j *wait) adopt(c *caller, class string, f *flow) {
 	o, parent := &c.op, j.op
 	o.ctx, o.done, o.deadline, o.target, o.hops = parent.ctx, parent.done, parent.deadline, parent.target, parent.hops
-	o.traits = parent.traits&(cancellable|hasTenant) | isCall | isNested | noCallback | hasTarget
+	o.traits = parent.traits&(cancellable|hasTenant|underStream) | isCall | isNested | noCallback | hasTarget
 	if j.step.regardless(parent) {
 		o.traits |= committed
 	}

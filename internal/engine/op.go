@@ -45,6 +45,7 @@ const (
 	isCall          // or a child: whatever is not a Send
 	isNested        // a handler or a parent waits for it
 	isStreamed
+	underStream // it is a stream's item, or work that one waits for
 	isInbound
 	isEcho
 	cancellable // its context can end

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -116,6 +117,19 @@ func (fn each[I, O]) with(r recovery[I]) runner {
 	})
 }
 
+// orderKey returns the key within which a running batch must keep its order, or nil if it has none to keep.
+func orderKey[I any](ctx context.Context) hasher[I] {
+	for c := scopeOf(ctx).worker.Load().in; c != nil; c = c.next {
+		if s := c.step.stage; s.keepsOrder() && c.traits&isSend != 0 {
+			if key, ok := s.keyer.(hasher[I]); ok {
+				return key
+			}
+			return func(I) uint64 { return 0 }
+		}
+	}
+	return nil
+}
+
 func (b *batch[I, O, R]) with(r recovery[I]) runner {
 	try := func(ctx context.Context, in []I, out []R) (err error) {
 		defer r.catch(ctx, &err)
@@ -126,12 +140,23 @@ func (b *batch[I, O, R]) with(r recovery[I]) runner {
 		var failed []int
 		var again []I
 		err := try(ctx, in, out)
+		var key hasher[I]
+		var lastDone map[uint64]int // by key
+		if err == nil && r.pause != nil && slices.ContainsFunc(out, func(r R) bool { return Result[O](r).Err != nil }) {
+			key = orderKey[I](ctx)
+		}
+		for i := 0; key != nil && i < len(out); i++ {
+			if Result[O](out[i]).Err == nil {
+				put(&lastDone, key(in[i]), i)
+			}
+		}
 		for i := range out {
 			result := Result[O](out[i])
 			if err != nil {
 				result.Err = err
 			}
-			if r.retries(ctx, in[i], &result.Err, attempt) {
+			overtaken := result.Err != nil && len(lastDone) > 0 && lastDone[key(in[i])] > i
+			if !overtaken && r.retries(ctx, in[i], &result.Err, attempt) {
 				failed, again = append(failed, i), append(again, in[i])
 			}
 			out[i] = R(result)

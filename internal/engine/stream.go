@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -24,6 +26,9 @@ func (f Flow[I, O]) Stream(ctx context.Context, source Source[I], yield func(O, 
 
 func (f *flow) newStream() *flow {
 	g := f.derive(f.ordered, f.keyer)
+	for i := range g.steps {
+		g.steps[i].afterState = false // or a stop would wait for all that was read ahead
+	}
 	if g.results = make(chan struct{}, 1); !g.roomSet {
 		g.room = 2 * chunkSize * len(g.rt.processors)
 		for _, s := range g.stages {
@@ -34,14 +39,16 @@ func (f *flow) newStream() *flow {
 }
 
 // stream yields results until the first error, which it returns once all that had begun has ended.
-func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func(O, error) bool) error {
+func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func(O, error) bool) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &submission{op: new(op), wait: true, origin: outside}
-	if err := s.read(ctx, f, isSend|isStreamed); err != nil {
+	if err := s.read(ctx, f, isSend|isStreamed|underStream); err != nil {
 		return err
 	}
+	closing := f.rt.closing.Done()
 	if from := s.sender(f.rt); from != nil {
+		closing = f.rt.lifeDone // Close waits for what handlers start
 		if from.config.Limit != unlimited && f.leadsTo(from) {
 			return fmt.Errorf("%w: %q streams through itself", ErrCycle, from.name)
 		}
@@ -56,10 +63,12 @@ func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func
 	var results queue
 	defer func() { // also if the loop's body panics
 		cancel()
-		f.stopStream(&results, sourceEnded)
+		if f.stopStream(&results, sourceEnded); err != nil && results.anyBegun() {
+			err = AfterStart(err)
+		}
 	}()
 	var cause error // why the source gives no more
-	for feeding, done, places := true, ctx.Done(), 0; ; {
+	for feeding, places := true, 0; ; {
 		inFlight := f.takeResults(places, &results)
 		if places = 0; inFlight == 0 && !feeding {
 			return cause
@@ -72,16 +81,25 @@ func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func
 			results.unlink().release()
 			continue
 		}
+		if !feeding {
+			<-f.results
+			continue
+		}
+		// The source may be blocked when the stream must stop. Results that are complete still come.
 		select {
 		case <-f.results:
-		case err := <-sourceEnded:
-			if sourceEnded = nil; feeding {
-				feeding, done, cause = false, nil, err
+			continue
+		case cause = <-sourceEnded:
+			sourceEnded = nil
+		case <-ctx.Done():
+		case <-closing:
+			if len(sourceEnded) > 0 {
+				continue
 			}
-		case <-done: // the source may be blocked, and results that are complete still come
-			feeding, done, cause = false, nil, ctx.Err()
-			f.halt()
+			cause = ErrClosed
 		}
+		feeding, cause = false, cmp.Or(cause, ctx.Err()) // a source may watch the context too
+		f.halt()
 	}
 }
 
@@ -92,10 +110,21 @@ func yieldAll[O any](c *chunk, yield func(O, error) bool) (more bool, err error)
 				return false, nil
 			}
 		} else if !failed.skipped {
+			c.head = i
 			return false, c.step.flow.rt.errorOf(failed)
 		}
 	}
 	return true, nil
+}
+
+// anyBegun reports whether a handler was called for any of a stream's results.
+func (q *queue) anyBegun() bool {
+	for c := q.first; c != nil; c = c.next {
+		if slices.ContainsFunc(c.items[c.head:], func(it item) bool { return it.err == nil || it.err.begun }) {
+			return true
+		}
+	}
+	return false
 }
 
 // feed sends what the source yields. It has a goroutine of its own, as either side may block.

@@ -150,7 +150,9 @@ func (s *submission) read(ctx context.Context, f *flow, t traits) error {
 		if c, own := ctx.(*scope); own && c.rt() == f.rt && (!c.detached || c.op.done == nil) {
 			o.ctx = c.op.ctx
 		}
-		o.traits |= fromHandler
+		if o.traits |= fromHandler; s.from.op.is(underStream) {
+			o.joinStream()
+		}
 	} else if scope := work.ScopeOf(ctx); scope != nil {
 		if scope.Admitted() {
 			o.traits |= admitted
@@ -160,6 +162,16 @@ func (s *submission) read(ctx context.Context, f *flow, t traits) error {
 		}
 	}
 	return nil
+}
+
+// joinStream makes o part of a stream's work. A Send may outlive its item, whose
+// result the consumer may have acted on, so the stream's end must not cancel it.
+func (o *op) joinStream() {
+	if o.traits&(isSend|isStreamed) == isSend {
+		o.traits |= committed
+	} else {
+		o.traits |= underStream
+	}
 }
 
 // submit accepts an operation into f, or says why not.
