@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -120,16 +121,17 @@ func TestAnExclusiveStageIsAllOneKey(t *testing.T) {
 
 func TestStepsCanLoopWithoutKeepingUrgentWorkOut(t *testing.T) {
 	bubble(t, stage.RuntimeConfig{Workers: 1, Processors: 1}, func(t *testing.T, rt *stage.Runtime) {
-		var other *outcome
+		var others atomic.Int64
 		work := shared(rt, "work", echo())
 		warm(t, work)
 		f := shared(rt, "loop", stepping(func(op *stage.Op[int], rounds int) stage.Next {
-			other = send(bg, t, shared(rt, "other", echo()), 0)
+			send(bg, t, shared(rt, "other", do(func(int) { others.Add(1) })), 0)
+			time.Sleep(time.Microsecond) // until that waits for the only worker
 			sum := 0
 			var loop func() stage.Next
 			loop = func() stage.Next {
 				if rounds == 0 {
-					wantEqual(t, "outcomes of other work meanwhile", other.count.Load(), 1)
+					wantEqual(t, "other work run meanwhile", others.Load(), 1)
 					return op.Done(sum, nil)
 				}
 				if rounds--; rounds%2 == 0 {

@@ -155,6 +155,7 @@ func cohorts(t *testing.T, rt *stage.Runtime, f flow, n int) uint64 {
 	call(bg, t, shared(rt, "holds the worker", l.holding(0)), 0)
 	before := rt.Stats().Stages[0].Cohorts
 	all := sendAll(t, f, upTo(n)...)
+	pass(0)
 	l.open()
 	wantEchoes(all...)
 	return rt.Stats().Stages[0].Cohorts - before

@@ -40,10 +40,10 @@ func (f *flow) newStream() *flow {
 
 // stream yields results until the first error, which it returns once all that had begun has ended.
 func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func(O, error) bool) (err error) {
-	ctx, cancel := context.WithCancel(ctx)
+	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &submission{op: new(op), wait: true, origin: outside}
-	if err := s.read(ctx, f, isSend|isStreamed|underStream); err != nil {
+	if err := s.read(inner, f, isSend|isStreamed|underStream); err != nil {
 		return err
 	}
 	closing := f.rt.closing.Done()
