@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 	"weak"
 
 	"github.com/waggle/waggle"
@@ -185,6 +186,21 @@ func TestAWaitingParentIsSmall(t *testing.T) {
 		pass(soon)
 		if each := (heapNow() - before) / parents; each >= 512 {
 			t.Errorf("%d bytes for each parent and its child", each)
+		}
+	})
+}
+
+// Under the dance, as with a Tracer, each operation notes when it was queued.
+func TestAnOperationThatWaitsByItselfIsSmall(t *testing.T) {
+	const operations = 2000
+	bubble(t, stage.RuntimeConfig{Dance: stage.PublishedDance()}, func(t *testing.T, rt *stage.Runtime) {
+		f, before := exclusive(rt, "held", newLatch(t).holding(0)), heapNow()
+		for n := range operations {
+			wantOK(t, f.Send(bg, n, nil))
+			pass(time.Microsecond)
+		}
+		if each := (heapNow() - before) / operations; each > 1000 {
+			t.Errorf("%d bytes for each", each)
 		}
 	})
 }

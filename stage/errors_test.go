@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -107,4 +110,41 @@ func swamp(t *testing.T, f flow) {
 	}
 	pass(ms)
 	send(expiring(t, 3*time.Second), t, f, 1).fails(waggle.ErrTooLate)
+}
+
+func TestAPanicThatNobodyIsLeftToHearOfIsLoggedOnce(t *testing.T) {
+	for who, leave := range map[string]func(*testing.T, flow){
+		"a Send with no callback": func(t *testing.T, f flow) { wantOK(t, f.Send(bg, 1, nil)) },
+		"an abandoned Call":       func(t *testing.T, f flow) { call(expiring(t, ms), t, f, 1) },
+		"a stream after a break": func(_ *testing.T, f flow) {
+			for range f.Stream(bg, slices.Values(upTo(2))) {
+				break
+			}
+		},
+	} {
+		var log strings.Builder
+		bubble(t, stage.RuntimeConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(t *testing.T, rt *stage.Runtime) {
+			leave(t, shared(rt, "work", do(func(n int) {
+				if time.Sleep(time.Duration(n+1) * time.Second); n == 1 {
+					panic(errBoom)
+				}
+			})))
+		})
+		wantEqual(t, "panics logged for "+who, strings.Count(log.String(), "a handler panicked"), 1)
+	}
+}
+
+type wrapper struct{ inner error }
+
+func (*wrapper) Error() string   { return "a typed nil" }
+func (w *wrapper) Unwrap() error { return w.inner }
+
+func TestAnErrorWhoseMethodsPanicLosesNoOrderedCallback(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Ordered(shared(rt, "work", stage.Each(func(context.Context, int) (int, error) {
+			time.Sleep(time.Second)
+			return 0, (*wrapper)(nil)
+		})))
+		wantEqual(t, "stopped", errors.Is(sendAll(t, f, 0, 1)[1].wait().err, stage.ErrStopped), true)
+	})
 }

@@ -164,3 +164,36 @@ func TestRetryAndOnFailureNameAMistake(t *testing.T) {
 	wantPanic(t, "RetryPolicy.Backoff is only 5ns", func() { stage.Retry(echo(), stage.RetryPolicy{Backoff: 5}) })
 	wantPanic(t, "needs a function", func() { stage.OnFailure(echo(), nil) })
 }
+
+func TestAPanicUnderRecoveryFailsOnlyTheOperationsOfItsCall(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		var dead trace[int]
+		secondFails := stage.Batch(func(_ context.Context, in []int, out []stage.Result[int]) error {
+			out[0].Value, out[1].Err = in[0], errBoom // and alone, it panics
+			return nil
+		})
+		h := stage.OnFailure(stage.Retry(secondFails, stage.RetryPolicy{}), func(_ context.Context, n int, _ error) error {
+			dead.add(n)
+			panic(errNoPlace)
+		})
+		all := sendAll(t, stage.Exclusive(rt, "save", h, stage.Config{MinCohort: 2}), 1, 2)
+		all[0].is(1)
+		all[1].fails(errNoPlace)
+		dead.want(t, 2)
+	})
+}
+
+func TestARetryMayFollowWhatItHasNoOrderWith(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		f := stage.Exclusive(rt, "save", stage.Retry(stage.Batch(func(_ context.Context, in []int, out []stage.Result[int]) error {
+			for i, n := range in {
+				if out[i].Value = n; n == 1 && len(in) > 1 {
+					out[i].Err = errBoom
+				}
+			}
+			return nil
+		}), stage.RetryPolicy{}), stage.Config{MinCohort: 2})
+		wantEchoes(sendAll(t, stage.Keyed(f, func(n int) int { return n }), 1, 2)...)
+		wantEchoes(call(bg, t, f, 1), send(bg, t, f, 2))
+	})
+}

@@ -16,7 +16,7 @@ import (
 // error is the last thing yielded. After that or a break, it cancels the items in
 // progress, even those that an exclusive or partitioned stage has run, and waits for their
 // handlers. It waits at most 100 ms for an in that is blocked, which then stops at its next
-// item. What a handler has sent to another flow runs regardless of how the stream ends.
+// item. What a handler has sent to another flow runs however the stream ends, and keeps only its deadline.
 //
 // The items that run together share one context, which stands for whichever is running.
 func (f Flow[I, O]) Stream(ctx context.Context, in iter.Seq[I]) iter.Seq2[O, error] {

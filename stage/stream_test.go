@@ -270,3 +270,71 @@ func TestAHandlerMayStreamButNotThroughItself(t *testing.T) {
 		call(bg, t, outer, 1).fails(stage.ErrCycle, stage.ErrOutcomeUnknown)
 	})
 }
+
+func TestAStreamThroughAFlowThatWaitsForItsHandlerIsACycle(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		var outer, inner flow
+		outer = exclusive(rt, "outer", stage.Each(func(ctx context.Context, n int) (int, error) {
+			all, err := gather(t, inner.Stream(ctx, slices.Values(upTo(n))))
+			return len(all), err
+		}))
+		inner = shared(rt, "sends back", stage.Each(func(ctx context.Context, n int) (int, error) { return n, outer.Send(ctx, 0, nil) }))
+		call(bg, t, outer, 1).is(1)
+		call(bg, t, outer, 1).is(1)
+		pass(0)
+		inner = shared(rt, "calls back", calling(&outer))
+		call(bg, t, outer, 1).fails(stage.ErrCycle, stage.ErrOutcomeUnknown)
+	})
+}
+
+func TestAHandlersStreamKeepsToRoomAndWorkers(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{Room: 8, Workers: 2}, func(t *testing.T, rt *stage.Runtime) {
+		var walk flow
+		var after gauge
+		walk = shared(rt, "walk", stage.Each(func(ctx context.Context, n int) (int, error) {
+			if n < 0 {
+				var made atomic.Int64
+				for range walk.Stream(ctx, endless(&made)) {
+					time.Sleep(time.Second)
+					break
+				}
+				wantEqual(t, "items made", made.Load(), 9)
+				after.stay(time.Second)
+			}
+			return n, nil
+		}))
+		wantEchoes(sendAll(t, walk, -1, -2, -3, -4)...)
+		wantEqual(t, "most handlers at once", after.most(), 2)
+	})
+}
+
+func TestWhatAStreamsHandlerSentKeepsItsDeadline(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		hung, sent := shared(rt, "hung", stage.Each(untilDone)), newOutcome(t, 0)
+		post := stage.Each(func(ctx context.Context, n int) (int, error) { return n, hung.Send(ctx, n, sent.set) })
+		wantAll(t, stage.Shared(rt, "post", post, stage.Config{Timeout: time.Second}).Stream(bg, slices.Values(upTo(1))), upTo(1))
+		sent.fails(context.DeadlineExceeded, stage.ErrOutcomeUnknown).by(time.Second)
+	})
+}
+
+func TestABreakCancelsAnItemThatWasPassedOn(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		to := []flow{shared(rt, "slow", sleep(time.Second)), shared(rt, "hung", stage.Each(untilDone))}
+		route := exclusive(rt, "route", stepping(func(op *stage.Op[int], n int) stage.Next { return stage.Pass(op, to[n], n) }))
+		for n := range route.Stream(bg, slices.Values(upTo(2))) {
+			wantEqual(t, "result", n, 0)
+			break
+		}
+		wantEqual(t, "in progress", rt.Stats().InProgress, 0)
+	})
+}
+
+func TestACallbackMayStreamWhileCloseDrains(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		other := stage.Ordered(shared(rt, "other", echo()))
+		wantOK(t, shared(rt, "slow", sleep(time.Second)).Send(bg, 0, func(int, error) {
+			wantAll(t, other.Stream(bg, slices.Values(upTo(3))), upTo(3))
+		}))
+		wantOK(t, rt.Close(bg))
+	})
+}

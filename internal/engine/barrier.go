@@ -81,7 +81,7 @@ func (st *step) reorder(r *router, c *chunk) {
 			delete(st.parked, b)
 		}
 	}
-	if parked > 0 {
+	if len(st.parked) > 0 {
 		st.watch(c.traits)
 	}
 	c.release()

@@ -25,8 +25,9 @@ func Batch[I, O any, R ~Result[O]](fn func(ctx context.Context, in []I, out []R)
 type batchFunc[I, O any, R ~Result[O]] func(context.Context, []I, []R) error
 
 type batch[I, O any, R ~Result[O]] struct {
-	fn      batchFunc[I, O, R]
-	buffers sync.Pool // of *buffers[I, O, R]
+	fn         batchFunc[I, O, R]
+	recoveries []recovery[I] // innermost first
+	buffers    sync.Pool     // of *buffers[I, O, R]
 }
 
 type buffers[I, O any, R ~Result[O]] struct {
@@ -80,6 +81,9 @@ func (b *batch[I, O, R]) call(w *worker) {
 		ctx, release := w.batchContext()
 		defer release()
 		fn := b.fn
+		if b.recoveries != nil {
+			fn = b.recovering(w)
+		}
 		if w.rt.config.Tracer != nil {
 			fn = fn.traced(w)
 		}
@@ -125,7 +129,10 @@ func (w *worker) batchContext() (context.Context, func()) {
 			last, contexts = next, append(contexts, next.ctx) //nolint:fatcontext // it wraps nothing
 		}
 	}
-	o.ctx, o.hops, o.traits = context.Background(), last.hops, last.traits&underStream
+	o.ctx, o.hops = context.Background(), last.hops
+	for c := w.in; c != nil; c = c.next {
+		o.traits |= c.traits & underStream
+	}
 	if tenant := last.labels.Tenant(); tenant != "" && !config.MixTenants {
 		o.ctx = work.With(o.ctx, work.Labels{Tenant: tenant})
 	}

@@ -49,7 +49,7 @@ func (j *wait) adopt(c *caller, class string, f *flow) {
 	}
 	way := spawns
 	if j.passed {
-		if way = passes; j.step.stage.serial() || j.step.regardless(parent) {
+		if way = passes; j.step.stage.serial() && !parent.is(isStreamed) || j.step.regardless(parent) {
 			o.traits |= committed
 		}
 	}

@@ -193,10 +193,23 @@ func (q *queue) unlink() *chunk {
 // tail returns the last chunk, with space for at least one of the n items that are to come.
 func (q *queue) tail(t tag, n int) *chunk {
 	if c := q.last; c == nil || len(c.items) == cap(c.items) || c.tag != t {
-		q.link(t.newChunk(max(min(n+2*q.n, chunkSize), q.keep)))
+		if c != nil && c.tag == t { // a chunk that another tag cut short says nothing of the next
+			n += 2 * len(c.items)
+		}
+		q.link(t.newChunk(max(min(n, chunkSize), q.keep)))
 	}
 	return q.last
 }
+
+// add appends an item, of about n that are to come. It returns the chunk that now ends with it, to take its value.
+func (q *queue) add(t tag, it item, n int) *chunk {
+	c := q.tail(t, n)
+	c.items, c.traits, c.due = append(c.items, it), c.traits|it.op.traits, min(c.due, it.op.target)
+	q.n++
+	return c
+}
+
+func setLast[T any](c *chunk, value T) { valuesOf[T](c)[len(c.items)-1] = value }
 
 // push copies n items of c to the end.
 func (q *queue) push(c *chunk, i, n int) {

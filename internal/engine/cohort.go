@@ -28,12 +28,13 @@ type plan struct {
 	mayBlock bool
 
 	// Guarded by the stage's lock.
-	from, to  int // the items that are still the worker's
-	wasSeized bool
-	givenUp   bool  // it has no items left: Close or a port has taken them
-	waits     int   // how many Calls and Sends its handler waits in
-	wait      *wait // for the Calls among them
-	used      edgeSet
+	from, to   int // the items that are still the worker's
+	wasSeized  bool
+	givenUp    bool  // it has no items left: Close or a port has taken them
+	waits      int   // how many Calls and Sends its handler waits in
+	wait       *wait // for the Calls among them
+	endedCalls int   // that are still in its list
+	used       edgeSet
 
 	// The worker's own.
 	at, calls int // the index of the item that it runs, and how many calls it has made
@@ -118,6 +119,9 @@ func (w *worker) settle() {
 		l.conclude(&w.router, w, w.from, w.to)
 	case l.style == stepsStyle && w.joins[w.from] != nil:
 		w.joins[w.from].giveUp()
+	}
+	if l.style == stepsStyle && s.rt.phase.Load() == aborted {
+		s.giveUpWaiting(&w.router) // Close has not seen those that only now began to wait for their keys
 	}
 	outcomesAt, last := w.started, s.exit || in.step.next.stage.exit
 	w.lane.Store(nil)

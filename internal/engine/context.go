@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -87,15 +88,15 @@ func (c *scope) Err() error {
 		return err
 	}
 	// While neither has ended, there is no need to make the link.
-	if own := c.op.ctx.Err(); own != nil {
-		err = own
+	own := c.op.ctx.Err()
+	if own == nil && err == nil {
+		return nil
 	}
-	if err != nil {
-		if first := c.ender().Err(); first != nil {
-			return first
-		}
+	ender := c.ender()
+	if err != nil || isClosed(c.op.ctx.Done()) {
+		<-ender.Done() // the end is on its way there, and Err must not tell of it before Done does
 	}
-	return err
+	return cmp.Or(ender.Err(), own)
 }
 
 func (c *scope) Done() <-chan struct{} { return c.ender().Done() }

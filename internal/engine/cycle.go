@@ -90,7 +90,7 @@ func (s *search) stuck(j *wait) bool {
 	}
 	put(&s.supposed, j, true)
 	for c := j.callers; c != nil && s.steps > 0; c = c.sibling {
-		if s.steps--; c == s.origin || s.blocked(c) {
+		if s.steps--; (j.isParent() || c.by.Load() == j) && (c == s.origin || s.blocked(c)) {
 			if s.looped = s.looped || c == s.origin; !slices.Contains(s.path, j.step.stage) {
 				s.path = append(s.path, j.step.stage)
 			}

@@ -130,9 +130,11 @@ func (f *flow) awaitPlace(s *submission, changed <-chan struct{}) error {
 	f.mu.Unlock()
 
 	var recheck <-chan time.Time
-	if sender := s.sender(f.rt); sender != nil {
-		s.overfills = f.leadsTo(sender)
-	} else if s.isCallback(f.rt) {
+	switch sender := s.sender(f.rt); {
+	case o.is(isStreamed): // only its own consumer frees a place
+	case sender != nil:
+		s.overfills = f.leadsTo(sender, ^use(0))
+	case s.isCallback(f.rt):
 		recheck = time.After(recheckEvery)
 		if f.callbacksAllBusy() {
 			blocked := f.rt.blockedCallbacks.Add(1)
@@ -151,8 +153,8 @@ func (f *flow) awaitPlace(s *submission, changed <-chan struct{}) error {
 		case <-granted:
 		case <-changed:
 		case <-recheck:
-		case <-o.done:
-			err = o.ctx.Err()
+		case <-s.ctx.Done():
+			err = s.ctx.Err()
 		}
 		sender.resume(err == nil)
 	}

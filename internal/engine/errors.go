@@ -62,6 +62,32 @@ func IsSkip(err error) bool {
 // panicError returns the error for a panic that the calling goroutine has just recovered.
 func (rt *Runtime) panicError(value any) error { return rt.errorTypes.FromPanic(value, debug.Stack()) }
 
+// catch returns the panic of a user's function as an error.
+func (rt *Runtime) catch(fn func()) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = rt.panicError(v)
+		}
+	}()
+	fn()
+	return nil
+}
+
+// logPanics logs the panics among the outcomes of items that nobody will hear of. No lock may be held.
+func (rt *Runtime) logPanics(items []item) {
+	var last error // a batch's members share theirs
+	for _, it := range items {
+		if it.err != nil && !it.err.skipped {
+			_ = rt.catch(func() { // as in AfterStart
+				if err := it.err.Err; rt.errorTypes.WrapsPanic(err) && !errors.Is(err, last) {
+					last = err
+					rt.Logger().Error("waggle: a handler panicked, and no caller or callback is left to tell", "stage", it.err.Stage, "error", err)
+				}
+			})
+		}
+	}
+}
+
 // notRun are the errors, other than refusals, that tell a caller that nothing ran.
 var notRun = []error{ErrClosed, ErrCycle, ErrStopped, ErrNoHost, context.Canceled, context.DeadlineExceeded}
 

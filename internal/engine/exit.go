@@ -39,6 +39,8 @@ func (c *call[O]) receive(_ *router, from *chunk, i int) {
 	}
 	if c.op.done == nil || c.op.race.Or(delivered)&abandoned == 0 {
 		c.wakeUp <- struct{}{}
+	} else {
+		from.step.flow.rt.logPanics(from.items[i : i+1])
 	}
 }
 
@@ -92,6 +94,9 @@ func (r *router) answer(c *chunk) {
 			it.op.receiver.waiter().at.Store(nil)
 		}
 	}
+	if c.traits&isSend != 0 && c.hasFailures() {
+		r.rt.logPanics(slices.DeleteFunc(slices.Clone(c.items), func(it item) bool { return it.op.is(isCall) }))
+	}
 	st.flow.retire(c, len(c.items))
 	for i, it := range c.items {
 		if it.op.is(isCall) {
@@ -109,10 +114,15 @@ func (st *step) blameStop(it *item) {
 	}
 	if own == nil || own.skipped {
 		st.fail(it, unknownIf(true, ErrStopped), true)
-	} else if it.op.traits&(isSend|noCallback) == isSend && !errors.Is(own.Err, ErrStopped) {
+	} else if it.op.traits&(isSend|noCallback) == isSend && !isStopped(own.Err) {
 		it.err = new(*own)
 		it.err.Err = fmt.Errorf("%w; besides: %w", unknownIf(own.begun, ErrStopped), own.Err)
 	}
+}
+
+func isStopped(err error) bool {
+	defer func() { _ = recover() }() // as in AfterStart
+	return errors.Is(err, ErrStopped)
 }
 
 // outcome returns what a callback is told of an item.

@@ -117,8 +117,8 @@ func (s *submission) observe(f *flow) {
 }
 
 // leadsTo reports whether f's operations may need a stage, in f or through its handlers.
-func (f *flow) leadsTo(goal *stage) bool {
-	return pathTo(goal, f.stages, ^use(0), map[*stage]bool{}) != nil
+func (f *flow) leadsTo(goal *stage, ways use) bool {
+	return pathTo(goal, f.stages, ways, map[*stage]bool{}) != nil
 }
 
 // pathTo returns stages, from one of from to goal, each of which uses the next in one of the given ways.

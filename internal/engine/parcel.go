@@ -14,6 +14,7 @@ type parcel struct {
 	job    admit.Job[*parcel]
 	last   *op           // the latest to join, unless it is mixed
 	top    time.Duration // the latest target so far
+	credit int           // how many chunks shrink may look at
 	line   *line
 	state  state
 	inLine bool // it holds Sends that must start in order
@@ -139,9 +140,14 @@ func (l *lane) shrink(p *parcel) {
 	case p.n == 0:
 		l.drop(p)
 	case p.mixed:
+		// A Tracer's stamps can make a chunk of each operation. A long list is then walked only now and then.
+		if p.credit += 64; p.credit <= 0 {
+			return
+		}
 		due := policy.Never
+		p.credit = 0
 		for c := p.first; c != nil; c = c.next {
-			due = min(due, c.due)
+			due, p.credit = min(due, c.due), p.credit-1
 		}
 		l.rerank(p, due, p.job.Length)
 	default:
@@ -169,7 +175,7 @@ func (l *lane) drop(p *parcel) {
 	l.parcels.Remove(&p.link)
 	l.count--
 	l.ranked = l.ranked && l.count > 0
-	p.last, p.line, p.job.Class = nil, nil, nil
+	p.last, p.line, p.job.Class, p.credit = nil, nil, nil, 0
 	l.stage.rt.spareParcels.Put(p)
 }
 

@@ -154,11 +154,8 @@ func Complete[I, O any](ops []*Outbound[I, O]) {
 	r, p := s.rt.newRouter(), s.lanes[0].runner.(*port[I, O])
 	for i, t := range ops {
 		t.settle()
-		c := r.todo.tail(tag{step: t.step.next}, len(ops)-i)
-		valuesOf[O](c)[len(c.items)] = t.Value
-		c.items = append(c.items, t.item)
-		c.traits, c.due = c.traits|t.item.op.traits, min(c.due, t.item.op.target)
-		if r.todo.n++; !t.item.op.is(isStreamed) {
+		setLast(r.todo.add(tag{step: t.step.next}, t.item, len(ops)-i), t.Value)
+		if !t.item.op.is(isStreamed) {
 			t.item.op.ran += brief(r.now - t.left)
 		}
 	}
@@ -200,15 +197,4 @@ func (t *Outbound[I, O]) settle() {
 		st.fail(it, err, t.begun || st.pos > 0)
 		it.err.Stage = name
 	}
-}
-
-// catch returns the panic of a user's function as an error.
-func (rt *Runtime) catch(fn func()) (err error) {
-	defer func() {
-		if v := recover(); v != nil {
-			err = rt.panicError(v)
-		}
-	}()
-	fn()
-	return nil
 }

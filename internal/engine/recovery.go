@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -21,7 +22,7 @@ type recovery[I any] struct {
 	// failed returns the operation's error, or else nil to try again.
 	failed func(ctx context.Context, in I, err error, attempt int) error
 	pause  func(ctx context.Context, attempt int) (ok bool)
-	panics bool // they count as errors
+	final  bool // it never tries again, and takes panics too
 }
 
 // Retry implements stage.Retry.
@@ -66,7 +67,7 @@ func scopeOf(ctx context.Context) *scope { return ctx.Value(scopeKey{}).(*scope)
 
 // OnFailure implements stage.OnFailure.
 func OnFailure[I, O any](h Handler[I, O], fn func(context.Context, I, error) error) Handler[I, O] {
-	return h.with(recovery[I]{panics: true, failed: func(ctx context.Context, in I, err error, _ int) error {
+	return h.with(recovery[I]{final: true, failed: func(ctx context.Context, in I, err error, _ int) error {
 		// The stage's Timeout may be why it failed, so fn is not under that.
 		if ctx = scopeOf(ctx); ctx.Err() != nil {
 			return err
@@ -83,14 +84,6 @@ func (h Handler[I, O]) with(r recovery[I]) Handler[I, O] {
 	return Handler[I, O]{inner.with(r)}
 }
 
-func (r recovery[I]) catch(ctx context.Context, err *error) {
-	if r.panics {
-		if value := recover(); value != nil {
-			*err = scopeOf(ctx).rt().panicError(value)
-		}
-	}
-}
-
 // retries replaces an error with the operation's own, or else reports that it should be tried again.
 func (r recovery[I]) retries(ctx context.Context, in I, err *error, attempt int) bool {
 	if *err == nil || IsSkip(*err) {
@@ -104,9 +97,12 @@ func (r recovery[I]) retries(ctx context.Context, in I, err *error, attempt int)
 }
 
 func (fn each[I, O]) with(r recovery[I]) runner {
-	try := func(ctx context.Context, in I) (out O, err error) {
-		defer r.catch(ctx, &err)
-		return fn(ctx, in)
+	try := fn
+	if r.final {
+		try = func(ctx context.Context, in I) (out O, err error) {
+			panicked := scopeOf(ctx).rt().catch(func() { out, err = fn(ctx, in) })
+			return out, cmp.Or(panicked, err)
+		}
 	}
 	return each[I, O](func(ctx context.Context, in I) (O, error) {
 		for attempt := 1; ; attempt++ {
@@ -117,60 +113,89 @@ func (fn each[I, O]) with(r recovery[I]) runner {
 	})
 }
 
-// orderKey returns the key within which a running batch must keep its order, or nil if it has none to keep.
-func orderKey[I any](ctx context.Context) hasher[I] {
-	for c := scopeOf(ctx).worker.Load().in; c != nil; c = c.next {
-		if s := c.step.stage; s.keepsOrder() && c.traits&isSend != 0 {
-			if key, ok := s.keyer.(hasher[I]); ok {
-				return key
-			}
-			return func(I) uint64 { return 0 }
-		}
-	}
-	return nil
+func (b *batch[I, O, R]) with(r recovery[I]) runner {
+	return &batch[I, O, R]{fn: b.fn, recoveries: append(slices.Clip(b.recoveries), r)}
 }
 
-func (b *batch[I, O, R]) with(r recovery[I]) runner {
-	try := func(ctx context.Context, in []I, out []R) (err error) {
-		defer r.catch(ctx, &err)
-		return b.fn(ctx, in, out)
-	}
-	var run func(ctx context.Context, in []I, out []R, attempt int)
-	run = func(ctx context.Context, in []I, out []R, attempt int) {
-		var failed []int
-		var again []I
-		err := try(ctx, in, out)
-		var key hasher[I]
-		var lastDone map[uint64]int // by key
-		if err == nil && r.pause != nil && slices.ContainsFunc(out, func(r R) bool { return Result[O](r).Err != nil }) {
-			key = orderKey[I](ctx)
-		}
-		for i := 0; key != nil && i < len(out); i++ {
-			if Result[O](out[i]).Err == nil {
-				put(&lastDone, key(in[i]), i)
+// recovering returns the batch's function under its recoveries. Each of those runs some of
+// the operations, which it names by their indexes. A panic fails only those of its call.
+func (b *batch[I, O, R]) recovering(w *worker) batchFunc[I, O, R] {
+	return func(ctx context.Context, in []I, out []R) error {
+		run := func(which []int) {
+			some, results := make([]I, len(which)), make([]R, len(which))
+			for k, i := range which {
+				some[k] = in[i]
+			}
+			var err error
+			panicked := w.rt.catch(func() { err = b.fn(ctx, some, results) })
+			for k, i := range which {
+				result := Result[O](results[k])
+				result.Err = cmp.Or(panicked, err, result.Err)
+				out[i] = R(result)
 			}
 		}
-		for i := range out {
-			result := Result[O](out[i])
-			if err != nil {
-				result.Err = err
-			}
-			overtaken := result.Err != nil && len(lastDone) > 0 && lastDone[key(in[i])] > i
-			if !overtaken && r.retries(ctx, in[i], &result.Err, attempt) {
-				failed, again = append(failed, i), append(again, in[i])
-			}
-			out[i] = R(result)
-		}
-		if len(failed) > 0 && r.pause(ctx, attempt) {
-			results := make([]R, len(failed))
-			run(ctx, again, results, attempt+1)
-			for k, i := range failed {
-				out[i] = results[k]
+		for _, r := range b.recoveries {
+			try := run
+			run = func(which []int) {
+				for attempt := 1; ; attempt++ {
+					try(which)
+					if which = b.toRetry(ctx, w, r, in, out, which, attempt); len(which) == 0 || !r.pause(ctx, attempt) {
+						return
+					}
+				}
 			}
 		}
-	}
-	return &batch[I, O, R]{fn: func(ctx context.Context, in []I, out []R) error {
-		run(ctx, in, out, 1)
+		all := make([]int, len(in))
+		for i := range all {
+			all[i] = i
+		}
+		run(all)
 		return nil
-	}}
+	}
+}
+
+// toRetry returns the operations among which that should go again, and gives the others their last errors.
+func (*batch[I, O, R]) toRetry(ctx context.Context, w *worker, r recovery[I], in []I, out []R, which []int, attempt int) (again []int) {
+	succeeded := func(i int) bool { return Result[O](out[i]).Err == nil }
+	overtaken := sync.OnceValue(func() []bool { return w.overtaken(succeeded) })
+	for _, i := range which {
+		result := Result[O](out[i])
+		if result.Err == nil || !r.final && (overtaken()[i] || w.rt.errorTypes.IsPanic(result.Err)) {
+			continue
+		}
+		panicked := w.rt.catch(func() {
+			if r.retries(ctx, in[i], &result.Err, attempt) {
+				again = append(again, i)
+			}
+		})
+		result.Err = cmp.Or(panicked, result.Err)
+		out[i] = R(result)
+	}
+	return again
+}
+
+// overtaken reports, for each member of the worker's batch, whether it is a Send that must come before one that has succeeded.
+func (w *worker) overtaken(succeeded func(i int) bool) (all []bool) {
+	type order struct {
+		step     *step
+		sequence *sequence
+		key      uint64
+	}
+	sends := map[order][]int{} // since the last success
+	for c, i := range w.members {
+		it, at := &c.items[i], len(all)
+		o := order{step: c.step, key: c.step.stage.keyOf(it)}
+		if t, keyed := it.op.receiver.(*ticket); keyed {
+			o.sequence = t.sequence
+		}
+		if all = append(all, false); succeeded(at) {
+			for _, earlier := range sends[o] {
+				all[earlier] = true
+			}
+			delete(sends, o)
+		} else if it.op.is(isSend) && c.step.stage.keepsOrder() {
+			sends[o] = append(sends[o], at)
+		}
+	}
+	return all
 }

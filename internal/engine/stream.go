@@ -42,20 +42,20 @@ func (f *flow) newStream() *flow {
 func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func(O, error) bool) (err error) {
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &submission{op: new(op), wait: true, origin: outside}
+	s := &submission{op: new(op), wait: true}
 	if err := s.read(inner, f, isSend|isStreamed|underStream); err != nil {
 		return err
 	}
-	closing := f.rt.closing.Done()
-	if from := s.sender(f.rt); from != nil {
-		closing = f.rt.lifeDone // Close waits for what handlers start
-		if from.config.Limit != unlimited && f.leadsTo(from) {
-			return fmt.Errorf("%w: %q streams through itself", ErrCycle, from.name)
-		}
-		s.observe(f)
+	from, closing := s.sender(f.rt), f.rt.lifeDone // Close waits for what handlers and callbacks start
+	if from != nil {
+		s.op.hops = s.from.op.hops
+		from.observe(f, calls)
+	} else if !s.isCallback(f.rt) {
+		s.origin, closing = outside, f.rt.closing.Done()
 	}
 	if s.from != nil {
-		defer s.from.suspendFor(nil, f).resume(false)
+		sender := s.from.suspendFor(nil, f)
+		defer func() { sender.resume(ctx.Err() == nil) }()
 	}
 	sourceEnded := make(chan error, 1)
 	go feed(f, s, source, sourceEnded)
@@ -66,11 +66,14 @@ func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func
 		if f.stopStream(&results, sourceEnded); err != nil && results.anyBegun() {
 			err = AfterStart(err)
 		}
+		for c := results.first; c != nil; c = c.next {
+			f.rt.logPanics(c.items[c.head:])
+		}
 	}()
 	var cause error // why the source gives no more
-	for feeding, places := true, 0; ; {
+	for feeding, done, places := sourceEnded, ctx.Done(), 0; ; {
 		inFlight := f.takeResults(places, &results)
-		if places = 0; inFlight == 0 && !feeding {
+		if places = 0; inFlight == 0 && feeding == nil {
 			return cause
 		}
 		if c := results.first; c != nil {
@@ -81,24 +84,28 @@ func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func
 			results.unlink().release()
 			continue
 		}
-		if !feeding {
-			<-f.results
-			continue
+		var changed <-chan struct{}
+		if from != nil && from.config.Limit != unlimited {
+			if changed = *f.rt.changed.Load(); f.leadsTo(from, waits) {
+				return fmt.Errorf("%w: %q streams through a flow that waits for it", ErrCycle, from.name)
+			}
 		}
 		// The source may be blocked when the stream must stop. Results that are complete still come.
 		select {
 		case <-f.results:
 			continue
-		case cause = <-sourceEnded:
+		case <-changed:
+			continue
+		case cause = <-feeding:
 			sourceEnded = nil
-		case <-ctx.Done():
+		case <-done:
 		case <-closing:
-			if len(sourceEnded) > 0 {
+			if len(feeding) > 0 {
 				continue
 			}
 			cause = ErrClosed
 		}
-		feeding, cause = false, cmp.Or(cause, ctx.Err()) // a source may watch the context too
+		feeding, done, closing, cause = nil, nil, nil, cmp.Or(cause, ctx.Err()) // a source may watch the context too
 		f.halt()
 	}
 }
@@ -110,7 +117,7 @@ func yieldAll[O any](c *chunk, yield func(O, error) bool) (more bool, err error)
 				return false, nil
 			}
 		} else if !failed.skipped {
-			c.head = i
+			c.head = i + 1
 			return false, c.step.flow.rt.errorOf(failed)
 		}
 	}

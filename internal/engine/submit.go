@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/waggle/waggle/internal/policy"
 	"github.com/waggle/waggle/internal/work"
@@ -20,8 +21,11 @@ func (f Flow[I, O]) Send(ctx context.Context, in I, done func(O, error), wait bo
 	}
 	var held timeouts
 	if s.from != nil {
-		held = holdTimeouts(ctx)
-		s.observe(f.flow)
+		if s.observe(f.flow); s.op.is(underStream) {
+			held = s.op.outliveStream(f.flow.rt)
+		} else {
+			held = holdTimeouts(ctx)
+		}
 	}
 	if end != nil || held != nil {
 		done = f.wrap(done, end, held)
@@ -51,8 +55,8 @@ func (f Flow[I, O]) wrap(done func(O, error), end func(error), held timeouts) fu
 		defer held.release()
 		if _ = ended(end, err); done != nil {
 			done(out, err)
-		} else if f.flow.rt.errorTypes.WrapsPanic(err) {
-			f.flow.rt.logUntoldPanic(f.flow.name, err)
+		} else if err != nil {
+			f.flow.rt.logPanics([]item{{err: &failure{Failure: Failure{f.flow.name, err}}}})
 		}
 	}
 }
@@ -114,6 +118,7 @@ func asIfAbandoned(ctx context.Context, err error) error {
 
 // A submission is an operation on its way into a flow.
 type submission struct {
+	ctx    context.Context // what ends its wait for a place
 	op     *op
 	shared *op // the copy of that which a stream's latest items have
 	key    uint64
@@ -129,6 +134,7 @@ type submission struct {
 func (s *submission) read(ctx context.Context, f *flow, t traits) error {
 	o, clock := s.op, &f.rt.clock
 	var scoped bool
+	s.ctx = ctx
 	o.labels, scoped = work.Read(ctx)
 	if o.traits, o.target = t, clock.Target(o.labels); o.target != policy.Never {
 		o.traits |= hasTarget
@@ -150,9 +156,7 @@ func (s *submission) read(ctx context.Context, f *flow, t traits) error {
 		if c, own := ctx.(*scope); own && c.rt() == f.rt && (!c.detached || c.op.done == nil) {
 			o.ctx = c.op.ctx
 		}
-		if o.traits |= fromHandler; s.from.op.is(underStream) {
-			o.joinStream()
-		}
+		o.traits |= fromHandler | s.from.op.traits&underStream
 	} else if scope := work.ScopeOf(ctx); scope != nil {
 		if scope.Admitted() {
 			o.traits |= admitted
@@ -164,14 +168,17 @@ func (s *submission) read(ctx context.Context, f *flow, t traits) error {
 	return nil
 }
 
-// joinStream makes o part of a stream's work. A Send may outlive its item, whose
-// result the consumer may have acted on, so the stream's end must not cancel it.
-func (o *op) joinStream() {
-	if o.traits&(isSend|isStreamed) == isSend {
-		o.traits |= committed
-	} else {
-		o.traits |= underStream
+// outliveStream leaves a Send only the deadline of its context. The stream's consumer may
+// have acted on the result of the item that sent it, so the stream's end must not cancel it.
+func (o *op) outliveStream(rt *Runtime) (held timeouts) {
+	ctx := context.WithoutCancel(o.ctx)
+	if deadline, ok := o.ctx.Deadline(); ok && o.done != nil {
+		held = timeouts{withTimeout(ctx, time.Until(deadline))}
+		ctx = held[0]
 	}
+	o.traits &^= cancellable | underStream
+	o.watch(rt, ctx)
+	return held
 }
 
 // submit accepts an operation into f, or says why not.
@@ -193,8 +200,7 @@ func place[I any](f *flow, s *submission, in *I, entranceKey uint64) error {
 			return err
 		}
 	}
-	c := f.accept(s, entranceKey)
-	valuesOf[I](c)[len(c.items)-1] = *in
+	setLast(f.accept(s, entranceKey), *in)
 	f.post()
 	return nil
 }

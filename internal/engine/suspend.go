@@ -124,15 +124,24 @@ func (l *lane) addCall(w *worker, call *caller) {
 	}
 	call.by.Store(w.wait)
 	call.sibling, w.wait.callers = w.wait.callers, call
+	w.wait.pending.Add(1)
 }
 
+// removeCall unlists Calls only once half have ended, or a handler with thousands would search for each.
 func (l *lane) removeCall(w *worker, call *caller) {
-	at := &w.wait.callers
-	for *at != call {
-		at = &(*at).sibling
+	call.by.Store(nil)
+	pending := int(w.wait.pending.Add(-1))
+	if w.endedCalls++; w.endedCalls < pending {
+		return
 	}
-	*at, call.sibling = call.sibling, nil
-	if call.by.Store(nil); w.wait.callers == nil {
+	for at := &w.wait.callers; *at != nil; {
+		if c := *at; c.by.Load() == nil {
+			*at, c.sibling = c.sibling, nil
+		} else {
+			at = &c.sibling
+		}
+	}
+	if w.endedCalls = 0; pending == 0 {
 		l.forgetWaits(w)
 	}
 }

@@ -22,8 +22,8 @@ type wait struct {
 	scope    *scope
 	derived  *derived // nil unless the stage has a Timeout, or the runtime a Tracer
 	started  time.Duration
-	after    brief // the expected length of what follows this stage
-	pending  atomic.Int32
+	after    brief        // the expected length of what follows this stage
+	pending  atomic.Int32 // children, or else a handler's Calls
 	used     edgeSet
 
 	passed, ownsKey, done bool
@@ -146,9 +146,7 @@ func (j *wait) startChildren(r *router) {
 		if tail { // so an operation that passes itself on for ever needs no more memory
 			c.op.receiver = j.op.receiver
 			c.by.Store(nil)
-			replaced := r.todo.tail(tag{j.step, finished, r.now}, 1)
-			replaced.items = append(replaced.items, item{op: j.op})
-			r.todo.n++
+			r.todo.add(tag{j.step, finished, r.now}, item{op: j.op}, 1)
 			j.step.flow.vacate(1)
 		}
 		child.start()
@@ -158,11 +156,7 @@ func (j *wait) startChildren(r *router) {
 // childFinished resumes the parent if this was its last child.
 func (j *wait) childFinished(r *router) {
 	if j.pending.Add(-1) == 0 {
-		c := r.todo.tail(tag{step: j.step, state: resumed}, 1)
-		valuesOf[*wait](c)[len(c.items)] = j
-		c.items = append(c.items, item{op: j.op, seq: j.seq, key: j.key})
-		c.traits, c.due = c.traits|j.op.traits, min(c.due, j.op.target)
-		r.todo.n++
+		setLast(r.todo.add(tag{step: j.step, state: resumed}, item{op: j.op, seq: j.seq, key: j.key}, 1), j)
 	}
 }
 

@@ -20,6 +20,7 @@ type worker struct {
 
 	timer   *time.Timer   // rescues a cohort that runs too long
 	armed   time.Duration // when that was set, or Never
+	fired   atomic.Bool   // since then
 	standby atomic.Bool   // a goroutine is ready to rescue its cohort
 
 	// lane is nil between cohorts. Its stage's lock guards what follows.
@@ -94,10 +95,14 @@ func (w *worker) prepare() {
 	if !w.watched {
 		return
 	}
-	if w.armed == policy.Never || w.now-w.armed > cohortBudget/2 {
+	if w.armed == policy.Never || w.now-w.armed > cohortBudget/2 || w.fired.Load() {
 		w.armed = w.now
+		w.fired.Store(false)
 		if wait := blockedAfter + cohortBudget/2; w.timer == nil {
-			w.timer = time.AfterFunc(wait, func() { w.rescue(true) })
+			w.timer = time.AfterFunc(wait, func() {
+				w.fired.Store(true)
+				w.rescue(true)
+			})
 		} else {
 			w.timer.Reset(wait)
 		}
@@ -142,11 +147,7 @@ func (w *worker) run() (finished bool) {
 			return
 		}
 		value := recover()
-		err := w.rt.panicError(value)
-		if it := &w.in.items[w.at]; it.op.traits&(isSend|noCallback|isStreamed) == isSend|noCallback {
-			w.rt.logUntoldPanic(w.in.step.stage.name, err)
-		}
-		if w.runner.crashed(w, err); value == nil { // runtime.Goexit, which nothing can stop
+		if w.runner.crashed(w, w.rt.panicError(value)); value == nil { // runtime.Goexit, which nothing can stop
 			w.thread = thread{}
 			go func() {
 				w.finishCohort()
@@ -156,10 +157,6 @@ func (w *worker) run() (finished bool) {
 	}()
 	w.runner.run(w)
 	return true
-}
-
-func (rt *Runtime) logUntoldPanic(stage string, err error) {
-	rt.Logger().Error("waggle: a handler panicked, and its Send has no callback to tell", "stage", stage, "error", err)
 }
 
 // lock locks the stage at which the worker runs a cohort, and returns its lane. That is nil between cohorts.
