@@ -42,7 +42,7 @@ func wantAll[T comparable](t *testing.T, results iter.Seq2[T, error], want []T, 
 // endless yields 0, 1, 2 and so on, and counts them.
 func endless(made *atomic.Int64) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for yield(int(made.Add(1)) - 1) { //nolint:revive // yield is the body
+		for yield(int(made.Add(1)) - 1) {
 		}
 	}
 }

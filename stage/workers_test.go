@@ -196,7 +196,7 @@ func TestProcessorsBoundFastWork(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, stage.RuntimeConfig{Processors: 4}, func(t *testing.T, rt *stage.Runtime) {
 				var running gauge
-				f := byTens(rt, "fast", do(func(n int) {
+				f := byTens(rt, "fast", do(func(int) {
 					running.stay(10 * time.Microsecond)
 				}), c.config)
 				warm(t, f)

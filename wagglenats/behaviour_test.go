@@ -35,8 +35,12 @@ var localOnly = map[string][]string{
 		"TestCallsGoInASETSOrderWhereverTheyWait/in_many_stages",
 	},
 	"operations that are sent together enter the host one by one, so its batches can differ": {"TestAFailedBatchFailsWholeAndIsNotRetried"},
+	"a host does not know that an operation is a stream's, or of a Keyed flow": {
+		"TestABreakCancelsAnItemThatWasPassedOn", "TestARetryMayFollowWhatItHasNoOrderWith",
+	},
 	"the test counts one runtime's goroutines, stages or records": {
 		"TestAnUnusedRuntimeHasNoGoroutine", "TestStatsShowWhatWaitsRunsAndHasFinished", "TestAnOperationThatPassesItselfOnKeepsOneRecord",
+		"TestAHandlersStreamKeepsToRoomAndWorkers",
 	},
 }
 

@@ -126,7 +126,7 @@ func (w *worker) batchContext() (context.Context, func()) {
 			break
 		}
 		if next != last {
-			last, contexts = next, append(contexts, next.ctx) //nolint:fatcontext // it wraps nothing
+			last, contexts = next, append(contexts, next.ctx)
 		}
 	}
 	o.ctx, o.hops = context.Background(), last.hops

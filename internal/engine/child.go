@@ -45,7 +45,7 @@ func (j *wait) adopt(c *caller, class string, f *flow) {
 	// A successor is not under its predecessor's span: it may have one of its own, and so on for ever.
 	if d := j.derived; d != nil && (d.timeout != nil || !j.passed) {
 		o.traits &^= committed | cancellable // that context ends with its caller's only if the parent's does
-		o.watch(f.rt, d.ctx)
+		o.watch(d.ctx, f.rt)
 	}
 	way := spawns
 	if j.passed {

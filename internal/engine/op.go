@@ -73,7 +73,7 @@ func (o *op) class() string {
 }
 
 // watch makes ctx what can stop the operation.
-func (o *op) watch(rt *Runtime, ctx context.Context) {
+func (o *op) watch(ctx context.Context, rt *Runtime) {
 	o.ctx, o.done, o.deadline = ctx, nil, policy.Never
 	if done := ctx.Done(); done != nil && done != rt.lifeDone {
 		o.done, o.deadline = done, rt.clock.Deadline(ctx)

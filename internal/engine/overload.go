@@ -13,12 +13,13 @@ import (
 // and half as much again as the slowest stage needs for those ahead.
 func (f *flow) cannotMeet(it *item, now time.Duration) bool {
 	// Supposing that all that waits runs singly takes no lock, and nearly always shows that there is time.
-	var waiting, slowest time.Duration
+	var waiting int64
+	var slowest time.Duration
 	f.visit(0, func(s *stage) {
-		waiting, slowest = waiting+time.Duration(s.waiting.Load()), max(slowest, s.perCall())
+		waiting, slowest = waiting+s.waiting.Load(), max(slowest, s.perCall())
 	})
 	left := it.op.deadline - now
-	if waiting == 0 || 2*(time.Duration(it.op.length)+waiting*slowest) <= left {
+	if waiting == 0 || 2*(time.Duration(it.op.length)+time.Duration(waiting)*slowest) <= left {
 		return false
 	}
 	clearing := f.clearing(it, 0)

@@ -96,7 +96,7 @@ func (r recovery[I]) retries(ctx context.Context, in I, err *error, attempt int)
 	return final == nil
 }
 
-func (fn each[I, O]) with(r recovery[I]) runner {
+func (fn each[I, O]) with(r recovery[I]) runner { //nolint:unused // the linter cannot follow a generic interface
 	try := fn
 	if r.final {
 		try = func(ctx context.Context, in I) (out O, err error) {
@@ -113,7 +113,7 @@ func (fn each[I, O]) with(r recovery[I]) runner {
 	})
 }
 
-func (b *batch[I, O, R]) with(r recovery[I]) runner {
+func (b *batch[I, O, R]) with(r recovery[I]) runner { //nolint:unused // as above
 	return &batch[I, O, R]{fn: b.fn, recoveries: append(slices.Clip(b.recoveries), r)}
 }
 

@@ -142,7 +142,7 @@ func (s *submission) read(ctx context.Context, f *flow, t traits) error {
 	if o.labels.Tenant() != "" {
 		o.traits |= hasTenant
 	}
-	if o.watch(f.rt, ctx); o.done != nil {
+	if o.watch(ctx, f.rt); o.done != nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (o *op) outliveStream(rt *Runtime) (held timeouts) {
 		ctx = held[0]
 	}
 	o.traits &^= cancellable | underStream
-	o.watch(rt, ctx)
+	o.watch(ctx, rt)
 	return held
 }
 
