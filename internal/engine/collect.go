@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"runtime"
 	"time"
 
 	"github.com/waggle/waggle"
@@ -12,6 +13,11 @@ import (
 func (f *flow) runCollector() {
 	w := f.rt.newWorker(f.stages[0])
 	w.source = f
+	if w.now < time.Duration(f.crowdedUntil.Load()) {
+		// Go would run this goroutine as soon as one caller waits, and the others would never join its cohort.
+		runtime.Gosched()
+		w.now = f.rt.clock.Now()
+	}
 	w.collect(f, true)
 	w.flush()
 	w.work()
@@ -25,6 +31,9 @@ func (r *router) collect(f *flow, collector bool) {
 	f.mu.Lock()
 	f.collecting = f.collecting && !collector
 	f.inbox, f.collected = f.collected, f.inbox
+	if f.live > 1 && f.collected.n > 0 && f.collected.front().op.is(isCall) {
+		f.crowdedUntil.Store(int64(r.now + fastBelow*time.Duration(min(f.live, 8))))
+	}
 	f.mu.Unlock()
 	for f.collected.n > 0 {
 		c := f.collected.pop(chunkSize)

@@ -134,9 +134,9 @@ func (f *flow) awaitPlace(s *submission, changed <-chan struct{}) error {
 	case o.is(isStreamed): // only its own consumer frees a place
 	case sender != nil:
 		s.overfills = f.leadsTo(sender, ^use(0))
-	case s.isCallback(f.rt):
+	case s.origin == inCallback || s.origin == unknown && f.rt.callbacks.Load() > 0:
 		recheck = time.After(recheckEvery)
-		if f.callbacksAllBusy() {
+		if f.callbacksAllBusy() && s.isCallback(f.rt) {
 			blocked := f.rt.blockedCallbacks.Add(1)
 			defer f.rt.blockedCallbacks.Add(-1)
 			// The sender may be one of those callbacks. It surely waits for one if every callback waits like it.
@@ -153,6 +153,7 @@ func (f *flow) awaitPlace(s *submission, changed <-chan struct{}) error {
 		case <-granted:
 		case <-changed:
 		case <-recheck:
+			s.isCallback(f.rt) // finding that out costs more than a short wait, and less than looking again and again
 		case <-s.ctx.Done():
 			err = s.ctx.Err()
 		}

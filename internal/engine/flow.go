@@ -64,8 +64,9 @@ type flow struct {
 
 	stopFrom atomic.Uint64 // the first seq that an error in an Ordered flow stops
 
-	collector func() // runCollector, made once
-	collected queue  // what was last taken from the inbox; guarded by the first step's lock
+	crowdedUntil atomic.Int64 // Calls have only just overlapped
+	collector    func()       // runCollector, made once
+	collected    queue        // what was last taken from the inbox; guarded by the first step's lock
 
 	_ [64]byte // what workers read is above; what senders write is below
 

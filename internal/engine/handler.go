@@ -60,16 +60,18 @@ func (fn each[I, O]) run(w *worker) {
 	var (
 		items, in, out = c.items, valuesOf[I](c), valuesOf[O](c.out)
 		key, mayStop   = nextKey[O](st), st.mayStop(c.traits)
+		begun          *op
 		ctx            *scope
 	)
 	for ; w.at < len(items); w.claim() {
 		i := w.at
 		it := &items[i]
-		if mayStop && !st.begin(it, w.started) {
-			continue
-		}
-		if ctx == nil || ctx.op != it.op { // a stream's items share one
-			ctx = w.scopeFor(it.op)
+		// A stream's items share one context, which is looked at once for a cohort.
+		if it.op != begun || st.flow.stopped(it) {
+			if mayStop && !st.begin(it, w.started) {
+				continue
+			}
+			begun, ctx = it.op, w.scopeFor(it.op)
 		}
 		w.calls++
 		value, err := fn(ctx, in[i])

@@ -65,12 +65,14 @@ func (l *lane) add(c *chunk, i, n int) {
 		l.shortenLinger(c, i, n)
 	}
 	if l.needsNoOrder(c) {
-		p := l.mixedParcel(c)
-		p.push(c, i, n)
-		l.hasten(p, c.due)
+		l.addMixed(c, i, n)
 		return
 	}
-	for end := i + n; i < end; i += n {
+	for end, before := i+n, l.count; i < end; i += n {
+		if l.count-before >= unlike && l.cheaperToRun(c) {
+			l.addMixed(c, i, end-i)
+			return
+		}
 		p := l.parcelFor(c, c.items[i].op)
 		for n = 0; i+n < end && (n == 0 || p.accepts(c, c.items[i+n].op)); n++ {
 			p.last = c.items[i+n].op
@@ -78,6 +80,21 @@ func (l *lane) add(c *chunk, i, n int) {
 		}
 		p.push(c, i, n)
 	}
+}
+
+func (l *lane) addMixed(c *chunk, i, n int) {
+	p := l.mixedParcel(c)
+	p.push(c, i, n)
+	l.hasten(p, c.due)
+}
+
+// A chunk that has made this many parcels is taken to be of operations that are all unlike.
+const unlike = 8
+
+// cheaperToRun reports whether ranking c's operations singly would hold up urgent work for longer than running them.
+func (l *lane) cheaperToRun(c *chunk) bool {
+	const ranking = 2 * time.Microsecond
+	return l.stage.fast() && l.stage.perCall() < ranking && !l.separatesTenants(c)
 }
 
 // needsNoOrder reports whether the order of arrival is as good as any for c. Ranking costs

@@ -12,7 +12,7 @@ import (
 const (
 	reapEvery = 20 * time.Millisecond
 	// reapCost spaces out the looks at a long queue, to keep them a small part of the time.
-	reapCost = 500 * time.Nanosecond
+	reapCost = 2 * time.Microsecond
 )
 
 // watch has items with these traits looked at again, if their wait here may become pointless.
