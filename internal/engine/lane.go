@@ -101,11 +101,13 @@ func (l *lane) cheaperToRun(c *chunk) bool {
 // more than a fast operation, so it is kept for those that the backlog could make late.
 func (l *lane) needsNoOrder(c *chunk) bool {
 	s := l.stage
-	if s.exit || !s.fast() || l.separatesTenants(c) {
+	if s.exit || l.separatesTenants(c) {
 		return s.exit
 	}
-	backlog := time.Duration(l.waiting) * s.perCall()
-	return c.inLine(c.traits) && c.traits&isCall == 0 || 2*backlog <= min(c.due-s.now, policy.MinAllowance)
+	if c.inLine(c.traits) && c.traits&isCall == 0 && l.formsCohorts() {
+		return true
+	}
+	return s.fast() && 2*time.Duration(l.waiting)*s.perCall() <= min(c.due-s.now, policy.MinAllowance)
 }
 
 func (l *lane) separatesTenants(c *chunk) bool {

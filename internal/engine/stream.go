@@ -30,12 +30,32 @@ func (f *flow) newStream() *flow {
 		g.steps[i].afterState = false // or a stop would wait for all that was read ahead
 	}
 	if g.results = make(chan struct{}, 1); !g.roomSet {
-		g.room = 2 * chunkSize * len(g.rt.processors)
+		room := 2 * chunkSize * len(g.rt.processors)
 		for _, s := range g.stages {
-			g.room = max(g.room, 4*s.config.MaxCohort)
+			room = max(room, 4*s.config.MaxCohort)
 		}
+		g.room, g.held = 4*room, 3*room // see window
 	}
 	return g
+}
+
+// A window holds back most of a stream's default room, which would only cost memory. It
+// gives that up if items pass so fast that the source would otherwise sleep and wake all the time.
+type window struct {
+	withheld, passed int
+	since            time.Duration
+}
+
+// free returns how many places to free, once the consumer has had n items.
+func (w *window) free(f *flow, n int) int {
+	if w.passed += n; w.withheld > 0 && w.passed >= f.room {
+		now := f.rt.clock.Now()
+		if now-w.since < time.Duration(w.passed)*250*time.Nanosecond {
+			n, w.withheld = n+w.withheld, 0
+		}
+		w.passed, w.since = 0, now
+	}
+	return n
 }
 
 // stream yields results until the first error, which it returns once all that had begun has ended.
@@ -57,6 +77,7 @@ func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func
 		sender := s.from.suspendFor(nil, f)
 		defer func() { sender.resume(ctx.Err() == nil) }()
 	}
+	window := window{withheld: f.held, since: f.rt.clock.Now()}
 	sourceEnded := make(chan error, 1)
 	go feed(f, s, source, sourceEnded)
 
@@ -80,7 +101,7 @@ func stream[I, O any](ctx context.Context, f *flow, source Source[I], yield func
 			if more, err := yieldAll(c, yield); !more {
 				return err
 			}
-			places = c.len()
+			places = window.free(f, c.len())
 			results.unlink().release()
 			continue
 		}

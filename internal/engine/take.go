@@ -81,13 +81,19 @@ func (s *stage) nextLane() *lane {
 	return next.Owner
 }
 
+// formsCohorts reports whether operations run back to back. A serial lane's would not run side by side anyway.
+func (l *lane) formsCohorts() bool {
+	s := l.stage
+	return s.fast() || s.keepsOrder() && 0 < s.perCall() && s.perCall() < cohortBudget/2
+}
+
 // cohortSize returns the most operations like o to run at once.
 func (l *lane) cohortSize(o *op) int {
 	s := l.stage
 	switch {
 	case l.style == batchStyle:
 		return s.config.MaxCohort
-	case !s.fast():
+	case !l.formsCohorts() || !s.fast() && !o.is(isSend):
 		return 1
 	}
 	_, given := o.labels.Kind()
