@@ -14,7 +14,7 @@ func TestBothWaysStoreEveryLineWithItsBalance(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer pool.Close()
-	sides := []side{{ingest: withStages}, {ingest: tuning{decoders: 2, partitions: 3, buffer: 4, batch: 100}.withChannels}}
+	sides := []side{{ingest: tuning{}.withStages}, {ingest: tuning{decoders: 2, partitions: 3, buffer: 4, batch: 100}.withChannels}}
 	if err := measure(t.Context(), store{pool}, sides, 2000, 1, 1); err != nil {
 		t.Error(err)
 	}

@@ -37,6 +37,7 @@ func main() {
 
 type side struct {
 	name   string
+	tuning tuning
 	ingest func(context.Context, io.Reader, store) error
 	runs   []run
 }
@@ -58,7 +59,7 @@ func tunings() (all []side) {
 		for _, partitions := range []int{2, 8, 64} {
 			for _, t := range []tuning{{buffer: 256, batch: 1024}, {buffer: 4096, batch: 4096}} {
 				t.decoders, t.partitions = decoders, partitions
-				all = append(all, side{name: fmt.Sprintf("Channels, %+v", t), ingest: t.withChannels})
+				all = append(all, side{name: fmt.Sprintf("Channels, %+v", t), tuning: t, ingest: t.withChannels})
 			}
 		}
 	}
@@ -85,12 +86,15 @@ func report(ctx context.Context, out io.Writer, n, repeats int, seed uint64) (er
 		return err
 	}
 	slices.SortFunc(peers, func(a, b side) int { return cmp.Compare(a.median(seconds), b.median(seconds)) })
-	sides := append([]side{{name: "Stages", ingest: withStages}}, peers[:2]...)
+	sides := append([]side{
+		{name: "Stages, by default", ingest: tuning{}.withStages},
+		{name: "Stages, with the partitions and batch of the next row", ingest: peers[0].tuning.withStages},
+	}, peers[:2]...)
 	if err := measure(ctx, store{pool}, sides, n, repeats, seed); err != nil {
 		return err
 	}
 	t := table.NewWriter()
-	t.AppendHeader(table.Row{"Side", "Lines a second", "Stages' rate over this", "Peak heap and stacks, MB"})
+	t.AppendHeader(table.Row{"Side", "Lines a second", "The first row's rate over this", "Peak heap and stacks, MB"})
 	for _, s := range sides {
 		t.AppendRow(table.Row{
 			s.name, int(float64(n) / s.median(seconds)),
