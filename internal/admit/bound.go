@@ -27,8 +27,24 @@ func (a *Admitter[T]) addToBacklog(j *Job[T], now time.Duration) {
 		b.reset(budget.Busy(), jobs, now)
 		a.slots.pressedUntil = 0
 	}
-	if b.add(budget.Cost(j.baseline()), jobs, now); j.hasDeadline() && budget.Missing && 2*b.noGateWait(now) >= j.timeout {
-		a.slots.pressedUntil = max(a.slots.pressedUntil, now+2*b.work)
+	b.add(budget.Cost(j.baseline()), jobs, now)
+	a.press(j, b.noGateWait(now), b.work, now)
+}
+
+// press notes whether a wait in the back end would put a job's deadline at risk, while so much work is left.
+func (a *Admitter[T]) press(j *Job[T], wait, work, now time.Duration) {
+	if j.hasDeadline() && a.slots.budget.Missing && 2*wait >= j.timeout {
+		a.slots.pressedUntil = max(a.slots.pressedUntil, now+2*work)
+	}
+}
+
+// SetDeadline gives a job that has just started by Split the deadline of the work that it runs, which
+// had timeout in all. The waiting jobs stand for behind pieces of work. Plan does this for other jobs.
+func (a *Admitter[T]) SetDeadline(j *Job[T], deadline, timeout time.Duration, behind int, now time.Duration) {
+	j.soonest, j.deadline, j.timeout = now+j.Length, deadline, timeout
+	if budget := a.slots.budget; budget.Level > 0 && j.Class != nil {
+		work := budget.Busy() + time.Duration(behind)*budget.Cost(j.baseline())
+		a.press(j, work, work, now)
 	}
 }
 

@@ -101,7 +101,7 @@ func (steps[I, O]) crashed(w *worker, err error) {
 // startParent returns the context for all of an operation's steps.
 func (w *worker) startParent(j *wait, it *item) (ctx context.Context) {
 	st := w.in.step
-	j.op, j.seq, j.key, j.step, j.started = it.op, it.seq, st.stage.keyOf(it), st, w.started
+	j.op, j.seq, j.key, j.step = it.op, it.seq, st.stage.keyOf(it), st
 	j.scope, j.ownsKey, w.joins[w.at] = w.scopeFor(it.op), w.in.state == ownsKey, j
 	limit := st.stage.config.Timeout
 	if ctx = j.scope; limit == 0 && w.rt.config.Tracer == nil {

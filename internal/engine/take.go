@@ -113,6 +113,7 @@ func (l *lane) take(w *worker) *chunk {
 		}
 		l.admitter.Split(head, &w.slot, now)
 		p = head.Owner
+		l.tellDeadline(w, p)
 	}
 	var taken queue
 	var otherTenants []*parcel
@@ -143,6 +144,19 @@ func (l *lane) take(w *worker) *chunk {
 		return taken.pop(taken.n)
 	}
 	return taken.first
+}
+
+// tellDeadline lets the admitter see when a crowd in the back end makes calls time out.
+func (l *lane) tellDeadline(w *worker, p *parcel) {
+	s, o := l.stage, p.front().op
+	deadline, timeout := o.deadline, o.deadline-o.arrived
+	if p.first.step.regardless(o) {
+		deadline = policy.Never
+	}
+	if limit := s.config.Timeout; limit > 0 && limit < deadline-s.now {
+		deadline, timeout = s.now+limit, limit
+	}
+	l.admitter.SetDeadline(&w.slot, deadline, timeout, l.waiting, s.now)
 }
 
 func (l *lane) mayShareBatch(a, b *op) bool {

@@ -20,8 +20,8 @@ type wait struct {
 	result   result
 	then     func() Next // the step after its children
 	scope    *scope
-	derived  *derived // nil unless the stage has a Timeout, or the runtime a Tracer
-	started  time.Duration
+	derived  *derived     // nil unless the stage has a Timeout, or the runtime a Tracer
+	ran      brief        // its children, one after another; their waits are no part of its length
 	after    brief        // the expected length of what follows this stage
 	pending  atomic.Int32 // children, or else a handler's Calls
 	used     edgeSet
@@ -164,10 +164,17 @@ func (j *wait) childFinished(r *router) {
 func (s *stage) resumeParents(c *chunk) {
 	for _, j := range valuesOf[*wait](c)[:len(c.items)] {
 		j.step.note(j.op, j.seq, nil)
+		var longest brief
+		for child := j.callers; child != nil; child = child.sibling {
+			longest = max(longest, child.op.ran)
+		}
+		if j.ran += longest; !j.op.is(isStreamed) {
+			j.op.ran += longest
+		}
 		if j.callers = nil; j.ownsKey {
 			s.laneOf(j.key).holds[j.key].owner = nil
 		}
-		s.learnStay(j.op, s.now-j.started)
+		s.learnStay(j.op, time.Duration(j.ran)+s.perCall())
 	}
 }
 
