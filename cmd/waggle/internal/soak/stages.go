@@ -44,14 +44,15 @@ func newStageScenario(_ context.Context, log *slog.Logger) (scenario, error) {
 			return op.Done(r, cmp.Or(itemErr, taxErr))
 		})
 	}), stage.Config{})
-	stock := stage.Partitioned(rt, "stock", func(r request) int { return r.dice }, func(stage.Partition) stage.Handler[request, request] {
+	product := func(r request) int { return r.dice }
+	stock := stage.Partitioned(rt, "stock", product, func(stage.Partition) stage.Handler[request, request] {
 		return stage.Each(func(_ context.Context, r request) (request, error) {
 			s.reserved.add(r.id)
 			return r, nil
 		})
 	}, stage.Config{})
 	save := stage.Exclusive(rt, "save", stage.Batch(s.save), stage.Config{MixTenants: true})
-	s.checkout = stage.Then(stage.Then(stage.Then(parse, price), stock), save)
+	s.checkout = stage.Keyed(stage.Then(stage.Then(stage.Then(parse, price), stock), save), product)
 	return s, nil
 }
 
