@@ -123,6 +123,51 @@ func TestOverloadInChildrenIsShedAtTheEntranceIfAllNeedThem(t *testing.T) {
 	}
 }
 
+func TestItsChildrensWaitIsNoPartOfAParentsLength(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		disk := stage.Exclusive(rt, "disk", sleep(10*ms), stage.Config{Unordered: true})
+		cache := shared(rt, "cache", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, disk, n) }))
+		wantEchoes(sendAll(t, cache, upTo(500)...)...)
+		for n := range 5 {
+			send(waggle.With(bg, waggle.Work{Within: ms}), t, cache, n)
+		}
+		pass(ms)
+		call(expiring(t, time.Second), t, cache, 1).is(1)
+	})
+}
+
+func TestAStageHoldsWorkBackWhenACrowdMakesItsCallsTimeOut(t *testing.T) {
+	bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+		workers, random := make(chan struct{}, 8), rand.New(rand.NewPCG(1, 2))
+		var timedOut atomic.Int64
+		f := stage.Shared(rt, "query", stage.Each(func(ctx context.Context, length int) (int, error) {
+			select {
+			case workers <- struct{}{}:
+				time.Sleep(time.Duration(length))
+				<-workers
+			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
+				timedOut.Add(1)
+			}
+			return length, ctx.Err()
+		}), stage.Config{Timeout: time.Second})
+		const calm, crowded = 1000, 36_000 // at half its capacity, and then at twice
+		for n := range calm + crowded {
+			gap := 5 * ms
+			if n >= calm {
+				gap /= 4
+			}
+			wantOK(t, f.Send(bg, int(20*float64(ms)*math.Exp(1.2*random.NormFloat64()-0.72)), nil))
+			time.Sleep(time.Duration(random.ExpFloat64() * float64(gap)))
+		}
+		wantOK(t, rt.Close(bg))
+		if n := timedOut.Load(); n > crowded/20 {
+			t.Errorf("%d of %d calls timed out", n, crowded)
+		}
+	})
+}
+
 func TestChildrenAreOrderedByTheirClasses(t *testing.T) {
 	for name, given := range map[string]bool{"their parents'": false, "their own": true} {
 		t.Run(name, func(t *testing.T) {
