@@ -4,6 +4,6 @@ go 1.26.0
 
 require (
 	connectrpc.com/connect v1.17.0
-	github.com/waggle/waggle v0.0.0-20270105172816-2ff32138602a
+	github.com/waggle/waggle v0.0.0-20270105183854-fc31615ca44f
 	google.golang.org/protobuf v1.34.2
 )

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.20.5
-	github.com/waggle/waggle v0.0.0-20270105172816-2ff32138602a
+	github.com/waggle/waggle v0.0.0-20270105183854-fc31615ca44f
 )
 
 require (
