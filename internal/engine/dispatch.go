@@ -119,10 +119,22 @@ type bid struct {
 
 // dispatch gives idle workers to the stages that want them. It follows whatever
 // frees a worker or makes a stage want one, once no lock is held.
+// One goroutine does that for all who ask meanwhile, so that they do not queue for the runtime's lock.
 func (rt *Runtime) dispatch() {
-	if rt.wanting.Load() == 0 || rt.idle() <= 0 {
+	if rt.wanting.Load() == 0 || rt.idle() <= 0 || rt.dispatches.Add(1) > 1 {
 		return
 	}
+	if rt.grantWorkers(); rt.dispatches.Add(-1) == 0 {
+		return
+	}
+	go func() { // the caller has work of its own
+		for asked := rt.dispatches.Load(); asked > 0; asked = rt.dispatches.Add(-asked) {
+			rt.grantWorkers()
+		}
+	}()
+}
+
+func (rt *Runtime) grantWorkers() {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	for idle := rt.idle(); idle > 0 && rt.wanting.Load() > 0; idle = rt.idle() {

@@ -50,6 +50,7 @@ type Runtime struct {
 
 	busy             atomic.Int32 // workers that count against config.Workers
 	goroutines       atomic.Int32 // workers, and those on their way to being one
+	dispatches       atomic.Int32 // calls of dispatch that have not been served
 	callbacks        atomic.Int32 // cohorts of them that run
 	blockedCallbacks atomic.Int32 // of those, the ones that wait for a flow whose callbacks are all busy
 
