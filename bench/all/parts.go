@@ -26,7 +26,7 @@ var parts = []part{
 	{"overload", []step{program("./overload -calm 5s -length 30s -seed 11")}},
 	{"core", []step{program(". -rows ^(stream|send|call|lone|counters|children|blocking|tables|realistic|waiting|gate) -plot ../docs/img/cohorts.svg")}},
 	{"sizes", []step{program(". -rows ^(kinds|values|stages|labels|procs) -repeats 3")}},
-	{"ingest", []step{program("./ingest")}},
+	{"ingest", []step{program("./ingest -seed 21")}},
 	{"commits", []step{benchmark("./cmd/waggle/internal/shop -bench Commit -benchtime 8192x -count 3")}},
 	{"workers", []step{{strings.Fields("test ./stage -run FlowThatFails -seeds 30 -v"), verbatim}, program("./bees")}},
 	{"watched", []step{program(". -rows ^watched"), benchmark("./dashboard -bench Report"), program("./proxy record")}},
@@ -40,7 +40,7 @@ var parts = []part{
 		program("./proxy -rounds 6 caddy-cost"), program("./proxy -rounds 6 -hashes 5000 caddy-cost"),
 	}},
 	{"serve", []step{program("./serve -seconds 1 -plot ../docs/img/serve.svg")}},
-	{"cluster", []step{program("./nats -rounds 21 -length 150ms cost"), program("./nats scale"), program("./nats faults")}},
+	{"cluster", []step{program("./nats -rounds 11 -length 150ms cost"), program("./nats scale"), program("./nats faults")}},
 	{"simulator", []step{
 		{strings.Fields("test ./sim -run ClosedForms|RealGate -v"), verbatim},
 		benchmark("-C bench -bench AgainstRealTime"), benchmark("-C bench -bench Sim$ -count 3"),
