@@ -203,6 +203,21 @@ func TestADamagedLineCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestALastLineCutInItsUnitCostsOnlyItself(t *testing.T) {
+	for _, line := range []string{
+		"time=2026-03-04T10:00:00.5Z level=INFO path=/a duration=250ms",
+		combined + "250.000 ms",
+		combined + `7 "web@docker" "http://192.0.2.9:80" 250ms`,
+	} {
+		for cut := 1; cut <= len("50ms"); cut++ {
+			text := strings.Repeat(line+"\n", 3) + line[:len(line)-cut]
+			if log := mustRead(t, Options{}, text); total(log) != 750*time.Millisecond || log.SkippedLines() != 1 {
+				t.Errorf("ending in %q: got %v, skipping %+v", line[:len(line)-cut], log.Requests, log.Skipped)
+			}
+		}
+	}
+}
+
 func TestJSONWithNaNAndInfinity(t *testing.T) {
 	for _, value := range []string{"NaN", "Infinity", "-Infinity"} {
 		log := mustRead(t, Options{}, strings.ReplaceAll(`{"start_s":1.5,"score":?,"duration_ms":5,"ratio":?,"class":"is \"NaN\""}

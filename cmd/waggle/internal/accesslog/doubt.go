@@ -31,14 +31,22 @@ func (s *source) settle(head string, err error) error {
 	}
 	for d := first; ok && d.Flags[1] != "" && *fields[d.Flags[0]] == ""; d, ok = errors.AsType[*DoubtError](err) {
 		*fields[d.Flags[0]], flags = d.Flags[1], append(flags, d.Flags...)
-		c, _ := newCollector(opts) // every guess is a valid value
-		trial := c.newSource(s.name)
-		trial.text = strings.NewReader(head)
-		if err = cmp.Or(trial.readAs(head), trial.err); err == nil && len(c.entries) > 0 {
+		if err = try(opts, head); err == nil {
 			return &DoubtError{first.error, flags}
 		}
 	}
 	return first.error
+}
+
+// try reads text by itself, and returns why it gives no request.
+func try(opts Options, text string) error {
+	c, _ := newCollector(opts) // every guess is a valid value
+	trial := c.newSource("")
+	trial.text = strings.NewReader(text)
+	if err := cmp.Or(trial.readAs(text), trial.err); err != nil || len(c.entries) > 0 {
+		return err
+	}
+	return errNoDuration
 }
 
 // guessField returns the name of the last field in which some value passes a test, or nothing.

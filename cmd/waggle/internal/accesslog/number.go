@@ -103,7 +103,8 @@ func (p *numberParser) duration(text string, unit time.Duration) (time.Duration,
 		if !ok { // perhaps 1m30s
 			d, err = time.ParseDuration(attempt)
 		}
-		if err != nil || d < 0 || d > maxDuration-total {
+		// Go writes minutes as 8m0s, so 8m is what is left of 8ms where a line was cut.
+		if err != nil || strings.HasSuffix(attempt, "m") || d < 0 || d > maxDuration-total {
 			return 0, errBadDuration
 		}
 		total, timed = total+d, true

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waggle/waggle/sim/replay"
@@ -84,6 +85,10 @@ func (s *source) readAll(ctx context.Context, r io.Reader) error {
 		head, err := peekHead(text)
 		if head == "" || err != nil {
 			return err
+		}
+		// A log that is still being written may end in mid-line, which must not get the rest refused.
+		if whole := head[:strings.LastIndexByte(head, '\n')+1]; whole != head && try(s.Options, head) != nil && try(s.Options, whole) == nil {
+			head = whole
 		}
 		s.text = text
 		err = s.readAs(head)
