@@ -3,6 +3,7 @@ package accesslog
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -57,6 +58,14 @@ func (m *mapper) guessField(passes func(f field, value string) bool) (name strin
 		}
 	}
 	return name
+}
+
+// guessDuration falls back on any count, as of tokens, in a bare trace. A server's log counts other things, such as bytes.
+func (m *mapper) guessDuration() string {
+	isTrace := !m.header.has(slices.Concat(pathNames, statusNames, loggerNames)...)
+	return cmp.Or(m.guessField(holdsDuration), m.guessField(func(f field, value string) bool {
+		return isTrace && !f.is(usualNames) && isDuration(value) && !isEpoch(value)
+	}))
 }
 
 func holdsDuration(f field, value string) bool {

@@ -20,7 +20,7 @@ func (m *mapper) mapDuration() error {
 		}
 		if m.end == none {
 			err := noDurationsError(strings.TrimSpace(m.table.advice + "\n" + h.askFor("duration", "--duration-field")))
-			return doubt(err, "--duration-field", m.guessField(holdsDuration))
+			return doubt(err, "--duration-field", m.guessDuration())
 		}
 		return nil
 	}

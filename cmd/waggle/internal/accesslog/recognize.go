@@ -102,5 +102,5 @@ func (s *source) unrecognized(text string) error {
 	case strings.HasPrefix(start, "{"), strings.HasPrefix(start, "[") && strings.Contains(text, `":`):
 		return errors.New("JSON must have one object on each line; convert it with: jq -c 'if type == \"array\" then .[] else . end'")
 	}
-	return errUnknownFormat
+	return doubt(errUnknownFormat, "--log-format", guessFormat(text))
 }
