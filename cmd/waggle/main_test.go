@@ -95,7 +95,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		"sim replay -cores=2":              "unknown flag -cores; did you mean --cores?",
 		"sim replay --zzz":                 "unknown flag --zzz",
 		"sim replay --cores":               "flag needs an argument: --cores",
-		"sim replay --cores four":          `--cores "four": want a whole number, in digits alone`,
+		"sim replay --workers four":        `--workers "four": want a whole number, in digits alone`,
 		"sim replay --target 100":          `--target "100": want a time above zero, such as 250ms or 2s`,
 		"sim asets --alpha 0,5":            `--alpha "0,5": want a number, such as 0.5`,
 		"sim asets --utilization 50%":      `--utilization "50%": want numbers with commas between them, such as 0.5,2`,

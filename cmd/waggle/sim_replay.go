@@ -24,7 +24,6 @@ func newSimReplayCommand() *cobra.Command {
 	var (
 		c       = replay.Config{Targets: map[string]time.Duration{}}
 		read    accesslog.Options
-		cores   int
 		targets []string // as they were typed
 	)
 	cmd := &cobra.Command{
@@ -40,7 +39,7 @@ func newSimReplayCommand() *cobra.Command {
 		ValidArgsFunction: completeFile,
 	}
 	f := cmd.Flags()
-	f.IntVar(&cores, "cores", 0, "the back end's requests share `N` cores (default: fitted from the log)")
+	f.Float64Var(&c.Cores, "cores", 0, "the back end's requests share `N` cores (default: fitted from the log)")
 	f.IntVar(&c.Workers, "workers", 0, "the back end has `N` workers and a first-come queue, as gunicorn and PHP-FPM do (default: fitted)")
 	f.Func("target", "when a request is late, as `[CLASS=]TIME`; may be repeated (default 4 times its length)", func(s string) error {
 		targets = append(targets, "--target", s)
@@ -56,7 +55,7 @@ func newSimReplayCommand() *cobra.Command {
 	f.StringVar(&read.DateOrder, "date-order", "", "how to read dates such as 03/04/2026: `dmy|mdy`")
 	f.StringVar(&read.DecimalMark, "decimal-mark", "", "how to read numbers such as 1,234: `point|comma`")
 	prepare := func(paths []string) error {
-		if c.Cores = float64(cores); f.Changed("cores") && cores < 1 || f.Changed("workers") && c.Workers < 1 {
+		if f.Changed("cores") && c.Cores < 1 || f.Changed("workers") && c.Workers < 1 {
 			return errors.New("the number of cores or workers must be at least 1; leave the flag out to fit it from the log")
 		}
 		if stdin, ok := cmd.InOrStdin().(*os.File); ok && len(paths) == 0 && term.IsTerminal(int(stdin.Fd())) {

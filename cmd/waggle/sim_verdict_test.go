@@ -89,3 +89,7 @@ func TestAReplaySaysWhereWaggleWouldNotHelp(t *testing.T) {
 	}
 	wantText(t, mustSim(t, shopLog(shopRoutes, 30*time.Second), "replay", "--cores", "32", "--workers", "64"), "the log fits about 8 workers on 2 cores much better")
 }
+
+func TestAReplayTakesCoresAsItsFitGivesThem(t *testing.T) {
+	wantText(t, mustSim(t, simLog("other"), "replay", "--cores", "1.5"), `The back end is 1\.5 shared cores, as you gave it`)
+}
