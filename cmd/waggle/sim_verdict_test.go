@@ -93,3 +93,16 @@ func TestAReplaySaysWhereWaggleWouldNotHelp(t *testing.T) {
 func TestAReplayTakesCoresAsItsFitGivesThem(t *testing.T) {
 	wantText(t, mustSim(t, simLog("other"), "replay", "--cores", "1.5"), `The back end is 1\.5 shared cores, as you gave it`)
 }
+
+func TestAReplayWithNoFitDoesNotCallItRough(t *testing.T) {
+	var log strings.Builder
+	log.WriteString("start,path,duration_ms\n")
+	for i := range 300 {
+		fmt.Fprintf(&log, "%d,/a,%d\n", 1772618400+i/3, 200+i%7)
+	}
+	out := mustSim(t, log.String(), "replay")
+	wantText(t, out, "they may hide a crowd", "they keep their logged durations")
+	if strings.Contains(out, "rough") {
+		t.Errorf("it speaks of a fit that it did not make:\n%s", out)
+	}
+}

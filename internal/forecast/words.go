@@ -70,6 +70,9 @@ func (t *Trace) explain(reason Reason) string {
 	case DependsOnSize:
 		return "The verdict would be another if the back end had a quarter fewer cores, or a third more."
 	case CoarseStamps:
+		if t.Backend.Size() == 0 {
+			return "Timestamps this coarse do not show who waited for whom, so they may hide a crowd. Log milliseconds, or give --cores and --workers."
+		}
 		return "Timestamps this coarse do not show who waited for whom, so the back end is only a rough fit. Log milliseconds, or give --cores and --workers."
 	case NothingLate:
 		return fmt.Sprintf("Hardly any request was late, with at most %d in progress at once, so there is nothing to mend. %s", t.Peak, busier)
