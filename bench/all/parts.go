@@ -46,7 +46,7 @@ var parts = []part{
 		benchmark("-C bench -bench AgainstRealTime"), benchmark("-C bench -bench Sim$ -count 3"),
 	}},
 	{"commands", []step{program("./commands"), benchmark("./cmd/waggle/internal/accesslog -bench Read")}},
-	{"soak", []step{soak("proxy"), soak("-load 1.5 proxy"), soak("stages")}},
+	{"soak", []step{soak("proxy"), soak("-load 1.5 proxy"), soak("-seed 31 stages")}},
 }
 
 func program(line string) step { return step{args: strings.Fields("run -C bench " + line)} }
@@ -65,6 +65,7 @@ func application(name string) []step {
 	return []step{
 		program(command + " --tune --duration 10s --seeds 201"),
 		program(command + " --seeds 301 --loads bursts,0.3,0.8"),
+		program(command + " --verdict --duration 2m --seeds 411 --loads bursts,0.3"),
 	}
 }
 
