@@ -4,6 +4,6 @@ go 1.26.0
 
 require (
 	connectrpc.com/connect v1.17.0
-	github.com/waggle/waggle v0.0.0-20270105185712-6383c57530b7
+	github.com/waggle/waggle v0.0.0-20270105193747-b2a08a8fcbd3
 	google.golang.org/protobuf v1.34.2
 )
