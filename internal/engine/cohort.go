@@ -68,7 +68,7 @@ func (s *stage) begin(w *worker, l *lane, in *chunk) {
 		if c.out = c; !s.exit && (s.inputs != s.outputs || l.style == stepsStyle) {
 			c.out = tag{step: c.step.next}.newChunk(cap(c.items))
 		}
-		if s.rt.recruiter.Dances() && !s.exit {
+		if s.rt.recruiter.Dances() && !s.uncounted {
 			s.dance(c)
 		}
 	}

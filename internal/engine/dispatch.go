@@ -25,10 +25,10 @@ func (s *stage) setWanting(on bool) {
 	s.wanting = on
 }
 
-// mayTakeWorker reports whether the stage surely may have a worker. Callbacks need none.
+// mayTakeWorker reports whether the stage surely may have a worker.
 func (s *stage) mayTakeWorker(outOfTurn bool) bool {
 	rt := s.rt
-	if s.exit {
+	if s.uncounted {
 		return true
 	}
 	others := rt.wanting.Load()
@@ -53,7 +53,7 @@ func (rt *Runtime) claimWorker() bool {
 
 // equip counts a worker as the stage's, and gives it a processor if l needs one. It fails if either is lacking.
 func (s *stage) equip(w *worker, l *lane) bool {
-	if s.exit {
+	if s.uncounted {
 		return true
 	}
 	c := &s.config

@@ -155,7 +155,7 @@ func (f *flow) newExit() *stage {
 		k, c = exclusive, Config{}
 	}
 	s := newStage(f.rt, last.name, k, c)
-	s.exit, s.inputs = true, last.outputs
+	s.exit, s.uncounted, s.inputs = true, true, last.outputs
 	s.addLane(callbacks{})
 	return s
 }

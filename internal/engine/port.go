@@ -28,6 +28,7 @@ func Port[I, O any, K Key](rt *Runtime, name string, stateful bool, key func(I) 
 		k, own.Limit, own.Level = shared, 1, 1
 	}
 	s := newStage(rt, name, k, own)
+	s.uncounted = true
 	s.config.Linger = c.linger() // only the host lingers, but default targets here must allow for that
 	if key != nil {
 		s.keyer = newKeyer(key)

@@ -48,17 +48,18 @@ const (
 func (k kind) String() string { return [...]string{"shared", "partitioned", "exclusive"}[k] }
 
 type stage struct {
-	rt      *Runtime
-	id      int // its place in Runtime.stages
-	name    string
-	kind    kind
-	config  Config // with defaults filled in
-	style   style  // of the handler that it was declared with
-	exit    bool   // it is a flow's last, hidden stage, which runs the callbacks
-	lanes   []*lane
-	keyer   keyer // nil unless partitioned
-	skipped failure
-	starter func() // runStarter, made once
+	rt        *Runtime
+	id        int // its place in Runtime.stages
+	name      string
+	kind      kind
+	config    Config // with defaults filled in
+	style     style  // of the handler that it was declared with
+	exit      bool   // it is a flow's last, hidden stage, which runs the callbacks
+	uncounted bool   // it needs none of the Workers: it is an exit, or a port
+	lanes     []*lane
+	keyer     keyer // nil unless partitioned
+	skipped   failure
+	starter   func() // runStarter, made once
 
 	inputs, outputs *allocator // the same if the types are
 
@@ -181,7 +182,7 @@ func (s *stage) unlock() {
 	case !hasWork:
 		s.setWanting(false)
 	case s.starting || s.wanting:
-	case s.exit || len(s.resumers) == 0 && s.rt.idle() > 0:
+	case s.uncounted || len(s.resumers) == 0 && s.rt.idle() > 0:
 		s.starting, start = true, true
 		s.rt.goroutines.Add(1)
 	default:

@@ -40,7 +40,7 @@ func (s *stage) start(w *worker, carried bool) bool {
 	if s.mayTakeWorker(carried) && s.startCohort(w) {
 		return true
 	}
-	s.setWanting(!s.exit)
+	s.setWanting(!s.uncounted)
 	return false
 }
 
