@@ -3,7 +3,7 @@ module github.com/waggle/waggle/wagglegrpc
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270105193747-b2a08a8fcbd3
+	github.com/waggle/waggle v0.0.0-20270105195014-ab5d6d6cd97e
 	google.golang.org/grpc v1.83.2
 	google.golang.org/protobuf v1.36.11
 )
