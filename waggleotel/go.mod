@@ -3,7 +3,7 @@ module github.com/waggle/waggle/waggleotel
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270105195014-ab5d6d6cd97e
+	github.com/waggle/waggle v0.0.0-20270105200101-95ade1c2a007
 	go.opentelemetry.io/otel v1.44.0
 	go.opentelemetry.io/otel/metric v1.44.0
 	go.opentelemetry.io/otel/sdk v1.44.0

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.20.5
-	github.com/waggle/waggle v0.0.0-20270105195014-ab5d6d6cd97e
+	github.com/waggle/waggle v0.0.0-20270105200101-95ade1c2a007
 )
 
 require (
