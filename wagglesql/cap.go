@@ -41,13 +41,18 @@ func (c *connector) liftCap() (queued bool) {
 	defer c.lifting.Unlock()
 	stats := c.db.Stats()
 	n := min(capOf(stats), maxCap)
+	if stats.WaitCount > c.released {
+		c.pool.noteWoken()
+	}
 	if stats.MaxOpenConnections != liftedBase+n {
 		c.db.SetMaxOpenConns(liftedBase + n)
 	}
 	c.supply.setCap(n)
 	c.pool.notify()
 	waits := c.db.Stats().WaitCount
-	queued, c.released = waits > c.released, waits
+	if queued, c.released = waits > c.released, waits; queued {
+		c.pool.noteWoken() // some may have come only now
+	}
 	return queued
 }
 

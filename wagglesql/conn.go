@@ -23,6 +23,7 @@ type conn struct {
 
 	expiries   int64     // DBStats.MaxLifetimeClosed when it was last released
 	orphanedAt time.Time // when it lost its owner
+	kept       bool      // it is an orphan that waits for a new owner
 }
 
 // An ownedStmt is a driver's statement that a handle prepared on its own conn.

@@ -199,11 +199,7 @@ func TestThoseWhoWaitedBeforeTheCapMovedGoToTheGate(t *testing.T) {
 		}
 		synctest.Wait()
 		want(t, "waiting in database/sql", db.Stats().WaitCount, 3)
-		go func() {
-			err := conn.PingContext(t.Context())
-			time.Sleep(time.Millisecond) // closed before the others had come, its connection could go as surplus
-			waiters <- errors.Join(err, conn.Close())
-		}()
+		go func() { waiters <- errors.Join(conn.PingContext(t.Context()), conn.Close()) }()
 		synctest.Wait()
 		if s := gate.Stats(); s.Arrived != 4 {
 			t.Errorf("%d of 4 came to the gate", s.Arrived)

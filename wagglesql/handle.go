@@ -221,11 +221,12 @@ func (h *handle) unpool() {
 }
 
 func (h *handle) Close() (err error) {
+	sound := h.isPooled
 	h.unpool()
 	if h.conn != nil {
 		err = h.end(false)
 	}
-	if ownErr := h.pool.disown(h); ownErr != nil {
+	if ownErr := h.pool.disown(h, sound); ownErr != nil {
 		return ownErr
 	}
 	return err

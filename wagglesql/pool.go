@@ -48,6 +48,7 @@ type pool struct {
 	queue   []chan struct{}
 	freed   uint64 // how often a connection has been released or closed
 	closed  bool
+	woken   time.Time // when callers who waited inside database/sql were last let out
 }
 
 // dialIfRoom gives a new handle a connection of its own, unless the pool is full.
@@ -197,7 +198,11 @@ func (p *pool) tryReserveLocked(h *handle) (_ *conn, ok bool, _ error) {
 	case p.closed:
 		return nil, true, errClosed
 	case len(p.orphans) > 0:
-		return takeFrom(&p.orphans, 0), true, nil
+		c := takeFrom(&p.orphans, 0)
+		if c.kept && !p.isStaleLocked(c) && (h.own == nil || h.own.owner != h) {
+			h.own, c.owner, c.kept = c, h, false
+		}
+		return c, true, nil
 	case len(p.free) > 0:
 		// The oldest is the least likely to be wanted by its owner soon.
 		return takeFrom(&p.free, 0), true, nil
@@ -212,7 +217,7 @@ func (p *pool) tryReserveLocked(h *handle) (_ *conn, ok bool, _ error) {
 // isStaleLocked reports whether c is an orphan that must serve nobody else.
 func (p *pool) isStaleLocked(c *conn) bool {
 	// If database/sql has closed a handle for its age, it may have been c's owner.
-	return c.owner == nil && (c.expiries != p.expiries.Load() || time.Since(c.orphanedAt) >= orphanTime)
+	return c.owner == nil && (c.expiries != p.expiries.Load() || !c.kept && time.Since(c.orphanedAt) >= orphanTime)
 }
 
 // release makes a connection free. If readyFor is not nil, that handle may use it
@@ -228,7 +233,7 @@ func (p *pool) release(c *conn, readyFor *handle) {
 		_ = st.inner.Close() // its sql.Stmt has already reported success
 		p.mu.Lock()
 	}
-	if c.owner == nil && (p.waiting.Load() == 0 || p.closed) {
+	if c.owner == nil && !p.needsLocked(c) {
 		p.mu.Unlock()
 		_ = p.discard(c, nil) // its owner has already reported success
 		return
@@ -270,15 +275,18 @@ func (p *pool) uncount() {
 }
 
 // disown closes the connection of a handle that is closing, or leaves it as an
-// orphan if it is lent or callers are waiting.
-func (p *pool) disown(h *handle) error {
+// orphan if it is lent or callers are waiting. If sound, database/sql was told that it may keep the handle.
+func (p *pool) disown(h *handle, sound bool) error {
 	p.mu.Lock()
 	if h.own == nil || h.own.owner != h {
 		p.mu.Unlock()
 		return nil
 	}
+	// When it wakes its own waiters, database/sql may pool an empty handle, and close this
+	// one as surplus. A pool's only connection must outlast that: it may be an in-memory database.
+	h.own.kept = sound && p.supply.bound() == 1 && p.open == 1 && time.Since(p.woken) < orphanTime
 	c := p.takeOwnLocked(h)
-	if c != nil && (p.waiting.Load() == 0 || p.closed) {
+	if c != nil && !p.needsLocked(c) {
 		p.mu.Unlock()
 		return p.discard(c, h)
 	}
@@ -288,6 +296,16 @@ func (p *pool) disown(h *handle) error {
 		c.inUse, p.orphans = false, append(p.orphans, c)
 	}
 	return nil
+}
+
+// needsLocked reports whether a connection with no owner should stay open.
+func (p *pool) needsLocked(c *conn) bool { return !p.closed && (c.kept || p.waiting.Load() > 0) }
+
+// noteWoken is called before database/sql lets out the callers who wait inside it.
+func (p *pool) noteWoken() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.woken = time.Now()
 }
 
 // endWait counts out a caller that was counted in waiting.
@@ -303,11 +321,13 @@ func (p *pool) endWait(waited time.Duration) {
 
 func (p *pool) closeOrphans() (err error) {
 	p.mu.Lock()
-	orphans := p.orphans
-	p.orphans = nil
-	for _, c := range orphans {
-		c.inUse = true
-	}
+	var orphans []*conn
+	p.orphans = slices.DeleteFunc(p.orphans, func(c *conn) bool {
+		if c.inUse = !c.kept || p.closed; c.inUse {
+			orphans = append(orphans, c)
+		}
+		return c.inUse
+	})
 	p.mu.Unlock()
 	for _, c := range orphans {
 		err = errors.Join(err, p.discard(c, nil))
