@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/caddyserver/caddy/v2 v2.11.9
-	github.com/waggle/waggle v0.0.0-20270105200101-95ade1c2a007
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105200101-95ade1c2a007
+	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105200921-37756043f782
 	golang.org/x/time v0.16.0
 )
 
