@@ -117,7 +117,7 @@ func TestMemoryLevelsOff(t *testing.T) {
 	const operations = 20_000
 	for name, build := range map[string]func(*stage.Runtime) func(n int) error{
 		"with distinct keys, classes and tenants": func(rt *stage.Runtime) func(int) error {
-			disk := shared(rt, "disk", echo())
+			disk := shared(rt, "disk", sleep(ms))
 			f := byTens(rt, "cache", stepping(func(op *stage.Op[int], n int) stage.Next { return joinOne(op, disk, n) }), stage.Config{})
 			return func(n int) error {
 				_, err := f.Call(waggle.With(bg, waggle.Work{Class: fmt.Sprint(n), Tenant: fmt.Sprint(n)}), 10*n)
@@ -150,23 +150,26 @@ func TestMemoryLevelsOff(t *testing.T) {
 			}
 		},
 	} {
+		// On the real clock, a stage's tables would fill whenever the machine made it look slow.
 		t.Run(name, func(t *testing.T) {
-			operation := build(newRuntime(t, stage.RuntimeConfig{}))
-			heapAfter := func(from int) int64 {
-				var callers sync.WaitGroup
-				for caller := range 4 {
-					callers.Go(func() {
-						for n := caller; n < operations; n += 4 {
-							wantOK(t, operation(from+n))
-						}
-					})
+			bubble(t, stage.RuntimeConfig{}, func(t *testing.T, rt *stage.Runtime) {
+				operation := build(rt)
+				heapAfter := func(from int) int64 {
+					var callers sync.WaitGroup
+					for caller := range 4 {
+						callers.Go(func() {
+							for n := caller; n < operations; n += 4 {
+								wantOK(t, operation(from+n))
+							}
+						})
+					}
+					callers.Wait()
+					return heapNow()
 				}
-				callers.Wait()
-				return heapNow()
-			}
-			if before, after := heapAfter(0), heapAfter(operations); after-before > 16*operations {
-				t.Errorf("each operation left %d bytes behind", (after-before)/operations)
-			}
+				if before, after := heapAfter(0), heapAfter(operations); after-before > 16*operations {
+					t.Errorf("each operation left %d bytes behind", (after-before)/operations)
+				}
+			})
 		})
 	}
 }
