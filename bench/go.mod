@@ -16,17 +16,17 @@ require (
 	github.com/nats-io/nats.go v1.56.0
 	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/prometheus/client_golang v1.25.0
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/sim v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglechi v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleconnect v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleecho v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleecho5 v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglegin v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglenats v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglepgx v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/sim v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglechi v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleconnect v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleecho v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleecho5 v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglegin v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglenats v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105202338-c9f7f722328a
 	golang.org/x/crypto v0.58.0
 	golang.org/x/sync v0.25.0
 	gonum.org/v1/plot v0.17.0

@@ -4,11 +4,11 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglegin v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglenats v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleotel v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglegin v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglenats v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleotel v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105202338-c9f7f722328a
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 	go.yaml.in/yaml/v3 v3.0.6

@@ -8,18 +8,18 @@ require (
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/sim v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglechi v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleconnect v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleecho v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleecho5 v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglegin v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglenats v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleotel v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglepgx v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/sim v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglechi v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleconnect v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleecho v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleecho5 v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglegin v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglenats v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleotel v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglepgx v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105202338-c9f7f722328a
 	go.opentelemetry.io/otel/sdk v1.45.0
 	modernc.org/sqlite v1.63.0
 )

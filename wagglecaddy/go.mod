@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/caddyserver/caddy/v2 v2.11.9
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105202338-c9f7f722328a
 	golang.org/x/time v0.16.0
 )
 

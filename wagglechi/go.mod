@@ -4,5 +4,5 @@ go 1.26.0
 
 require (
 	github.com/go-chi/chi/v5 v5.1.0
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
 )

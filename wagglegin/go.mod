@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gin-gonic/gin v1.10.0
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
 )
 
 require (

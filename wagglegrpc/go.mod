@@ -3,7 +3,7 @@ module github.com/waggle/waggle/wagglegrpc
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
 	google.golang.org/grpc v1.83.2
 	google.golang.org/protobuf v1.36.11
 )

@@ -6,7 +6,7 @@ require (
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
 	go.opentelemetry.io/otel v1.44.0
 	golang.org/x/sync v0.19.0
 )

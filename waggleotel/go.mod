@@ -3,7 +3,7 @@ module github.com/waggle/waggle/waggleotel
 go 1.26.0
 
 require (
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
 	go.opentelemetry.io/otel v1.44.0
 	go.opentelemetry.io/otel/metric v1.44.0
 	go.opentelemetry.io/otel/sdk v1.44.0

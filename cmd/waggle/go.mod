@@ -11,10 +11,10 @@ require (
 	github.com/jedib0t/go-pretty/v6 v6.9.2
 	github.com/prometheus/client_golang v1.25.0
 	github.com/schollz/progressbar/v3 v3.19.1
-	github.com/waggle/waggle v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/sim v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/wagglegrpc v0.0.0-20270105200921-37756043f782
-	github.com/waggle/waggle/waggleprom v0.0.0-20270105200921-37756043f782
+	github.com/waggle/waggle v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/sim v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/wagglegrpc v0.0.0-20270105202338-c9f7f722328a
+	github.com/waggle/waggle/waggleprom v0.0.0-20270105202338-c9f7f722328a
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.9
 	github.com/tidwall/gjson v1.21.0
